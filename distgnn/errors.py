@@ -1,0 +1,21 @@
+"""Failures that the user can act on. The command prints their message and no traceback."""
+
+
+class DistgnnError(Exception):
+    """The message names what is wrong, where, and how to fix it."""
+
+
+class JobError(DistgnnError):
+    """A job file, an override or a combination of settings is invalid."""
+
+
+class DataError(DistgnnError):
+    """Input data is missing, damaged or inconsistent, or could not be downloaded."""
+
+
+class StorageError(DistgnnError):
+    """The cache or a run folder cannot be used."""
+
+
+class TrainingError(DistgnnError):
+    """Training could not start or could not go on."""
