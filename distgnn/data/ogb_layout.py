@@ -1,0 +1,67 @@
+"""What OGB's node and link sets have in common: `raw/` tables, `split/` folders, the counts."""
+
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from distgnn.data.checks import check_count, check_finite, damaged, require_files
+from distgnn.data.numeric_text import read_floats, read_integers
+from distgnn.errors import DataError
+
+PARTS = ("train", "valid", "test")
+_SIGNS = ("edge", "num-node-list", "num-edge-list", "node-feat", "node-label")
+
+
+def table(folder: Path, stem: str) -> Path:
+    """The gzipped table, or the plain one if only that exists."""
+    zipped, plain = folder / f"{stem}.csv.gz", folder / f"{stem}.csv"
+    return plain if plain.exists() and not zipped.exists() else zipped
+
+
+def holds_tables(raw: Path) -> bool:
+    return any(table(raw, stem).exists() for stem in _SIGNS)
+
+
+def split_folders(raw: Path) -> list[Path]:
+    found = (raw.parent / "split").glob("[!.]*")
+    return sorted(folder for folder in found if folder.is_dir())
+
+
+def stand_in_files(raw: Path) -> list[Path]:
+    """The file that marks a folder as generated in part, if there is one."""
+    marker = raw.parent / "STAND_IN.txt"
+    return [marker] if marker.is_file() else []
+
+
+def stand_in_notes(raw: Path) -> list[str]:
+    notes = []
+    for marker in stand_in_files(raw):
+        try:
+            text = " ".join(marker.read_text("utf-8-sig", errors="replace").split())
+        except OSError as error:
+            raise damaged(marker, error) from error
+        notes.append(f"Stand-in data, so scores say nothing about the real set. {text}".strip())
+    return notes
+
+
+def read_count(path: Path) -> int:
+    """The one number in num-node-list or num-edge-list."""
+    require_files([path])
+    counts = read_integers(path, width=1)
+    if len(counts) > 1:
+        raise DataError(
+            f"{path} lists {len(counts):,} graphs, but only sets of one graph can be read. "
+            "Use an ogbn or ogbl set."
+        )
+    if len(counts) == 0 or counts[0, 0] < 0:
+        raise DataError(f"{path}, row 1: expected a count of 0 or more. Write the count there.")
+    return int(counts[0, 0])
+
+
+def read_features(raw: Path, nodes: int) -> NDArray[Any]:
+    path = table(raw, "node-feat")
+    features = read_floats(path, nodes)
+    check_count(path, len(features), nodes, table(raw, "num-node-list"))
+    check_finite(path, features)
+    return features

@@ -1,0 +1,49 @@
+"""The `data` section of a job."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from distgnn.data.known import NAMES
+from distgnn.errors import JobError
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    name: str | None = None
+    """A known set, downloaded once."""
+    path: str | None = None
+    """A folder in any supported format; wins over `name`."""
+    split: int | tuple[float, float, float] | None = None
+    """The index of one of the set's splits, or train, valid and test fractions."""
+
+    def __post_init__(self) -> None:
+        if not self.path:
+            _check_name(self.name)
+        if self.split is not None:
+            _check_split(self.split)
+
+
+def _check_name(name: str | None) -> None:
+    choices = f"Set data.name to one of {', '.join(NAMES)}, or data.path to a folder."
+    if not name:
+        raise JobError(f"The job names no data. {choices}")
+    if name not in NAMES:
+        nearest = get_close_matches(name.lower(), NAMES, n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise JobError(f"data.name: {name!r} is not a known set.{hint} {choices}")
+
+
+def _check_split(split: int | tuple[float, float, float]) -> None:
+    if isinstance(split, int):
+        if split < 0:
+            raise JobError(f"data.split: {split} is negative. A set's splits count from 0.")
+    elif len(split) != 3 or not all(fraction > 0 for fraction in split):
+        raise JobError(
+            f"data.split: {list(split)} must be three positive fractions, for train, valid and "
+            "test, such as [0.6, 0.2, 0.2]."
+        )
+    elif sum(split) > 1 + 1e-9:
+        raise JobError(
+            f"data.split: {list(split)} adds up to {sum(split):.10g}. Give fractions that add up "
+            "to at most 1, such as [0.6, 0.2, 0.2]."
+        )

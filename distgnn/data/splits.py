@@ -1,0 +1,68 @@
+"""Which nodes a run trains, validates and tests on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, UNUSED, VALID
+from distgnn.errors import DataError, JobError
+
+DEFAULT_FRACTIONS = (0.6, 0.2, 0.2)
+
+
+def node_split(
+    labels: NDArray[Any],
+    splits: NDArray[Any],
+    choice: int | tuple[float, float, float] | None,
+    run: int,
+    seed: int,
+) -> NDArray[Any]:
+    """int8 [nodes] of split codes. `choice` is `data.split`; by default, runs take turns."""
+    if choice is None:
+        choice = run % len(splits) if len(splits) else DEFAULT_FRACTIONS
+    if not isinstance(choice, int):
+        return stratified_split(labels, choice, seed)
+    if not 0 <= choice < len(splits):
+        has = {0: "has no split of its own", 1: "has only split 0"}.get(
+            len(splits), f"has splits 0 to {len(splits) - 1}"
+        )
+        raise JobError(
+            f"data.split: there is no split {choice}; the set {has}. Leave data.split out, or "
+            f"give fractions such as {list(DEFAULT_FRACTIONS)}."
+        )
+    codes = np.array(splits[choice], np.int8)
+    if part := _empty_part(codes):
+        raise DataError(f"The set's split {choice} has no {part} node. Set data.split to another.")
+    return codes
+
+
+def stratified_split(
+    labels: NDArray[Any], fractions: tuple[float, float, float], seed: int
+) -> NDArray[Any]:
+    """Split the labelled nodes at random, with each class in proportion in each part."""
+    nodes = np.random.default_rng(seed).permutation(np.flatnonzero(labels != UNLABELLED))
+    classes = labels[nodes]
+    sizes = np.bincount(classes)
+    rank = np.empty(len(nodes))
+    rank[np.argsort(classes, kind="stable")] = np.arange(len(nodes))
+    rank -= (np.cumsum(sizes) - sizes)[classes]
+    # Spreading each class evenly along one line, then cutting the line, keeps the totals exact
+    # however small the classes are. Each class starts at 0, so training sees them all first.
+    line = nodes[np.argsort(rank / sizes[classes], kind="stable")]
+    cuts = np.rint(np.cumsum(fractions) * len(nodes)).astype(np.int64)
+
+    codes = np.full(len(labels), UNUSED, np.int8)
+    for code, members in zip((TRAIN, VALID, TEST), np.split(line, cuts)[:3], strict=True):
+        codes[members] = code
+    if part := _empty_part(codes):
+        raise JobError(
+            f"data.split: {list(fractions)} of {len(nodes):,} labelled nodes leaves the {part} "
+            "part empty. Raise its fraction, or label more nodes."
+        )
+    return codes
+
+
+def _empty_part(codes: NDArray[Any]) -> str | None:
+    empty = (SPLIT_NAMES[code] for code in (TRAIN, VALID, TEST) if not (codes == code).any())
+    return next(empty, None)
