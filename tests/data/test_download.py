@@ -1,0 +1,190 @@
+import hashlib
+import io
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from distgnn.data import download
+from distgnn.data.known import DOWNLOADS, PinnedFiles
+from distgnn.data.options import DataOptions
+from distgnn.data.source import locate
+from distgnn.errors import DataError
+from distgnn.progress import Progress
+from tests.data.samples import EDGES, small_ogb, small_planetoid
+from tests.shared_data import shared
+
+ARXIV = "/ogbn-arxiv/arxiv.zip"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        mirror = self.server
+        mirror.requests.append(self.path)
+        if self.path not in mirror.files:
+            self.send_error(404)
+            return
+        body = mirror.files[self.path]
+        self.send_response(200)
+        if mirror.announces_length:
+            self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if mirror.may_send.wait(10):
+            self.wfile.write(body[: mirror.cut_at])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def mirror(monkeypatch):
+    """Every test here talks to this server on loopback, never to a publisher."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.requests, server.cut_at, server.announces_length = {}, [], None, True
+        server.may_send = threading.Event()
+        server.may_send.set()
+        monkeypatch.setenv("DISTGNN_DATA_MIRROR", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setenv("no_proxy", "*")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.may_send.set()
+        server.shutdown()
+
+
+class Recorder(Progress):
+    def __init__(self):
+        self.stages = {}
+
+    @contextmanager
+    def stage(self, title, total_bytes=None):
+        counts = []
+        yield counts.append
+        self.stages[title] = (sum(counts), total_bytes)
+
+
+@pytest.fixture
+def downloads(tmp_path):
+    return tmp_path / "downloads"
+
+
+def get(name, downloads, progress=None):
+    return locate(DataOptions(name=name), downloads, progress or Progress())
+
+
+def kept(downloads):
+    return [path.name for path in downloads.iterdir() if path.suffix != ".lock"]
+
+
+def zipped(folder, extra=None):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, path.relative_to(folder.parent))
+        if extra:
+            archive.writestr(extra, "text")
+    return buffer.getvalue()
+
+
+@pytest.fixture
+def arxiv(tmp_path, mirror):
+    folder = small_ogb(tmp_path / "arxiv", suffix=".csv")
+    mirror.files[ARXIV] = zipped(folder)
+    return folder
+
+
+def test_archive_is_downloaded_once(mirror, arxiv, downloads):
+    progress, size = Recorder(), len(mirror.files[ARXIV])
+    source = get("ogbn-arxiv", downloads, progress)
+    assert source.read().edges.tolist() == EDGES
+    assert progress.stages["Downloading ogbn-arxiv"] == (size, size)
+    assert get("ogbn-arxiv", downloads) == source
+    assert mirror.requests == [ARXIV]
+    assert kept(downloads) == ["ogbn-arxiv"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("absent", "404"),
+        ("cut", "ended after 100 of"),
+        ("cut, no length", "zip file is damaged"),
+        ("changed byte", "Bad CRC"),
+        ("escaping member", "outside the folder"),
+        ("absolute member", "outside the folder"),
+        ("other content", "does not hold one OGB set"),
+        ("stalled", "timed out"),
+    ],
+)
+def test_bad_archive_leaves_nothing(mirror, arxiv, downloads, monkeypatch, fault, message):
+    match fault:
+        case "absent":
+            mirror.files.clear()
+        case "cut" | "cut, no length":
+            mirror.cut_at, mirror.announces_length = 100, fault == "cut"
+        case "changed byte":
+            mirror.files[ARXIV] = mirror.files[ARXIV].replace(b"7.0,8.0", b"7.0,9.0")
+        case "escaping member":
+            mirror.files[ARXIV] = zipped(arxiv, extra="../../escaped")
+        case "absolute member":
+            mirror.files[ARXIV] = zipped(arxiv, extra=str(downloads / "escaped"))
+        case "other content":
+            mirror.files[ARXIV] = zipped(arxiv / "split")
+        case "stalled":
+            mirror.may_send.clear()
+            mirror.cut_at = 0
+            monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.1)
+    with pytest.raises(DataError, match=message):
+        get("ogbn-arxiv", downloads)
+    assert kept(downloads) == []
+
+
+def test_remains_of_a_killed_download_are_cleared(arxiv, downloads):
+    small_ogb(downloads / ".ogbn-arxiv.partial/unpacked/arxiv", edges=[[0, 5]])
+    assert get("ogbn-arxiv", downloads).read().edges.tolist() == EDGES
+    assert kept(downloads) == ["ogbn-arxiv"]
+
+
+def test_two_runs_download_once(mirror, arxiv, downloads):
+    class SendOnceOneWaits(Progress):
+        def note(self, message):
+            mirror.may_send.set()
+
+    mirror.may_send.clear()
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: get("ogbn-arxiv", downloads, SendOnceOneWaits()), "ab")
+    assert first == second
+    assert mirror.requests == [ARXIV]
+
+
+def test_one_wrong_checksum_discards_the_set(mirror, tmp_path, downloads, monkeypatch):
+    paths = sorted(small_planetoid(tmp_path / "published", "cora").iterdir())
+    pins = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+    monkeypatch.setitem(DOWNLOADS, "cora", PinnedFiles(1, pins))
+    whole = {f"/cora/{path.name}": path.read_bytes() for path in paths}
+    mirror.files = whole | {"/cora/ind.cora.test.index": b"5\n4\n"}
+    with pytest.raises(DataError, match=r"ind\.cora\.test\.index \(its SHA-256"):
+        get("cora", downloads)
+    assert kept(downloads) == []
+    mirror.files = whole
+    assert get("cora", downloads).read().nodes == 6
+
+
+def test_unusable_download_folder(downloads):
+    downloads.touch()
+    with pytest.raises(DataError, match="Cannot store cora"):
+        get("cora", downloads)
+
+
+@pytest.mark.parametrize(
+    "folder", ["planetoid/cora", "planetoid/citeseer", "planetoid/pubmed", "geom-gcn/cornell"]
+)
+def test_pins_match_the_real_files(mirror, downloads, folder):
+    real, progress = shared(folder), Recorder()
+    mirror.files = {f"/{real.name}/{path.name}": path.read_bytes() for path in real.iterdir()}
+    source = get(real.name, downloads, progress)
+    assert {path.name for path in source.files} == {path.name for path in real.iterdir()}
+    done, total = progress.stages[f"Downloading {real.name}"]
+    assert done == total
