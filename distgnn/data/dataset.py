@@ -12,6 +12,20 @@ UNLABELLED = -1
 
 
 @dataclass(frozen=True)
+class LinkSplit:
+    """The pairs on which link prediction is scored, each int32 [pairs, 2]."""
+
+    valid: NDArray[Any]
+    valid_negatives: NDArray[Any]
+    test: NDArray[Any]
+    test_negatives: NDArray[Any]
+    valid_weights: NDArray[Any] | None
+    """float32 [len(valid)], if the set weights its edges."""
+    metrics: list[str]
+    """The first is the main one."""
+
+
+@dataclass(frozen=True)
 class Dataset:
     """One graph, checked, with nodes numbered from 0 as in its files."""
 
@@ -28,3 +42,7 @@ class Dataset:
     """int8 [splits, nodes] of split codes. It has no rows if the set has no split of its own."""
     notes: list[str] = field(default_factory=list)
     """What a reader of the results must know, such as that the set is a stand-in."""
+    weights: NDArray[Any] | None = None
+    """float32 [edges], if the set weights its edges."""
+    links: LinkSplit | None = None
+    """A link set's own split. `edges` then holds only the training edges."""

@@ -87,6 +87,9 @@ DOWNLOADS: dict[str, PinnedFiles | Archive] = {
     ),
     "ogbn-arxiv": Archive(f"{_OGB}/nodeproppred/arxiv.zip"),
     "ogbn-products": Archive(f"{_OGB}/nodeproppred/products.zip"),
+    "ogbl-ppa": Archive(f"{_OGB}/linkproppred/ppassoc.zip"),
+    "ogbl-collab": Archive(f"{_OGB}/linkproppred/collab.zip"),
+    "ogbl-ddi": Archive(f"{_OGB}/linkproppred/ddi.zip"),
 }
 
 NAMES = (DEMO, *DOWNLOADS)

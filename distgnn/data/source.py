@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from distgnn.data import demo, geom_gcn, ogb_layout, ogb_nodes, planetoid
+from distgnn.data import demo, geom_gcn, ogb_layout, ogb_links, ogb_nodes, planetoid
 from distgnn.data.dataset import Dataset
 from distgnn.data.download import fetch
 from distgnn.data.known import DEMO
@@ -102,4 +102,8 @@ def _ogb(raw: Path, name: str) -> Source:
     # OGB's own loader stores ogbn-arxiv in a folder called ogbn_arxiv.
     if name.startswith(("ogbn_", "ogbl_")):
         name = name.replace("_", "-", 1)
+    if split := ogb_links.find_split(raw):
+        # The split folder's name decides the metrics, and no file's content shows it.
+        files, reader = ogb_links.files(raw, split), partial(ogb_links.read, raw, split)
+        return Source(name, f"ogb-link-{split.name}", files, "link", reader)
     return Source(name, "ogb", ogb_nodes.files(raw), "node", partial(ogb_nodes.read, raw))

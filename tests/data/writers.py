@@ -40,6 +40,41 @@ def write_ogb_nodes(
     return folder
 
 
+def write_ogb_links(
+    folder: Path,
+    nodes: int,
+    train,
+    valid,
+    valid_negatives,
+    test,
+    test_negatives,
+    *,
+    features=None,
+    weights=None,
+    valid_weights=None,
+    split: str = "target",
+) -> Path:
+    """Pairs are [pairs, 2]. `split` is throughput for ppa, time for collab, target for ddi."""
+    _write_ogb_graph(folder, nodes, train, features, ".csv.gz")
+    parts = {
+        "train": {"edge": train, "weight": weights},
+        "valid": {"edge": valid, "edge_neg": valid_negatives, "weight": valid_weights},
+        "test": {"edge": test, "edge_neg": test_negatives},
+    }
+    for part, lists in parts.items():
+        arrays = {key: np.array(value) for key, value in lists.items() if value is not None}
+        write_torch_file(folder / f"split/{split}/{part}.pt", arrays)
+    return folder
+
+
+def write_torch_file(path: Path, content) -> None:
+    """In torch's legacy format, as OGB's link splits are."""
+    import torch
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    torch.save(content, path, _use_new_zipfile_serialization=False)
+
+
 def write_planetoid(folder: Path, name: str, graph, features, labels, train, known, test) -> Path:
     """Nodes below `train` train, those below `known` go in allx, and `test` lists the test ids."""
     folder.mkdir(parents=True, exist_ok=True)
