@@ -19,3 +19,9 @@ class StorageError(DistgnnError):
 
 class TrainingError(DistgnnError):
     """Training could not start or could not go on."""
+
+
+def require(holds: bool, key: str, value: object, expected: str) -> None:
+    """Refuse a job's value unless a condition on it holds."""
+    if not holds:
+        raise JobError(f"{key} is {value!r}, but must be {expected}.")

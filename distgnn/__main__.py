@@ -1,0 +1,3 @@
+from distgnn.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Keyed, atomic, memory-mapped storage."""

@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.filesize import decimal
+
+from distgnn.cli.display import print_table
+from distgnn.errors import StorageError
+
+if TYPE_CHECKING:
+    from distgnn.cache.store import Cache
+
+app = typer.Typer()
+
+CacheDir = Annotated[
+    Path | None,
+    typer.Option("--cache-dir", help="The cache folder.", show_default="~/.cache/distgnn"),
+]
+
+
+def _open(context: typer.Context, folder: Path | None) -> "Cache":
+    from distgnn.cache.store import Cache, default_cache_dir
+
+    return Cache(Path(folder or context.obj or default_cache_dir()).expanduser())
+
+
+@app.callback(invoke_without_command=True)
+def cache(context: typer.Context, cache_dir: CacheDir = None) -> None:
+    """List the cache's entries with their sizes, or remove them."""
+    context.obj = cache_dir
+    if context.invoked_subcommand is None:
+        list_entries(context)
+
+
+@app.command("list")
+def list_entries(context: typer.Context, cache_dir: CacheDir = None) -> None:
+    """List the entries. This is the default."""
+    store = _open(context, cache_dir)
+    listings = store.list()
+    print_table([(item.name, decimal(item.size), item.label) for item in listings])
+    print(
+        f"{len(listings)} entries, {decimal(sum(item.size for item in listings))}, in {store.root}"
+    )
+
+
+@app.command()
+def remove(
+    context: typer.Context,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(help="Entries, or the start of their names: 'hops' removes all hops."),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Remove every entry.")] = False,
+    cache_dir: CacheDir = None,
+) -> None:
+    """Remove entries. A job that needs one builds it again."""
+    store = _open(context, cache_dir)
+    listings, starts = store.list(), tuple(names or ())
+    if not starts and not everything:
+        raise StorageError(
+            "Name the entries to remove, as 'distgnn cache' lists them, or give --all."
+        )
+    for start in starts:
+        if not start or not any(item.name.startswith(start) for item in listings):
+            raise StorageError(f"{store.root} has no entry {start!r}. 'distgnn cache' lists them.")
+    for item in listings:
+        if everything or item.name.startswith(starts):
+            store.remove(item)
+            print(f"Removed {item.name} ({decimal(item.size)})")

@@ -1,0 +1,40 @@
+from collections.abc import Mapping
+from typing import Any
+
+from distgnn.cli.arguments import JobArgument, Overrides
+from distgnn.cli.display import print_table, terminal_progress
+
+
+def train(job: JobArgument, overrides: Overrides = None) -> None:
+    """Train a job and write its run folder. The same command again resumes it."""
+    from distgnn import api
+    from distgnn.job.files import parse_overrides
+
+    with terminal_progress() as progress:
+        run = api.train(job, parse_overrides(overrides or []), progress)
+    print()
+    print_table(_rows(run.metrics))
+    print(f"\nResults are in {run.path}")
+
+
+def _rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
+    rows = []
+    for key in metrics["runs"][0]:
+        if key.startswith(("valid", "test")):
+            part, _, metric = key.partition("_")
+            deviation = metrics[f"{key}_std"]
+            spread = (
+                ""
+                if deviation is None
+                else f" ± {100 * deviation:.2f} ({len(metrics['runs'])} runs)"
+            )
+            rows.append((f"{part} {metric or metrics['metric']}", f"{metrics[key]:.2%}{spread}"))
+    rows += [
+        ("best epoch", str(metrics["best_epoch"])),
+        ("parameters", f"{metrics['parameters']:,}"),
+        ("seconds an epoch", f"{metrics['epoch_seconds'] or 0:.3g}"),
+        ("workers", f"{metrics['workers']} on {metrics['device']}"),
+        ("peak memory", f"{metrics['peak_memory_mb']:,} MB a worker"),
+        ("cache", ", ".join(f"{stage} {outcome}" for stage, outcome in metrics["cache"].items())),
+    ]
+    return rows + [("note", note) for note in metrics["notes"]]

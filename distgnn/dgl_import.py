@@ -1,0 +1,24 @@
+"""The one place that imports DGL, which needs help to load beside a current torch."""
+
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+from distgnn.errors import DistgnnError
+
+
+def import_dgl() -> Any:
+    if "dgl" not in sys.modules:
+        # Unless it is told the backend, DGL writes a settings file into the user's home.
+        os.environ.setdefault("DGLBACKEND", "pytorch")
+        # GraphBolt, DGL's sampler, is compiled for old torch versions only, and is not used here.
+        sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
+    try:
+        import dgl
+    except (ImportError, OSError) as error:
+        raise DistgnnError(
+            f"DGL, which partitions the graph, does not load: {error}. "
+            "Install it with: pip install dgl packaging pandas"
+        ) from error
+    return dgl

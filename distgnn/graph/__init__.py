@@ -1,0 +1,1 @@
+"""The graph as models see it, on one worker or spread over many."""

@@ -1,0 +1,91 @@
+"""An operator's rows on one worker, and the halo exchange that completes their product.
+
+Halo rows come a peer at a time, in a ring, and each transfer overlaps with a product: first that
+of the worker's own columns, then that of the previous peer's. None is kept for backward, which
+sends the gradients the opposite way.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from distgnn.graph.team import Team
+from distgnn.kernels.adjacency import Array, Operator
+from distgnn.kernels.rows import add_rows, take_rows
+from distgnn.kernels.sparse import SparseMatrix
+
+
+@dataclass(frozen=True)
+class _Round:
+    """One turn of the ring: receive from one peer while sending to another."""
+
+    block: SparseMatrix
+    """The edges from the rows that arrive."""
+    receiving: list[int]
+    wanted_rows: Tensor
+    """This worker's rows that leave."""
+    sending: list[int]
+
+
+class ShardedOperator:
+    def __init__(self, operator: Operator, rows: Array, bounds: list[int], team: Team) -> None:
+        """`rows` lie within this worker's `bounds`, in order. All workers build theirs together."""
+        self._team = team
+        self._own = operator.block(rows, bounds[team.rank], bounds[team.rank + 1])
+        self._own_is_symmetric = operator.symmetric and self._own.rows == self._own.columns
+        self._rounds = []
+        for turn in range(1, team.size):
+            peer = (team.rank - turn) % team.size
+            block, halo = operator.block(
+                rows, bounds[peer], bounds[peer + 1]
+            ).without_empty_columns()
+            receiving = [len(halo) if rank == peer else 0 for rank in range(team.size)]
+            wanted_rows, sending = team.exchange(torch.from_numpy(halo).to(team.device), receiving)
+            self._rounds.append(_Round(block, receiving, wanted_rows, sending))
+
+    def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        """S x + bias, where each worker gives its own rows of x."""
+        return _Aggregate.apply(x, bias, self)
+
+    def times(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        def send(turn: _Round) -> Callable[[], Tensor]:
+            rows = take_rows(x, turn.wanted_rows)
+            return self._team.start_exchange(rows, turn.sending, turn.receiving)
+
+        transfers = map(send, self._rounds)
+        pending = next(transfers, None)
+        out = self._own.times(x, bias)
+        for turn in self._rounds:
+            assert pending is not None
+            halo, pending = pending(), next(transfers, None)
+            turn.block.add_times(halo, out)
+        return out
+
+    def transposed_times(self, grad: Tensor) -> Tensor:
+        def send(turn: _Round) -> Callable[[], Tensor]:
+            rows = turn.block.transposed.times(grad)
+            return self._team.start_exchange(rows, turn.receiving, turn.sending)
+
+        transfers = map(send, self._rounds)
+        pending = next(transfers, None)
+        out = (self._own if self._own_is_symmetric else self._own.transposed).times(grad)
+        for turn in self._rounds:
+            assert pending is not None
+            arrived, pending = pending(), next(transfers, None)
+            add_rows(out, turn.wanted_rows, arrived)
+        return out
+
+
+class _Aggregate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, bias: Tensor | None, operator: ShardedOperator) -> Tensor:
+        ctx.operator = operator
+        return operator.times(x, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x_grad = ctx.operator.transposed_times(grad) if ctx.needs_input_grad[0] else None
+        return x_grad, grad.sum(0) if ctx.needs_input_grad[1] else None, None

@@ -1,0 +1,83 @@
+"""The workers of one run, and the collectives between them. A team of one sends nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from distgnn.kernels import buffers
+
+
+@dataclass(frozen=True)
+class Team:
+    """Every worker must make the same calls in the same order, even one that owns nothing."""
+
+    rank: int = 0
+    size: int = 1
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+
+    @classmethod
+    def joined(cls, device: torch.device) -> "Team":
+        """The process group that a launcher has set up."""
+        return cls(dist.get_rank(), dist.get_world_size(), device)
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def total(self, x: Tensor) -> Tensor:
+        """The sum of every worker's x, with a gradient."""
+        return x if self.size == 1 else _Total.apply(x)
+
+    def each(self, value: Any) -> list[Any]:
+        """Every worker's small Python value, in rank order. It also serves as a barrier."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def start_exchange(
+        self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int]
+    ) -> Callable[[], Tensor]:
+        """Send runs of rows to the workers in rank order. Call the result to wait for theirs."""
+        if self.size == 1:
+            return lambda: rows
+        received = buffers.empty((sum(receiving), *rows.shape[1:]), rows)
+        work = dist.all_to_all_single(
+            received, rows.contiguous(), list(receiving), list(sending), async_op=True
+        )
+
+        def wait() -> Tensor:
+            assert work is not None
+            work.wait()
+            return received
+
+        return wait
+
+    def exchange(self, rows: Tensor, sending: Sequence[int]) -> tuple[Tensor, list[int]]:
+        """As `start_exchange`, when the receivers do not know what to expect."""
+        ones = [1] * self.size
+        counts = torch.tensor(sending, device=self.device)
+        receiving = self.start_exchange(counts, ones, ones)().tolist()
+        return self.start_exchange(rows, sending, receiving)(), receiving
+
+    def gather(self, rows: Tensor) -> Tensor:
+        """All workers' rows on the leader, in rank order, and none on the others."""
+        return self.exchange(rows, [len(rows)] + [0] * (self.size - 1))[0]
+
+
+class _Total(torch.autograd.Function):
+    """Each worker's loss is its share of the whole, so the backward of a sum is a sum again."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        total = x.clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return _Total.forward(ctx, grad)

@@ -1,0 +1,113 @@
+"""Job files and `key=value` overrides, as plain nested settings."""
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from distgnn.errors import JobError
+
+_LARGEST_FILE = 1 << 20
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        None, None, f"{key.value} is set twice", key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+class _Dumper(yaml.SafeDumper):
+    pass
+
+
+# YAML 1.1 reads 1e-3 as text, and a folder called 2026-01-31 as a date.
+for _kind in (_Loader, _Dumper):
+    _kind.add_implicit_resolver(
+        "tag:yaml.org,2002:float",
+        re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"),
+        "-+.0123456789",
+    )
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def shipped_jobs() -> dict[str, Path]:
+    folder = Path(__file__).parents[2] / "jobs"
+    if not (folder.parent / "pyproject.toml").is_file():  # installed, not in a checkout
+        folder = Path(str(files("distgnn.job.shipped")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def read_job(name: str | Path) -> dict[str, Any]:
+    """The settings in a job file, or in the shipped job of that name."""
+    path = Path(name).expanduser()
+    if not path.is_file():
+        shipped = shipped_jobs()
+        bare = str(name).removeprefix("jobs/").removesuffix(".yaml")
+        if bare not in shipped:
+            raise JobError(
+                f"There is no job file {name}.{suggestion(bare, shipped)} "
+                f"Give the path of a YAML file, or a shipped job: {', '.join(shipped)}."
+            )
+        path = shipped[bare]
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise JobError(f"{path} is over 1 MB, so it is not a job file. Give data as data.path.")
+        settings = _parse(path.read_bytes(), str(path))
+    except OSError as error:
+        raise JobError(f"Cannot read {path}: {error.strerror}.") from error
+    if not isinstance(settings, dict):
+        raise JobError(f"{path} must hold keys and values, such as 'model: {{name: gcn}}'.")
+    return settings
+
+
+def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals or not key:
+            raise JobError(f"The override {text!r} must be key=value, such as train.lr=0.01.")
+        overrides[key.strip()] = _parse(value, f"the value of {key}")
+    return overrides
+
+
+def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings with each dotted key replaced. A mapping adds to its section."""
+    result = dict(settings)
+    for key, value in overrides.items():
+        head, _, rest = str(key).partition(".")
+        if rest or (isinstance(value, Mapping) and isinstance(result.get(head), Mapping)):
+            section = result.get(head)
+            inner = {rest: value} if rest else value
+            value = overridden(section if isinstance(section, Mapping) else {}, inner)
+        result[head] = value
+    return result
+
+
+def to_yaml(settings: Mapping[str, Any]) -> str:
+    return yaml.dump(settings, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    nearest = get_close_matches(str(word).lower(), list(choices), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def _parse(text: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise JobError(f"Invalid YAML in {where}{line}: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise JobError(f"Cannot read {where} as YAML. Save it as UTF-8 text.") from error

@@ -1,0 +1,29 @@
+"""When two jobs are the same run."""
+
+from dataclasses import MISSING, fields, is_dataclass
+from typing import Any
+
+from distgnn.cache.digests import key_of
+from distgnn.job.job import Job
+
+# These say where and how long a run goes on, not what it computes. Data is known by its content.
+_FREE = ("cluster.", "data.name", "data.path", "train.epochs", "train.checkpoint_every")
+
+
+def changed_settings(job: Job) -> dict[str, Any]:
+    """The settings that shape the result, where they depart from their defaults.
+
+    Leaving defaults out keeps a run's identity when a later version adds a key.
+    """
+    changed: dict[str, Any] = {"task": job.task}
+    for section, options in vars(job).items():
+        for field in fields(options) if is_dataclass(options) else ():
+            key, value = f"{section}.{field.name}", getattr(options, field.name)
+            if not key.startswith(_FREE) and (field.default is MISSING or value != field.default):
+                changed[key] = list(value) if isinstance(value, tuple) else value
+    return changed
+
+
+def default_run_dir(job: Job, data_name: str, content: str) -> str:
+    model = job.model.name + ("-lrga" if getattr(job.model, "lrga_rank", 0) else "")
+    return f"runs/{data_name}-{model}-{key_of(changed_settings(job), content)[:8]}"

@@ -1,0 +1,55 @@
+"""A validated job, and the sections that belong to the loop and the launcher."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from distgnn.data.options import DataOptions
+from distgnn.errors import require
+from distgnn.models.catalogue import ModelOptions
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    epochs: int = 500
+    lr: float = 0.01
+    weight_decay: float = 0.0
+    optimizer: Literal["adam", "adamw"] = "adam"
+    seed: int = 0
+    runs: int = 1
+    eval_every: int = 1
+    checkpoint_every: int = 50
+    dtype: Literal["float32", "float64"] = "float32"
+
+    def __post_init__(self) -> None:
+        for key in ("epochs", "runs", "eval_every", "checkpoint_every"):
+            require(getattr(self, key) >= 1, f"train.{key}", getattr(self, key), "at least 1")
+        require(self.lr > 0, "train.lr", self.lr, "above 0")
+        require(self.weight_decay >= 0, "train.weight_decay", self.weight_decay, "0 or more")
+        require(0 <= self.seed < 2**32, "train.seed", self.seed, "from 0 to 2³² − 1")
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    workers: int = 1
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.workers >= 1, "cluster.workers", self.workers, "at least 1")
+        enough = self.threads is None or self.threads >= 1
+        require(enough, "cluster.threads", self.threads, "at least 1")
+
+
+@dataclass(frozen=True)
+class Job:
+    task: Literal["node"] | None
+    data: DataOptions
+    model: ModelOptions
+    train: TrainOptions
+    cluster: ClusterOptions
+    cache_dir: str
+    run_dir: str | None
+
+    def settings(self) -> dict[str, Any]:
+        """The job as its file would hold it, with every default filled in."""
+        return asdict(self)

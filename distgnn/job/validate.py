@@ -1,0 +1,137 @@
+"""From plain settings to a job. Each component's dataclass says what its keys and types are."""
+
+import math
+import reprlib
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from distgnn.cache.store import default_cache_dir
+from distgnn.data.options import DataOptions
+from distgnn.errors import JobError
+from distgnn.job.files import suggestion
+from distgnn.job.job import ClusterOptions, Job, TrainOptions
+from distgnn.models.catalogue import MODELS
+from distgnn.progress import Progress
+
+Options = TypeVar("Options")
+
+_SECTIONS: dict[str, list[Any]] = {
+    "data": [DataOptions],
+    "model": list(MODELS.values()),
+    "train": [TrainOptions],
+    "cluster": [ClusterOptions],
+}
+_PLAIN_KEYS = ("task", "cache_dir", "run_dir")
+_TYPE_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
+    """The job that the settings describe, with absolute paths."""
+    _refuse_unknown_keys(settings)
+    sections = {name: dict(settings.get(name) or {}) for name in _SECTIONS}
+    hints = get_type_hints(Job) | {"cache_dir": str | None}
+    task, cache_dir, run_dir = (_checked(key, settings.get(key), hints[key]) for key in _PLAIN_KEYS)
+    data = _options(DataOptions, "data", sections["data"])
+    name = sections["model"].get("name")
+    if not isinstance(name, str) or name not in MODELS:
+        state = "missing" if name is None else f"{reprlib.repr(name)}, which is not a model"
+        raise JobError(
+            f"model.name is {state}.{suggestion(name, MODELS)} Use {_either(list(MODELS))}."
+        )
+    job = Job(
+        task=task,
+        data=replace(data, path=_absolute(data.path)) if data.path else data,
+        model=_options(MODELS[name], "model", sections["model"]),
+        train=_options(TrainOptions, "train", sections["train"]),
+        cluster=_options(ClusterOptions, "cluster", sections["cluster"]),
+        cache_dir=_absolute(cache_dir or default_cache_dir()),
+        run_dir=_absolute(run_dir) if run_dir else None,
+    )
+    # Not an error, so that model.name alone can turn one job into another.
+    if unused := [
+        f"model.{key}" for key in sections["model"] if key not in job.settings()["model"]
+    ]:
+        progress.note(f"Ignoring {', '.join(unused)}: {name} has no such setting.")
+    return job
+
+
+def _refuse_unknown_keys(settings: Mapping[str, Any]) -> None:
+    known = {
+        section: list(dict.fromkeys(field.name for kind in kinds for field in fields(kind)))
+        for section, kinds in _SECTIONS.items()
+    }
+
+    def refuse(prefix: str, key: object, siblings: list[str]) -> JobError:
+        homes = [f"{section}.{key}" for section in known if key in known[section]]
+        nearest = suggestion(key, siblings).replace("mean ", f"mean {prefix}")
+        hint = f" Did you mean {homes[0]}?" if homes else nearest
+        return JobError(f"Unknown key {prefix}{key}.{hint or f' Use {_either(siblings)}.'}")
+
+    for name, section in settings.items():
+        if name not in _SECTIONS and name not in _PLAIN_KEYS:
+            raise refuse("", name, [*_SECTIONS, *_PLAIN_KEYS])
+        if name in _SECTIONS and section is not None:
+            if not isinstance(section, Mapping):
+                raise JobError(
+                    f"{name} is {reprlib.repr(section)}, but must be a section of keys, "
+                    f"such as {name}.{known[name][0]}."
+                )
+            for key in section:
+                if key not in known[name]:
+                    raise refuse(f"{name}.", key, known[name])
+
+
+def _options(kind: type[Options], section: str, given: Mapping[str, Any]) -> Options:
+    hints = get_type_hints(kind)
+    mine = (key for key in given if key in hints)
+    return kind(**{key: _checked(f"{section}.{key}", given[key], hints[key]) for key in mine})
+
+
+def _checked(key: str, value: Any, hint: Any) -> Any:
+    plain = (
+        tuple(value)
+        if isinstance(value, list)
+        else str(value)
+        if isinstance(value, Path)
+        else value
+    )
+    try:
+        checked = TypeAdapter(hint).validate_python(plain, strict=True)
+    except ValidationError:
+        words = _in_words(hint)
+        nearest = (
+            suggestion(value, words)
+            if isinstance(value, str) and get_origin(hint) is Literal
+            else ""
+        )
+        quote = " Put it in quotes." if words == ["text"] and isinstance(value, int | float) else ""
+        raise JobError(
+            f"{key} is {reprlib.repr(value)}, but must be {_either(words)}.{nearest}{quote}"
+        ) from None
+    if isinstance(checked, float) and not math.isfinite(checked):
+        raise JobError(f"{key} is {value}, but must be a finite number.")
+    return checked
+
+
+def _in_words(hint: Any) -> list[str]:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return [word for kind in arguments if kind is not NoneType for word in _in_words(kind)]
+    if origin is Literal:
+        return list(arguments)
+    if origin is tuple:
+        return [f"a list of {len(arguments)} numbers"]
+    return [_TYPE_WORDS[hint]]
+
+
+def _either(words: list[str]) -> str:
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().resolve())

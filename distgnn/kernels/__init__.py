@@ -1,0 +1,1 @@
+"""Each hot operation, fused, beside the plain torch form that defines it."""

@@ -1,0 +1,44 @@
+"""Which implementation of a kernel runs, and on how many threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+_reference_only = False
+
+
+def uses_numba(x: Tensor) -> bool:
+    """Whether the numba kernels serve `x`. Anything else takes the torch reference."""
+    on_cpu = x.device.type == "cpu" and x.dtype in (torch.float32, torch.float64)
+    return on_cpu and not _reference_only
+
+
+@contextmanager
+def reference_kernels() -> Iterator[None]:
+    """Run the plain torch form of every kernel, as a device without fused kernels does."""
+    global _reference_only
+    before, _reference_only = _reference_only, True
+    try:
+        yield
+    finally:
+        _reference_only = before
+
+
+def array(x: Tensor) -> NDArray[Any]:
+    """A CPU tensor as the C-ordered array that the numba kernels expect."""
+    return x.detach().contiguous().numpy()
+
+
+def set_threads(count: int) -> None:
+    # numba goes first: starting its pool resets the OpenMP count that torch reads.
+    numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+    torch.set_num_threads(count)
+
+
+def threads() -> int:
+    return int(numba.get_num_threads())

@@ -1,0 +1,89 @@
+"""Large CPU tensors from memory that is reused instead of going back to the system.
+
+malloc maps every large block afresh, and faulting in its pages can take longer than the matrix
+product that fills it. CUDA has a caching allocator of its own, so this is for the CPU alone.
+"""
+
+import bisect
+import math
+import mmap
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+SMALLEST_POOLED_BYTES = 1 << 20
+
+
+class Arena:
+    """First-fit allocation in one range of addresses. Only touched pages take up memory."""
+
+    def __init__(self, size: int) -> None:
+        self._memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        with suppress(AttributeError, OSError):  # not every system has huge pages
+            self._memory.madvise(mmap.MADV_HUGEPAGE)
+        self._free = [(0, size)]
+        # Finalisers can run in the middle of `take`, so they only queue what they return.
+        self._returned: deque[tuple[int, int]] = deque()
+        self._lock = threading.Lock()
+
+    def take(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor | None:
+        """A tensor whose memory comes back when its last view dies; None if nothing fits."""
+        size = -(-math.prod(shape) * dtype.itemsize // mmap.PAGESIZE) * mmap.PAGESIZE
+        with self._lock:
+            self._merge_returned()
+            fits = (i for i, (start, end) in enumerate(self._free) if end - start >= size)
+            if (slot := next(fits, None)) is None:
+                return None
+            start, end = self._free.pop(slot)
+            if start + size < end:
+                self._free.insert(slot, (start + size, end))
+        block = np.ndarray(shape, f"i{dtype.itemsize}", self._memory, start)
+        weakref.finalize(block, self._returned.append, (start, start + size))
+        return torch.from_numpy(block).view(dtype)
+
+    def trim(self) -> None:
+        with self._lock:
+            self._merge_returned()
+            for start, end in self._free:
+                self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
+
+    def _merge_returned(self) -> None:
+        while self._returned:
+            start, end = self._returned.pop()
+            slot = bisect.bisect(self._free, (start, end))
+            if slot < len(self._free) and self._free[slot][0] == end:
+                end = self._free.pop(slot)[1]
+            if slot > 0 and self._free[slot - 1][1] == start:
+                slot -= 1
+                start = self._free.pop(slot)[0]
+            self._free.insert(slot, (start, end))
+
+
+@cache
+def _arena() -> Arena | None:
+    try:
+        return Arena(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE)
+    except OSError:  # address space is limited here
+        return None
+
+
+def empty(shape: Sequence[int], like: Tensor) -> Tensor:
+    """An uninitialised, contiguous tensor with the dtype and device of `like`."""
+    large = math.prod(shape) * like.dtype.itemsize >= SMALLEST_POOLED_BYTES
+    arena = _arena() if large and like.device.type == "cpu" else None
+    pooled = arena.take(tuple(shape), like.dtype) if arena else None
+    return like.new_empty(tuple(shape)) if pooled is None else pooled
+
+
+def trim() -> None:
+    """Give the memory of all dead tensors back to the system."""
+    if arena := _arena():
+        arena.trim()

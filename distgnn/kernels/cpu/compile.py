@@ -1,0 +1,35 @@
+"""How loops are compiled. Machine code is cached on disk between runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Loop = Callable[..., Any]
+
+# Not all of fastmath: NaN must survive the kernels, so that a diverged run is noticed.
+_FLAGS = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+
+prange: Callable[..., range] = numba.prange
+
+
+def parallel(function: Loop) -> Loop:
+    """An entry point, in which `prange` loops, and nothing else, run on all threads."""
+    # numba empties the dictionary that it is given, so each function gets its own.
+    only_prange = dict.fromkeys(
+        ["comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"],
+        False,
+    )
+    return numba.njit(cache=True, nogil=True, parallel=only_prange, **_FLAGS)(function)
+
+
+def serial(function: Loop) -> Loop:
+    """An entry point on one thread."""
+    return numba.njit(cache=True, nogil=True, **_FLAGS)(function)
+
+
+def inline(function: Loop) -> Loop:
+    """A part of an entry point."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_FLAGS)(function)

@@ -1,0 +1,128 @@
+"""Building and rearranging compressed sparse rows. Columns stay sorted within each row.
+
+An unweighted graph has an empty `weights` array.
+"""
+
+import numpy as np
+
+from distgnn.kernels.cpu.compile import Array, parallel, prange, serial
+
+
+@serial
+def both_directions(edges: Array, weights: Array, nodes: int) -> tuple[Array, Array, Array]:
+    """Every edge under both of its ends, without self-loops. Rows are not sorted yet."""
+    indptr = np.zeros(nodes + 1, np.int64)
+    for edge in range(len(edges)):
+        u, v = edges[edge, 0], edges[edge, 1]
+        if u != v:
+            indptr[u + 1] += 1
+            indptr[v + 1] += 1
+    indptr = np.cumsum(indptr)
+    indices = np.empty(indptr[nodes], np.int32)
+    values = np.empty(indptr[nodes] if len(weights) else 0, np.float32)
+    filled = indptr[:nodes].copy()
+    for edge in range(len(edges)):
+        u, v = edges[edge, 0], edges[edge, 1]
+        if u != v:
+            indices[filled[u]], indices[filled[v]] = v, u
+            if len(weights):
+                values[filled[u]] = values[filled[v]] = weights[edge]
+            filled[u] += 1
+            filled[v] += 1
+    return indptr, indices, values
+
+
+@serial
+def transpose(
+    indptr: Array, indices: Array, values: Array, columns: int
+) -> tuple[Array, Array, Array]:
+    """Aᵀ, with sorted rows even if A's are not."""
+    starts = np.zeros(columns + 1, np.int64)
+    for column in indices:
+        starts[column + 1] += 1
+    starts = np.cumsum(starts)
+    rows, moved = np.empty(len(indices), np.int32), np.empty(len(values), values.dtype)
+    filled = starts[:columns].copy()
+    for row in range(len(indptr) - 1):
+        for edge in range(indptr[row], indptr[row + 1]):
+            at = filled[indices[edge]]
+            filled[indices[edge]] += 1
+            rows[at] = row
+            if len(values):
+                moved[at] = values[edge]
+    return starts, rows, moved
+
+
+@serial
+def merge_repeats(indptr: Array, indices: Array, weights: Array) -> int:
+    """Keep one of each repeated entry, adding up weights, in place. Returns how many are left."""
+    kept = first = 0
+    for row in range(len(indptr) - 1):
+        last = indptr[row + 1]
+        for edge in range(first, last):
+            if kept > indptr[row] and indices[kept - 1] == indices[edge]:
+                if len(weights):
+                    weights[kept - 1] += weights[edge]
+            else:
+                indices[kept] = indices[edge]
+                if len(weights):
+                    weights[kept] = weights[edge]
+                kept += 1
+        first, indptr[row + 1] = last, kept
+    return kept
+
+
+@serial
+def renumber(
+    indptr: Array, indices: Array, weights: Array, order: Array, position: Array
+) -> tuple[Array, Array, Array]:
+    """The symmetric matrix in which node `order[i]` is node i; `position` is `order` inverted."""
+    starts = np.zeros(len(indptr), np.int64)
+    for new, old in enumerate(order):
+        starts[new + 1] = starts[new] + indptr[old + 1] - indptr[old]
+    columns, moved = np.empty(len(indices), np.int32), np.empty(len(weights), np.float32)
+    filled = starts[:-1].copy()
+    # Filling in the transpose, which is the same matrix, leaves the rows sorted.
+    for new, old in enumerate(order):
+        for edge in range(indptr[old], indptr[old + 1]):
+            row = position[indices[edge]]
+            columns[filled[row]] = new
+            if len(weights):
+                moved[filled[row]] = weights[edge]
+            filled[row] += 1
+    return starts, columns, moved
+
+
+@parallel
+def scaled_block(
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    rows: Array,
+    low: int,
+    high: int,
+    left: Array,
+    right: Array,
+    loops: bool,
+) -> tuple[Array, Array, Array]:
+    """(diag(left) (A + loops I) diag(right))[rows, low:high]."""
+    firsts, starts = np.empty(len(rows), np.int64), np.zeros(len(rows) + 1, np.int64)
+    for i in prange(len(rows)):
+        neighbours = indices[indptr[rows[i]] : indptr[rows[i] + 1]]
+        skipped = np.searchsorted(neighbours, low)
+        firsts[i] = indptr[rows[i]] + skipped
+        loop = loops and low <= rows[i] < high
+        starts[i + 1] = np.searchsorted(neighbours, high) - skipped + loop
+    starts = np.cumsum(starts)
+    columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], left.dtype)
+    for i in prange(len(rows)):
+        row, edge = rows[i], firsts[i]
+        loop_due = loops and low <= row < high
+        for at in range(starts[i], starts[i + 1]):
+            if loop_due and (at == starts[i + 1] - 1 or indices[edge] > row):
+                column, weight, loop_due = row, 1.0, False
+            else:
+                column, weight = indices[edge], weights[edge] if len(weights) else 1.0
+                edge += 1
+            columns[at], values[at] = column - low, left[row] * right[column] * weight
+    return starts, columns, values

@@ -1,0 +1,48 @@
+"""The part of low-rank global attention that touches every node."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from distgnn.kernels import buffers
+from distgnn.kernels.backend import array, uses_numba
+from distgnn.kernels.cpu import lowrank as cpu
+from distgnn.kernels.dense import product
+
+
+def attention_maps(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """For U, V, Z, T = relu(x Wᵀ + b): [U, T], and the rows [Vᵀ Z; ΣU; ΣV] over these nodes.
+
+    [n, d], [4k, d], [4k] → [n, 2k], [k + 2, k]
+    """
+    if not uses_numba(x):
+        u, v, z, t = torch.addmm(bias, x, weight.T).relu().chunk(4, dim=1)
+        return torch.cat([u, t], dim=1), torch.vstack([v.T @ z, u.sum(0), v.sum(0)])
+    # With U and T side by side, they are one operand of the product that follows.
+    order = torch.arange(len(bias)).view(4, -1)[[0, 3, 1, 2]].flatten()
+    return _AttentionMaps.apply(x, weight[order], bias[order])
+
+
+class _AttentionMaps(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        maps = product(x, weight.T)
+        sums = torch.from_numpy(cpu.activate(maps.numpy(), array(bias)).sum(0)).view(4, -1)
+        _, _, v, z = maps.chunk(4, dim=1)
+        ctx.save_for_backward(x, weight, maps)
+        return maps[:, : len(bias) // 2], torch.vstack([v.T @ z, sums[0], sums[2]])
+
+    @staticmethod
+    def backward(ctx: Any, ut_grad: Tensor, sums_grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, maps = ctx.saved_tensors
+        _, _, v, z = maps.chunk(4, dim=1)
+        grad = buffers.empty(maps.shape, maps)
+        _, _, v_grad, z_grad = grad.chunk(4, dim=1)
+        torch.mm(z, sums_grad[:-2].T, out=v_grad)
+        torch.mm(v, sums_grad[:-2], out=z_grad)
+        offsets = maps.new_zeros(4, v.shape[1])
+        offsets[0], offsets[2] = sums_grad[-2], sums_grad[-1]
+        sums = cpu.deactivate(array(maps), array(ut_grad), array(offsets.flatten()), grad.numpy())
+        x_grad = product(grad, weight) if ctx.needs_input_grad[0] else None
+        return x_grad, grad.T @ x, torch.from_numpy(sums.sum(0))

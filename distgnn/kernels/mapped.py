@@ -1,0 +1,35 @@
+"""Between tensors and read-only arrays that are mapped from disk."""
+
+import mmap
+import warnings
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+def borrow(source: NDArray[Any]) -> Tensor:
+    """The same memory as a tensor, which must not be written to."""
+    with warnings.catch_warnings(action="ignore"):  # torch has no read-only tensors, and says so
+        return torch.from_numpy(source)
+
+
+def read_rows(source: NDArray[Any], ids: NDArray[Any], out: Tensor, once: bool) -> None:
+    """out = source[ids], on any device and in any dtype."""
+    table = borrow(source)
+    if out.device.type == "cpu" and out.dtype == table.dtype:
+        torch.index_select(table, 0, borrow(ids), out=out)
+    else:
+        out.copy_(table.index_select(0, borrow(ids)))
+    if once:
+        forget(source)
+
+
+def forget(source: NDArray[Any]) -> None:
+    """Take a mapped file's pages out of this process. They come back if they are read again."""
+    owner: Any = source
+    while owner is not None and not isinstance(owner, mmap.mmap):
+        owner = getattr(owner, "base", None)
+    if owner is not None:
+        owner.madvise(mmap.MADV_DONTNEED)

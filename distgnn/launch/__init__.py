@@ -1,0 +1,1 @@
+"""Getting workers to run."""

@@ -1,0 +1,33 @@
+"""What each worker runs on."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+
+from distgnn.errors import JobError
+from distgnn.job.job import ClusterOptions
+
+
+@dataclass(frozen=True)
+class Resources:
+    workers: int
+    gpu: bool
+    threads: int
+
+
+def resources_for(cluster: ClusterOptions) -> Resources:
+    gpus = 0 if cluster.device == "cpu" else torch.cuda.device_count()
+    if cluster.device == "cuda" and not gpus:
+        raise JobError(
+            f"cluster.device is cuda, but torch {torch.__version__} finds no GPU. "
+            "Set cluster.device=cpu, or install a CUDA build of torch on a machine with one."
+        )
+    if 0 < gpus < cluster.workers:
+        raise JobError(
+            f"cluster.workers is {cluster.workers}, but each needs a GPU and there are {gpus}. "
+            "Lower cluster.workers, or set cluster.device=cpu."
+        )
+    # torch's own count honours OMP_NUM_THREADS and leaves out hyper-threads.
+    cores = min(torch.get_num_threads(), os.cpu_count() or 1)
+    return Resources(cluster.workers, gpus > 0, cluster.threads or max(1, cores // cluster.workers))

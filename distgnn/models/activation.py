@@ -1,0 +1,52 @@
+"""What stands between two layers."""
+
+import torch
+from torch import Tensor, nn
+
+from distgnn.graph.view import Graph
+from distgnn.kernels.norm import Population, norm_relu_dropout, relu_dropout
+from distgnn.kernels.random import Dropout
+
+
+class ReluDropout(nn.Module):
+    """dropout(relu(X))"""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        # Drawn like a weight, so it follows from the seed and is the same on every worker.
+        self.salt = int(torch.randint(2**62, ()))
+
+    def mask(self, graph: Graph) -> Dropout:
+        return graph.dropout(self.rate if self.training else 0.0, self.salt)
+
+    def forward(self, graph: Graph, x: Tensor) -> Tensor:
+        return relu_dropout(x, self.mask(graph))
+
+
+class NormReluDropout(ReluDropout):
+    """dropout(relu(norm(X))), or dropout(norm(relu(X))), with the whole graph's batch norm."""
+
+    MOMENTUM = 0.1
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, width: int, rate: float, relu_first: bool) -> None:
+        super().__init__(rate)
+        self.relu_first = relu_first
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.register_buffer("running_mean", torch.zeros(width))
+        self.register_buffer("running_var", torch.ones(width))
+
+    def forward(self, graph: Graph, x: Tensor) -> Tensor:
+        running = (self.running_mean, self.running_var)
+        statistics = Population(graph.nodes, graph.total) if self.training else running
+        y, (mean, variance) = norm_relu_dropout(
+            x, self.weight, self.bias, statistics, self.mask(graph), self.relu_first
+        )
+        if self.training:
+            unbiased = variance * graph.nodes / max(graph.nodes - 1, 1)
+            for average, now in zip(running, (mean, unbiased), strict=True):
+                average.lerp_(now.to(average.dtype), self.MOMENTUM)
+        return y

@@ -1,0 +1,14 @@
+"""The models that a job can name."""
+
+from typing import get_args, get_type_hints
+
+from distgnn.models.gnamrff import GnamrffOptions
+from distgnn.models.stack import StackOptions
+
+ModelOptions = StackOptions | GnamrffOptions
+
+MODELS: dict[str, type[ModelOptions]] = {
+    name: options
+    for options in get_args(ModelOptions)
+    for name in get_args(get_type_hints(options)["name"])
+}

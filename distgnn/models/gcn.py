@@ -1,0 +1,16 @@
+from torch import Tensor, nn
+
+from distgnn.graph.view import Graph, Signal
+
+
+class GCNLayer(nn.Module):
+    """D̃^-½ (A + I) D̃^-½ X Wᵀ + b  (Kipf and Welling).  [n, d] → [n, e]"""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs)
+        nn.init.xavier_uniform_(self.linear.weight)
+        nn.init.zeros_(self.linear.bias)
+
+    def forward(self, graph: Graph, x: Signal) -> Tensor:
+        return graph.convolve(x, "symmetric", self.linear.weight, self.linear.bias)

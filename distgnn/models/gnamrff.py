@@ -1,0 +1,80 @@
+"""G-NAMRFF: a graph neural additive model with random Fourier features."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from distgnn.errors import require
+from distgnn.graph.view import Graph
+from distgnn.kernels.additive import ShapeFunctions
+from distgnn.kernels.adjacency import Norm
+from distgnn.kernels.dense import weighted_sum
+
+
+@dataclass(frozen=True)
+class GnamrffOptions:
+    name: Literal["gnamrff"]
+    order: int = 4
+    frequencies: int = 100
+    bandwidth: float = 2.5
+    filter: Literal["adjacency", "laplacian"] = "adjacency"
+
+    def __post_init__(self) -> None:
+        require(0 <= self.order <= 32, "model.order", self.order, "from 0 to 32")
+        require(self.frequencies >= 1, "model.frequencies", self.frequencies, "at least 1")
+        require(self.bandwidth > 0, "model.bandwidth", self.bandwidth, "above 0")
+
+    @property
+    def uses_edges(self) -> bool:
+        return False
+
+    @property
+    def hops(self) -> dict[Norm, int]:
+        return {"symmetric": self.order}
+
+    def build(self, inputs: int, outputs: int) -> nn.Module:
+        return Gnamrff(self, inputs, outputs)
+
+
+class Gnamrff(nn.Module):
+    """yᵢ = Σₖ Φₖ(x̃ᵢₖ)ᵀ wₖ, where X̃ = Σₕ αₕ Sʰ X and Φₖ(x) = √(2/M) cos(aₖ x + bₖ).  [n, D] → [n, C]
+
+    S is the normalised adjacency with self-loops or, for the Laplacian filter, I minus that.
+    α and w are learned; a ~ N(0, 1) / Θ and b ~ U(0, 2π) are fixed.
+    """
+
+    a: Tensor
+    b: Tensor
+    in_hops: Tensor
+
+    def __init__(self, options: GnamrffOptions, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.order, shape = options.order, (inputs, options.frequencies)
+        self.register_buffer("a", torch.randn(shape) / options.bandwidth)
+        self.register_buffer("b", torch.rand(shape) * 2 * math.pi)
+        self.register_buffer("in_hops", _filter_in_hops(options), persistent=False)
+        self.alpha = nn.Parameter(torch.full((self.order + 1,), 1 / (self.order + 1)))
+        self.w = nn.Parameter(torch.randn(*shape, outputs) * 0.01 / math.sqrt(inputs))
+        self._shapes = ShapeFunctions(self.a, self.b)
+
+    def forward(self, graph: Graph) -> Tensor:
+        if not self._shapes.are_for(self.a, self.b):  # the model was moved, cast or loaded
+            self._shapes = ShapeFunctions(self.a, self.b)
+        coefficients = self.alpha @ self.in_hops
+        w = self.w * math.sqrt(2 / self.w.shape[1])
+        parts = [
+            self._shapes(weighted_sum(coefficients, hops), w)
+            for hops in graph.hop_stacks(self.order)
+        ]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def _filter_in_hops(options: GnamrffOptions) -> Tensor:
+    """Row h writes the filter's h-th power in adjacency hops, so both filters share one cache."""
+    powers = range(options.order + 1)
+    if options.filter == "adjacency":
+        return torch.eye(len(powers))
+    return torch.tensor([[(-1.0) ** j * math.comb(h, j) for j in powers] for h in powers])

@@ -1,0 +1,59 @@
+"""Low-rank global attention (Puny, Ben-Hamu and Lipman)."""
+
+import torch
+from torch import Tensor, nn
+
+from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.dense import linear_sum
+from distgnn.kernels.lowrank import attention_maps
+from distgnn.models.activation import ReluDropout
+
+ETA_FLOOR = 1e-6
+
+
+class LRGALayer(nn.Module):
+    """Linear([U (Vᵀ Z) / η, T, dropout(relu(local(X))), X]).  [n, d] → [n, e]
+
+    U, V, Z, T = relu(linear(X)), each of width k, and η = (ΣU · ΣV) / n over all nodes.
+    """
+
+    def __init__(
+        self,
+        local: nn.Module,
+        widths: tuple[int, int, int],
+        rank: int,
+        dropout: float,
+        skip: bool,
+    ) -> None:
+        """`widths` are those of X, of local(X) and of the result. `skip` keeps X in the list."""
+        super().__init__()
+        inputs, hidden, outputs = widths
+        self.local = local
+        self.activation = ReluDropout(dropout)
+        self.maps = nn.Linear(inputs, 4 * rank)
+        nn.init.xavier_normal_(self.maps.weight)
+        nn.init.zeros_(self.maps.bias)
+        self.skip = skip
+        self.parts = [rank, rank, hidden, *([inputs] if skip else [])]
+        self.mix = nn.Linear(sum(self.parts), outputs)
+
+    def forward(self, graph: Graph, x: Signal) -> Tensor:
+        """`plain`, without the concatenation, and with U (VᵀZ) W taken as U ((VᵀZ) W)."""
+        ut, sums = attention_maps(graph.whole.select(x), self.maps.weight, self.maps.bias)
+        sums = graph.total(sums)
+        eta = sums[-2] @ sums[-1] / graph.nodes + ETA_FLOOR
+        for_u, for_t, *for_rest = self.mix.weight.split(self.parts, dim=1)
+        folded = torch.cat([for_u @ (sums[:-2].T / eta), for_t], dim=1)
+        return linear_sum(
+            [graph.select(ut), *self._local_parts(graph, x)], [folded, *for_rest], self.mix.bias
+        )
+
+    def plain(self, graph: Graph, x: Signal) -> Tensor:
+        u, v, z, t = self.maps(graph.whole.select(x)).relu().chunk(4, dim=1)
+        eta = graph.total(u.sum(0)) @ graph.total(v.sum(0)) / graph.nodes + ETA_FLOOR
+        attention = graph.select(torch.cat([u @ graph.total(v.T @ z) / eta, t], dim=1))
+        return self.mix(torch.cat([attention, *self._local_parts(graph, x)], dim=1))
+
+    def _local_parts(self, graph: Graph, x: Signal) -> list[Tensor]:
+        local = self.activation(graph, self.local(graph, x))
+        return [local, graph.select(x)] if self.skip else [local]

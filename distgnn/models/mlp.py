@@ -1,0 +1,15 @@
+from torch import Tensor, nn
+
+from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.dense import linear
+
+
+class LinearLayer(nn.Module):
+    """X Wᵀ + b, without a look at the edges.  [n, d] → [n, e]"""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs)
+
+    def forward(self, graph: Graph, x: Signal) -> Tensor:
+        return linear(graph.select(x), self.linear.weight, self.linear.bias)

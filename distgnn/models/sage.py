@@ -1,0 +1,17 @@
+from torch import Tensor, nn
+
+from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.dense import linear
+
+
+class SAGELayer(nn.Module):
+    """X W₁ᵀ + b + D⁻¹ A X W₂ᵀ  (Hamilton, Ying and Leskovec; mean aggregator).  [n, d] → [n, e]"""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.own = nn.Linear(inputs, outputs)
+        self.neighbours = nn.Linear(inputs, outputs, bias=False)
+
+    def forward(self, graph: Graph, x: Signal) -> Tensor:
+        out = graph.convolve(x, "mean", self.neighbours.weight, self.own.bias)
+        return out.add_(linear(graph.select(x), self.own.weight))

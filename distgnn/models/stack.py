@@ -1,0 +1,82 @@
+"""Models that are a stack of one kind of layer: gcn, sage and mlp, with or without LRGA."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from torch import Tensor, nn
+
+from distgnn.errors import require
+from distgnn.graph.view import FEATURES, Graph, Signal
+from distgnn.kernels.adjacency import Norm
+from distgnn.models.activation import NormReluDropout, ReluDropout
+from distgnn.models.gcn import GCNLayer
+from distgnn.models.lrga import LRGALayer
+from distgnn.models.mlp import LinearLayer
+from distgnn.models.sage import SAGELayer
+
+_LAYERS: dict[str, tuple[type[nn.Module], Norm | None]] = {
+    "gcn": (GCNLayer, "symmetric"),
+    "sage": (SAGELayer, "mean"),
+    "mlp": (LinearLayer, None),
+}
+
+
+@dataclass(frozen=True)
+class StackOptions:
+    name: Literal["gcn", "sage", "mlp"]
+    layers: int = 3
+    hidden: int = 256
+    dropout: float = 0.5
+    norm: Literal["batch", "none"] = "batch"
+    lrga_rank: int = 0
+    lrga_skip: bool = True
+
+    def __post_init__(self) -> None:
+        require(self.layers >= 1, "model.layers", self.layers, "at least 1")
+        require(self.hidden >= 1, "model.hidden", self.hidden, "at least 1")
+        require(0 <= self.dropout < 1, "model.dropout", self.dropout, "at least 0 and below 1")
+        require(self.lrga_rank >= 0, "model.lrga_rank", self.lrga_rank, "0 (none) or more")
+
+    @property
+    def uses_edges(self) -> bool:
+        return _LAYERS[self.name][1] is not None
+
+    @property
+    def hops(self) -> dict[Norm, int]:
+        """The first layer's aggregation of the features comes from the cache."""
+        norm = _LAYERS[self.name][1]
+        return {norm: 1} if norm else {}
+
+    def build(self, inputs: int, outputs: int) -> nn.Module:
+        return Stack(self, inputs, outputs)
+
+
+class Stack(nn.Module):
+    """Layers with norm, ReLU and dropout between them. Only the last is limited to the targets."""
+
+    def __init__(self, options: StackOptions, inputs: int, outputs: int) -> None:
+        super().__init__()
+        widths = [inputs, *[options.hidden] * (options.layers - 1), outputs]
+        self.layers = nn.ModuleList(_layer(options, *pair) for pair in pairwise(widths))
+        self.between = nn.ModuleList(_activation(options) for _ in widths[1:-1])
+
+    def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
+        for layer, activation in zip(self.layers, self.between, strict=False):
+            x = layer(graph.whole, x)
+            x = activation(graph.whole, x)
+        return self.layers[-1](graph, x)
+
+
+def _layer(options: StackOptions, inputs: int, outputs: int) -> nn.Module:
+    kind = _LAYERS[options.name][0]
+    if not options.lrga_rank:
+        return kind(inputs, outputs)
+    local, widths = kind(inputs, options.hidden), (inputs, options.hidden, outputs)
+    return LRGALayer(local, widths, options.lrga_rank, options.dropout, options.lrga_skip)
+
+
+def _activation(options: StackOptions) -> nn.Module:
+    if options.norm == "none":
+        return ReluDropout(options.dropout)
+    return NormReluDropout(options.hidden, options.dropout, relu_first=options.lrga_rank > 0)

@@ -1,0 +1,1 @@
+"""The cache stages: graph, partition and hops."""

@@ -1,0 +1,43 @@
+"""The hops stage: SʰX, one entry for each h, in the original order of the nodes."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+
+from distgnn.cache.entry import Entry, EntryWriter
+from distgnn.cache.store import Cache
+from distgnn.kernels.adjacency import Array, Norm, Operator
+from distgnn.kernels.mapped import borrow
+from distgnn.prepare.graph import read_adjacency
+
+VERSION = 1
+_BLOCK_BYTES = 1 << 26
+
+
+def hops_stage(
+    cache: Cache, graph: Entry, features: Array, norm: Norm, order: int, dtype: str, name: str
+) -> list[Entry]:
+    """Hops 1 to `order`. Each is made from the one before, so a higher order only adds to them."""
+    entries: list[Entry] = []
+    for hop in range(1, order + 1):
+        build = partial(_build, graph, entries[-1]["hop"] if entries else features, norm, dtype)
+        label = f"hop {hop} of {name} ({norm}, {dtype})"
+        entries.append(cache.get("hops", [VERSION, graph.name, norm, hop, dtype], label, build))
+    return entries
+
+
+def _build(graph: Entry, previous: Array, norm: Norm, dtype: str, writer: EntryWriter) -> None:
+    writer.add_blocks("hop", previous.shape, dtype, _blocks(graph, previous, norm, dtype))
+
+
+def _blocks(graph: Entry, previous: Array, norm: Norm, dtype: str) -> Iterator[Array]:
+    adjacency, x = read_adjacency(graph), borrow(previous).to(getattr(torch, dtype))
+    operator = Operator(adjacency, norm, x.dtype)
+    nodes, width = previous.shape
+    # A block's bytes are those of its result and of its rows of the operator.
+    before = (np.arange(nodes + 1) * width + 2 * adjacency.indptr) * x.element_size()
+    cuts = np.searchsorted(before, np.arange(_BLOCK_BYTES, before[-1], _BLOCK_BYTES))
+    for rows in np.split(np.arange(nodes), cuts):
+        yield operator.block(rows, 0, nodes).times(x).numpy()

@@ -1,0 +1,1 @@
+"""What is learned from a graph: its steps, loss, metric and predictions."""

@@ -1,0 +1,3 @@
+data: {name: ogbn-arxiv}
+model: {name: gcn, layers: 3, hidden: 256, dropout: 0.5, lrga_rank: 50}
+train: {epochs: 500, lr: 0.01, eval_every: 1}
