@@ -1,6 +1,7 @@
 """The workers of one run, and the collectives between them. A team of one sends nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,11 +19,6 @@ class Team:
     rank: int = 0
     size: int = 1
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
-
-    @classmethod
-    def joined(cls, device: torch.device) -> "Team":
-        """The process group that a launcher has set up."""
-        return cls(dist.get_rank(), dist.get_world_size(), device)
 
     @property
     def leads(self) -> bool:
@@ -67,6 +63,19 @@ class Team:
     def gather(self, rows: Tensor) -> Tensor:
         """All workers' rows on the leader, in rank order, and none on the others."""
         return self.exchange(rows, [len(rows)] + [0] * (self.size - 1))[0]
+
+
+@contextmanager
+def joined_team(meeting: str, rank: int, size: int, device: torch.device) -> Iterator[Team]:
+    """Join the other workers at a torch `init_method` address: over NCCL on GPUs, else gloo."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, meeting, rank=rank, world_size=size)
+    try:
+        yield Team(rank, size, device)
+    finally:
+        dist.destroy_process_group()
 
 
 class _Total(torch.autograd.Function):

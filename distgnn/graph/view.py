@@ -111,7 +111,7 @@ class Graph:
         return Dropout(rate, random_key(salt, self.whole.step), self.ids)
 
     def hop_stacks(self, order: int) -> Iterator[Tensor]:
-        """[X, SX, …, SᴿX] for the targets, as [R + 1, rows, D], for one run of rows after another."""
+        """[X, SX, …, SᴿX] as [R + 1, rows, D], for one run of targets after another."""
         hops = range(order + 1)
         row_bytes = len(hops) * self.hops.width * self.dtype.itemsize
         # Backward needs all of it anyway; a large evaluation is streamed instead.

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +41,9 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_st
 
 
 def shipped_jobs() -> dict[str, Path]:
-    folder = Path(__file__).parents[2] / "jobs"
-    if not (folder.parent / "pyproject.toml").is_file():  # installed, not in a checkout
-        folder = Path(str(files("distgnn.job.shipped")))
+    folder = Path(__file__).parent / "shipped"
+    if not folder.is_dir():  # a checkout, not an installed package
+        folder = Path(__file__).parents[2] / "jobs"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 

@@ -16,8 +16,9 @@ from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba
 from distgnn.kernels.cpu import additive as cpu
 
-# Knot spacing, in radians of a feature's fastest wave. Interpolation is then good to about 1e-6.
-_SPACING = 0.15
+# Knot spacing h, in radians of a feature's fastest wave. That wave is then off by at most
+# 3h⁴/128 = 2e-6, and its slope by h³/12 = 8e-5.
+_SPACING = 0.1
 _BASIS_ELEMENTS = 1 << 26
 _REFERENCE_BLOCK_ELEMENTS = 1 << 24
 
@@ -52,7 +53,7 @@ class ShapeFunctions:
                 ]
             )
         beyond = self._cover(x.detach())
-        table = pad(torch.bmm(self._basis, w), (0, -w.shape[2] % cpu.LANES))
+        table = pad(torch.bmm(self._basis, w), (0, -w.shape[2] % cpu.lanes_for(w.shape[2])))
         grid = (array(self.density), self._first)
         sums = _Interpolate.apply(x, table, w, self.a, self.b, grid, beyond)
         return sums[:, : w.shape[2]]
@@ -81,16 +82,20 @@ class _Interpolate(torch.autograd.Function):
         ctx.save_for_backward(x, table, w, a, b)
         ctx.grid, ctx.beyond = grid, beyond
         out = buffers.empty((len(x), table.shape[2]), x)
-        cpu.forward(array(x), grid, array(table), (array(a), array(b), array(w)), out.numpy())
+        cpu.forward(cpu.lanes_for(w.shape[2]))(array(x), grid, array(table), out.numpy())
+        if beyond:
+            series = array(a), array(b), array(w)
+            cpu.forward_beyond(array(x), grid, table.shape[1], series, out.numpy())
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, table, w, a, b = ctx.saved_tensors
-        x_grad = buffers.empty(x.shape, x)
+        x_grad, w_grad = buffers.empty(x.shape, x), None
         table_grads = buffers.empty((threads(), *table.shape), x).zero_()
-        w_grads = buffers.empty((threads() if ctx.beyond else 0, *w.shape), x).zero_()
-        inputs = array(x), ctx.grid, array(table), (array(a), array(b), array(w)), array(grad)
-        cpu.backward(*inputs, x_grad.numpy(), table_grads.numpy(), w_grads.numpy())
-        w_grad = w_grads.sum(0) if ctx.beyond else None
+        inputs, grads = (array(x), ctx.grid), (array(grad), x_grad.numpy())
+        cpu.backward(cpu.lanes_for(w.shape[2]))(*inputs, array(table), *grads, table_grads.numpy())
+        if ctx.beyond:
+            w_grad, series = torch.zeros_like(w), (array(a), array(b), array(w))
+            cpu.backward_beyond(*inputs, table.shape[1], series, *grads, w_grad.numpy())
         return x_grad, table_grads.sum(0), w_grad, None, None, None, None

@@ -5,7 +5,6 @@ handlers and threads out of the caller, and lets one signal end everything that 
 """
 
 import os
-import pickle
 import secrets
 import signal
 import site
@@ -21,6 +20,7 @@ from typing import Any
 from distgnn import errors
 from distgnn.errors import TrainingError
 from distgnn.launch.events import EventReader
+from distgnn.launch.member import hand_out
 from distgnn.launch.resources import Resources
 from distgnn.progress import Progress
 from distgnn.training.worker import Assignment
@@ -58,10 +58,10 @@ def _local_ray(
     short = None if len(tempfile.gettempdir()) < 20 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="distgnn-", dir=short) as name, log.open("w") as output:
         scratch = Path(name)
-        (scratch / "assignment").write_bytes(pickle.dumps((assignment, resources)))
-        (scratch / "events").touch()
+        events = hand_out(scratch, assignment, resources)
+        arguments = [name, str(resources.workers), "cuda" if resources.gpu else "cpu"]
         driver = subprocess.Popen(
-            [sys.executable, "-P", "-m", "distgnn.launch.ray_driver", name],
+            [sys.executable, "-P", "-m", "distgnn.launch.ray_driver", *arguments],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=subprocess.STDOUT,
@@ -69,7 +69,7 @@ def _local_ray(
             start_new_session=True,
         )
         try:
-            yield _follow(EventReader(scratch / "events"), driver)
+            yield _follow(EventReader(events), driver)
         finally:
             assert driver.stdin is not None
             driver.stdin.close()  # the driver's sign to stop, which also comes if this process dies
@@ -103,6 +103,7 @@ def private_environment(home: Path) -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_TRAIN_V2_ENABLED": "1",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
     }

@@ -1,7 +1,6 @@
 """The child process of `local_ray`: start Ray, train under Ray Train, and stop it again."""
 
 import os
-import pickle
 import shutil
 import sys
 import threading
@@ -13,18 +12,17 @@ import ray
 from distgnn.launch.ray_train import train_under_ray
 
 
-def main(scratch: Path) -> None:
+def main(scratch: Path, workers: int, gpu: bool) -> None:
     threading.Thread(target=_stop_with_parent, args=[scratch], daemon=True).start()
-    assignment, resources = pickle.loads((scratch / "assignment").read_bytes())
     ray.init(
         address="local",
-        num_cpus=resources.workers,
-        num_gpus=resources.workers if resources.gpu else 0,
+        num_cpus=workers,
+        num_gpus=workers if gpu else 0,
         include_dashboard=False,
         object_store_memory=128 << 20,  # no data passes through it
         _temp_dir=str(scratch),
     )
-    train_under_ray(assignment, resources, scratch)
+    train_under_ray(scratch, workers, gpu)
 
 
 def _stop_with_parent(scratch: Path) -> None:
@@ -46,4 +44,4 @@ def _end_descendants() -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3] == "cuda")

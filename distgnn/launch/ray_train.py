@@ -1,36 +1,43 @@
-"""Workers under Ray Train, on a Ray that is already running."""
+"""Workers under Ray Train, on a local Ray that is already running.
+
+Nothing here imports torch before a worker runs, which spares Ray's own processes the wait.
+"""
 
 from pathlib import Path
 
-from ray.train import RunConfig, ScalingConfig
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
-
-from distgnn.errors import DistgnnError
-from distgnn.graph.team import Team
-from distgnn.kernels.backend import set_threads
-from distgnn.launch.events import EventWriter
-from distgnn.launch.resources import Resources
-from distgnn.progress import Progress
-from distgnn.training.worker import Assignment, work
+from ray.train import RunConfig, ScalingConfig, get_context
+from ray.train.backend import Backend, BackendConfig
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 
-def train_under_ray(assignment: Assignment, resources: Resources, scratch: Path) -> None:
-    """Progress, and the result or an error, go to the file `events` in `scratch`."""
-    TorchTrainer(
-        lambda: _worker(assignment, resources.threads, scratch / "events"),
-        torch_config=TorchConfig(backend="nccl" if resources.gpu else "gloo"),
-        scaling_config=ScalingConfig(num_workers=resources.workers, use_gpu=resources.gpu),
+class _VisibleGpus(Backend):
+    share_cuda_visible_devices = True  # NCCL copies directly only between GPUs that it sees
+
+
+class _OwnProcessGroup(BackendConfig):
+    """Workers meet through a file. Ray's torch backend would have them meet at a port, which
+    listens on every interface and makes torch ask DNS for the name of each client.
+    """
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _VisibleGpus
+
+
+def train_under_ray(scratch: Path, workers: int, gpu: bool) -> None:
+    DataParallelTrainer(
+        lambda: _worker(scratch, gpu),
+        backend_config=_OwnProcessGroup(),
+        scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu),
         run_config=RunConfig(name="train", storage_path=str(scratch)),
     ).fit()
 
 
-def _worker(assignment: Assignment, threads: int, path: Path) -> None:
-    set_threads(threads)
-    team, events = Team.joined(get_device()), EventWriter(path)
-    try:
-        metrics = work(assignment, team, events if team.leads else Progress())
-    except DistgnnError as error:
-        events.send("error", type(error).__name__, str(error))
-        raise
-    if team.leads:
-        events.send("result", metrics)
+def _worker(scratch: Path, gpu: bool) -> None:
+    import torch
+    from ray.train.torch import get_device
+
+    from distgnn.launch.member import train_as_member
+
+    device = get_device() if gpu else torch.device("cpu")
+    train_as_member(scratch, get_context().get_world_rank(), device)

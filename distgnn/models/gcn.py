@@ -6,11 +6,12 @@ from distgnn.graph.view import Graph, Signal
 class GCNLayer(nn.Module):
     """D̃^-½ (A + I) D̃^-½ X Wᵀ + b  (Kipf and Welling).  [n, d] → [n, e]"""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
-        self.linear = nn.Linear(inputs, outputs)
+        self.linear = nn.Linear(inputs, outputs, bias)
         nn.init.xavier_uniform_(self.linear.weight)
-        nn.init.zeros_(self.linear.bias)
+        if bias:
+            nn.init.zeros_(self.linear.bias)
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         return graph.convolve(x, "symmetric", self.linear.weight, self.linear.bias)

@@ -43,7 +43,8 @@ class Gnamrff(nn.Module):
     """yᵢ = Σₖ Φₖ(x̃ᵢₖ)ᵀ wₖ, where X̃ = Σₕ αₕ Sʰ X and Φₖ(x) = √(2/M) cos(aₖ x + bₖ).  [n, D] → [n, C]
 
     S is the normalised adjacency with self-loops or, for the Laplacian filter, I minus that.
-    α and w are learned; a ~ N(0, 1) / Θ and b ~ U(0, 2π) are fixed.
+    α and w are learned; a ~ N(0, 1) / Θ and b ~ U(0, 2π) are fixed. The optimiser moves w through
+    `free_w`, an invertible linear change of its coordinates.
     """
 
     a: Tensor
@@ -57,14 +58,25 @@ class Gnamrff(nn.Module):
         self.register_buffer("b", torch.rand(shape) * 2 * math.pi)
         self.register_buffer("in_hops", _filter_in_hops(options), persistent=False)
         self.alpha = nn.Parameter(torch.full((self.order + 1,), 1 / (self.order + 1)))
-        self.w = nn.Parameter(torch.randn(*shape, outputs) * 0.01 / math.sqrt(inputs))
+        self.free_w = nn.Parameter(torch.randn(*shape, outputs) * 0.01 / math.sqrt(inputs))
         self._shapes = ShapeFunctions(self.a, self.b)
+
+    @property
+    def w(self) -> Tensor:
+        """`free_w`, with each shape function's value at 0 divided by D.
+
+        All D shape functions can carry the same constant. Adam would move them in unison, and
+        that swing drowns what they learn: Cora stays near 35%.
+        """
+        at_zero = nn.functional.normalize(self.b.cos(), dim=1)
+        constants = at_zero[:, None, :] @ self.free_w
+        return self.free_w.addcmul(at_zero[:, :, None], constants, value=1 / len(self.b) - 1)
 
     def forward(self, graph: Graph) -> Tensor:
         if not self._shapes.are_for(self.a, self.b):  # the model was moved, cast or loaded
             self._shapes = ShapeFunctions(self.a, self.b)
         coefficients = self.alpha @ self.in_hops
-        w = self.w * math.sqrt(2 / self.w.shape[1])
+        w = self.w * math.sqrt(2 / self.a.shape[1])
         parts = [
             self._shapes(weighted_sum(coefficients, hops), w)
             for hops in graph.hop_stacks(self.order)

@@ -7,9 +7,9 @@ from distgnn.kernels.dense import linear
 class LinearLayer(nn.Module):
     """X Wᵀ + b, without a look at the edges.  [n, d] → [n, e]"""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
-        self.linear = nn.Linear(inputs, outputs)
+        self.linear = nn.Linear(inputs, outputs, bias)
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         return linear(graph.select(x), self.linear.weight, self.linear.bias)

@@ -7,9 +7,9 @@ from distgnn.kernels.dense import linear
 class SAGELayer(nn.Module):
     """X W₁ᵀ + b + D⁻¹ A X W₂ᵀ  (Hamilton, Ying and Leskovec; mean aggregator).  [n, d] → [n, e]"""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
-        self.own = nn.Linear(inputs, outputs)
+        self.own = nn.Linear(inputs, outputs, bias)
         self.neighbours = nn.Linear(inputs, outputs, bias=False)
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:

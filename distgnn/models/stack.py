@@ -58,7 +58,13 @@ class Stack(nn.Module):
     def __init__(self, options: StackOptions, inputs: int, outputs: int) -> None:
         super().__init__()
         widths = [inputs, *[options.hidden] * (options.layers - 1), outputs]
-        self.layers = nn.ModuleList(_layer(options, *pair) for pair in pairwise(widths))
+        # Batch norm cancels a bias before it. Its gradient would be rounding error alone, which
+        # Adam scales up to real steps that differ from one worker count to the next.
+        biases = [options.norm == "none"] * (options.layers - 1) + [True]
+        self.layers = nn.ModuleList(
+            _layer(options, *pair, bias)
+            for pair, bias in zip(pairwise(widths), biases, strict=True)
+        )
         self.between = nn.ModuleList(_activation(options) for _ in widths[1:-1])
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
@@ -68,10 +74,10 @@ class Stack(nn.Module):
         return self.layers[-1](graph, x)
 
 
-def _layer(options: StackOptions, inputs: int, outputs: int) -> nn.Module:
+def _layer(options: StackOptions, inputs: int, outputs: int, bias: bool) -> nn.Module:
     kind = _LAYERS[options.name][0]
     if not options.lrga_rank:
-        return kind(inputs, outputs)
+        return kind(inputs, outputs, bias)
     local, widths = kind(inputs, options.hidden), (inputs, options.hidden, outputs)
     return LRGALayer(local, widths, options.lrga_rank, options.dropout, options.lrga_skip)
 

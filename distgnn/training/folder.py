@@ -91,7 +91,8 @@ class RunFolder:
             if settings.get(key) != mine.get(key):
                 theirs, ours = (side.get(key, "the default") for side in (settings, mine))
                 raise StorageError(
-                    f"{self.path} holds a different run: its {key} is {theirs}, not {ours}. {advice}"
+                    f"{self.path} holds a different run: its {key} is {theirs}, not {ours}. "
+                    + advice
                 )
 
     def metrics(self) -> dict[str, Any] | None:

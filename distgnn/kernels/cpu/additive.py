@@ -1,125 +1,158 @@
 """Sums of one-variable functions, by cubic interpolation in tables.
 
 `grid` is (density, first): feature k has its knot j at (first + j) / density[k].
-`table` is [features, knots, outputs], with outputs padded to a multiple of LANES.
+`table` is [features, knots, outputs], with outputs padded to a multiple of `lanes`.
 `series` is (a, b, w), for Σₘ cos(aₖₘ x + bₖₘ) wₖₘ, which values beyond the table take.
+
+A row's outputs stay in registers while it meets a group of features, so the loops are compiled
+for each number of lanes. A block of rows meets one group at a time, whose tables stay in cache.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from distgnn.kernels.cpu import simd
-from distgnn.kernels.cpu.compile import Array, inline, parallel, prange
+from distgnn.kernels.cpu.compile import Array, Loop, inline, parallel, prange
 
-LANES = 8
-# A block of rows meets a few features at a time, so that their tables stay in the first cache.
-_ROWS, _FEATURES = 256, 4
+_ROWS, _GROUP = 512, 8
+_WEIGHTS = 8 * _GROUP
 
 
-@inline
-def _weights(t: Any, real: Any) -> Any:
-    """Lagrange's weights for the knots −1, 0, 1 and 2, at t in [0, 1)."""
-    inner, outer = t * (t - real(1)) * real(1 / 6), (t + real(1)) * (t - real(2)) * real(0.5)
-    return inner * (real(2) - t), outer * (t - real(1)), -outer * t, inner * (t + real(1))
+def lanes_for(outputs: int) -> int:
+    """The width of equal tiles that cover the outputs: a multiple of 8, and at most 64."""
+    tiles = -(-outputs // 64)
+    return -(-outputs // (8 * tiles)) * 8
 
 
 @inline
-def _slopes(t: Any, real: Any) -> Any:
-    """The derivatives of those weights."""
-    half = t * t * real(0.5)
-    triple = half * real(3)
-    return (
-        t - half - real(1 / 3),
-        triple - t - t - real(0.5),
-        t - triple + real(1),
-        half - real(1 / 6),
-    )
+def _locate(x: Any, at: int, group: int, count: int, span: Any, real: Any, out: Any) -> None:
+    """For `count` values: the first of each one's four knots, with Lagrange's weights for them
+    and those weights' slopes. Beyond the table all are zero.
+    """
+    (density, first, knots), (cells, weights) = span, out
+    low, high, one, zero = real(first + 1), real(first + knots - 2), real(1), real(0)
+    for j in range(count):
+        place = x[at + j] * density[group + j]
+        inside = (low <= place) & (place < high)
+        place = place if inside else low
+        cell = np.floor(place)
+        t, on = place - cell, one if inside else zero
+        cells[j] = np.int32(cell - low)
+        inner, outer = on * t * (t - one) * real(1 / 6), on * (t + one) * (t - real(2)) * real(0.5)
+        weights[j] = inner * (real(2) - t)
+        weights[j + _GROUP] = outer * (t - one)
+        weights[j + 2 * _GROUP] = -outer * t
+        weights[j + 3 * _GROUP] = inner * (t + one)
+        half, on = t * t * real(0.5), on * density[group + j]
+        weights[j + 4 * _GROUP] = on * (t - half - real(1 / 3))
+        weights[j + 5 * _GROUP] = on * (half * real(3) - t - t - real(0.5))
+        weights[j + 6 * _GROUP] = on * (t - half * real(3) + one)
+        weights[j + 7 * _GROUP] = on * (half - real(1 / 6))
 
 
-@inline
-def _blend(table: Any, at: int, step: int, weights: Any, total: Any) -> Any:
-    for knot in range(4):
-        total = simd.fma(weights[knot], simd.load(table, at + knot * step, LANES, LANES), total)
-    return total
+@cache
+def forward(lanes: int) -> Loop:
+    def interpolate(x: Array, grid: Any, table: Array, out: Array) -> None:
+        """out[i] = Σₖ fₖ(x[i, k]), over the values that lie within the table."""
+        density, first = grid
+        (rows, features), (_, knots, width) = x.shape, table.shape
+        for block in prange(-(-rows // _ROWS)):
+            cells, weights = simd.scratch(np.int32, _GROUP), simd.scratch(x.dtype.type, _WEIGHTS)
+            span, real = (simd.pointer(density), first, knots), x.dtype.type
+            xs, values, sums = simd.pointer(x), simd.pointer(table), simd.pointer(out)
+            for group in range(0, features, _GROUP):
+                count = min(_GROUP, features - group)
+                for i in range(block * _ROWS, min(rows, (block + 1) * _ROWS)):
+                    at = i * features + group
+                    simd.prefetch(xs, at + 4 * features)
+                    _locate(xs, at, group, count, span, real, (cells, weights))
+                    for c in range(0, width, lanes):
+                        total = simd.zeros(values, lanes)
+                        if group:
+                            total = simd.load(sums, i * width + c, lanes, lanes)
+                        for j in range(count):
+                            at = ((group + j) * knots + cells[j]) * width + c
+                            for knot in range(4):
+                                row = simd.load(values, at + knot * width, lanes, lanes)
+                                total = simd.fma(weights[j + knot * _GROUP], row, total)
+                        simd.store(sums, i * width + c, total, lanes)
+
+    return parallel(interpolate)
 
 
-@parallel
-def forward(x: Array, grid: Any, table: Array, series: Any, out: Array) -> None:
-    """out[i] = Σₖ fₖ(x[i, k])."""
-    density, first = grid
-    a, b, w = series
-    (rows, features), (_, knots, width) = x.shape, table.shape
-    for block in prange(-(-rows // _ROWS)):
-        real, values, sums = x.dtype.type, simd.pointer(table), simd.pointer(out)
-        low, high = real(first + 1), real(first + knots - 2)
-        out[block * _ROWS : (block + 1) * _ROWS] = 0
-        for group in range(0, features, _FEATURES):
-            for i in range(block * _ROWS, min(rows, (block + 1) * _ROWS)):
-                for k in range(group, min(features, group + _FEATURES)):
-                    place = simd.pointer(x)[i * features + k] * simd.pointer(density)[k]
-                    if low <= place < high:
-                        cell = np.floor(place)
-                        weights = _weights(place - cell, real)
-                        at = (k * knots + int(cell) - first - 1) * width
-                        for c in range(0, width, LANES):
-                            total = simd.load(sums, i * width + c, LANES, LANES)
-                            total = _blend(values, at + c, width, weights, total)
-                            simd.store(sums, i * width + c, total, LANES)
-                    else:
-                        for m in range(a.shape[1]):
-                            wave = np.cos(np.float64(a[k, m]) * x[i, k] + b[k, m])
-                            for c in range(w.shape[2]):
-                                out[i, c] += wave * w[k, m, c]
-
-
-@parallel
-def backward(
-    x: Array,
-    grid: Any,
-    table: Array,
-    series: Any,
-    grad: Array,
-    x_grad: Array,
-    table_grads: Array,
-    w_grads: Array,
-) -> None:
-    """Fill x_grad, and add to `table_grads` and `w_grads`, which hold one copy for each thread."""
-    density, first = grid
-    a, b, w = series
-    (rows, features), (_, knots, width) = x.shape, table.shape
-    threads = len(table_grads)
-    for thread in prange(threads):
-        real, values, grads = x.dtype.type, simd.pointer(table), simd.pointer(grad)
-        sums, own = simd.pointer(table_grads), thread * table.size
-        low, high = real(first + 1), real(first + knots - 2)
-        end = rows * (thread + 1) // threads
-        for start in range(rows * thread // threads, end, _ROWS):
-            for group in range(0, features, _FEATURES):
-                for i in range(start, min(end, start + _ROWS)):
-                    for k in range(group, min(features, group + _FEATURES)):
-                        scale = simd.pointer(density)[k]
-                        place = simd.pointer(x)[i * features + k] * scale
-                        if low <= place < high:
-                            cell = np.floor(place)
-                            weights = _weights(place - cell, real)
-                            slopes = _slopes(place - cell, real)
-                            at = (k * knots + int(cell) - first - 1) * width
-                            zero = dot = simd.zeros(values, LANES)
-                            for c in range(0, width, LANES):
-                                g = simd.load(grads, i * width + c, LANES, LANES)
-                                dot = simd.fma(g, _blend(values, at + c, width, slopes, zero), dot)
+@cache
+def backward(lanes: int) -> Loop:
+    def spread(
+        x: Array, grid: Any, table: Array, grad: Array, x_grad: Array, table_grads: Array
+    ) -> None:
+        """Fill x_grad, and add to `table_grads`, which holds one copy for each thread."""
+        density, first = grid
+        (rows, features), (_, knots, width) = x.shape, table.shape
+        threads = len(table_grads)
+        for thread in prange(threads):
+            cells, weights = simd.scratch(np.int32, _GROUP), simd.scratch(x.dtype.type, _WEIGHTS)
+            span, real = (simd.pointer(density), first, knots), x.dtype.type
+            xs, values, sums = simd.pointer(x), simd.pointer(table), simd.pointer(table_grads)
+            own, end = thread * table.size, rows * (thread + 1) // threads
+            for start in range(rows * thread // threads, end, _ROWS):
+                x_grad[start : min(end, start + _ROWS)] = 0
+                for group in range(0, features, _GROUP):
+                    count = min(_GROUP, features - group)
+                    for i in range(start, min(end, start + _ROWS)):
+                        at, slopes = i * features + group, x_grad[i, group:]
+                        simd.prefetch(xs, at + 4 * features)
+                        _locate(xs, at, group, count, span, real, (cells, weights))
+                        for c in range(0, width, lanes):
+                            g = simd.load(simd.pointer(grad), i * width + c, lanes, lanes)
+                            for j in range(count):
+                                at = ((group + j) * knots + cells[j]) * width + c
+                                zero = slope = simd.zeros(values, lanes)
                                 for knot in range(4):
-                                    to = own + at + c + knot * width
-                                    old = simd.load(sums, to, LANES, LANES)
-                                    simd.store(sums, to, simd.fma(weights[knot], g, old), LANES)
-                            simd.pointer(x_grad)[i * features + k] = simd.total(dot) * scale
-                        else:
-                            slope = 0.0
-                            for m in range(a.shape[1]):
-                                angle = np.float64(a[k, m]) * x[i, k] + b[k, m]
-                                wave, turn = np.cos(angle), -a[k, m] * np.sin(angle)
-                                for c in range(w.shape[2]):
-                                    w_grads[thread, k, m, c] += wave * grad[i, c]
-                                    slope += turn * w[k, m, c] * grad[i, c]
-                            x_grad[i, k] = slope
+                                    row = simd.load(values, at + knot * width, lanes, lanes)
+                                    slope = simd.fma(weights[j + (4 + knot) * _GROUP], row, slope)
+                                slopes[j] += simd.total(simd.fma(g, slope, zero))
+                            for j in range(count):
+                                at = own + ((group + j) * knots + cells[j]) * width + c
+                                for knot in range(4):
+                                    old = simd.load(sums, at + knot * width, lanes, lanes)
+                                    new = simd.fma(weights[j + knot * _GROUP], g, old)
+                                    simd.store(sums, at + knot * width, new, lanes)
+
+    return parallel(spread)
+
+
+@inline
+def _beyond(value: Any, density: Any, first: int, knots: int) -> Any:
+    return not first + 1 <= value * density < first + knots - 2
+
+
+@parallel
+def forward_beyond(x: Array, grid: Any, knots: int, series: Any, out: Array) -> None:
+    """Add the terms of the values that lie beyond the table."""
+    (density, first), (a, b, w) = grid, series
+    for i in prange(len(x)):
+        for k in range(x.shape[1]):
+            if _beyond(x[i, k], density[k], first, knots):
+                for m in range(a.shape[1]):
+                    wave = np.cos(np.float64(a[k, m]) * x[i, k] + b[k, m])
+                    for c in range(w.shape[2]):
+                        out[i, c] += wave * w[k, m, c]
+
+
+@parallel
+def backward_beyond(
+    x: Array, grid: Any, knots: int, series: Any, grad: Array, x_grad: Array, w_grad: Array
+) -> None:
+    (density, first), (a, b, w) = grid, series
+    for k in prange(x.shape[1]):
+        for i in range(len(x)):
+            if _beyond(x[i, k], density[k], first, knots):
+                for m in range(a.shape[1]):
+                    angle = np.float64(a[k, m]) * x[i, k] + b[k, m]
+                    wave, turn, along = np.cos(angle), -a[k, m] * np.sin(angle), 0.0
+                    for c in range(w.shape[2]):
+                        w_grad[k, m, c] += wave * grad[i, c]
+                        along += w[k, m, c] * grad[i, c]
+                    x_grad[i, k] += turn * along

@@ -2,9 +2,13 @@
 
 The auto-vectoriser cannot keep a row's sum in registers across an outer loop, and that is most
 of the speed of the sparse and table kernels. These take raw pointers, which numba neither
-reference-counts nor checks for negative indices. `lanes` must be a constant.
+reference-counts nor checks for negative indices. `lanes` must be a constant multiple of 8.
+
+Write results with `store` or through the array. In a parallel function, numba takes an assignment
+through a pointer that is not read again for dead code, and drops it.
 """
 
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -13,23 +17,23 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 _INT = ir.IntType(32)
+_PART = 8
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(f"Vector({dtype}, {lanes})")
+    """Held as parts of 8 lanes, since LLVM splits a vector of, say, 40 into scalars."""
 
-    @property
-    def suffix(self) -> str:
-        return f"v{self.lanes}f{self.dtype.bitwidth}"
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.parts = dtype, range(lanes // _PART)
+        self.suffix = f"v{_PART}f{dtype.bitwidth}"
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+        part = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), _PART)
+        super().__init__(manager, vector, ir.ArrayType(part, len(vector.parts)))
 
 
 def _call(builder: Any, name: str, result: Any, args: list[Any], **flags: Any) -> Any:
@@ -37,18 +41,17 @@ def _call(builder: Any, name: str, result: Any, args: list[Any], **flags: Any) -
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **flags)
 
 
-def _splat(builder: Any, value: Any, lanes: int) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes)(None))
+def _splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, _PART)(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, _PART)(None))
 
 
-def _address(context: Any, builder: Any, base: Any, offset: Any, vector: Vector) -> Any:
-    return builder.bitcast(builder.gep(base, [offset]), context.get_value_type(vector).as_pointer())
-
-
-def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
-    positions = ir.VectorType(_INT, lanes)([_INT(lane) for lane in range(lanes)])
-    return builder.icmp_signed("<", positions, _splat(builder, builder.trunc(count, _INT), lanes))
+def _access(builder: Any, kind: Any, base: Any, offset: Any, count: Any, part: int) -> list[Any]:
+    """The address, alignment and mask of one part."""
+    start = builder.bitcast(builder.gep(base, [offset]), kind.as_pointer())
+    lanes = ir.VectorType(_INT, _PART)([_INT(part * _PART + lane) for lane in range(_PART)])
+    mask = builder.icmp_signed("<", lanes, _splat(builder, builder.trunc(count, _INT)))
+    return [builder.gep(start, [_INT(part)]), _INT(4), mask]
 
 
 @intrinsic
@@ -59,6 +62,17 @@ def pointer(_: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
     return (types.CPointer(array.dtype)(array), emit) if array.layout == "C" else None
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_: Any, number_class: Any, size: Any) -> Any:
+    """Room on the stack for a constant number of values."""
+    dtype = number_class.dtype
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(dtype), size.literal_value)
+
+    return types.CPointer(dtype)(number_class, size), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -73,11 +87,10 @@ def load(_: Any, base: Any, offset: Any, lanes: Any, count: Any) -> Any:
     vector = Vector(base.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = context.get_value_type(vector)
-        address = _address(context, builder, args[0], args[1], vector)
-        mask = _first_lanes(builder, args[3], vector.lanes)
-        name = f"llvm.masked.load.{vector.suffix}.p0"
-        return _call(builder, name, kind, [address, _INT(4), mask, kind(None)])
+        kind, name = context.get_value_type(vector).element, f"llvm.masked.load.{vector.suffix}.p0"
+        places = (_access(builder, kind, args[0], args[1], args[3], part) for part in vector.parts)
+        parts = [_call(builder, name, kind, [*place, kind(None)]) for place in places]
+        return cgutils.pack_array(builder, parts)
 
     return vector(base, types.intp, lanes, types.intp), emit
 
@@ -87,10 +100,9 @@ def store(_: Any, base: Any, offset: Any, vector: Any, count: Any) -> Any:
     """Write the first `count` lanes to `base + offset`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, args[0], args[1], vector)
-        mask = _first_lanes(builder, args[3], vector.lanes)
-        name = f"llvm.masked.store.{vector.suffix}.p0"
-        _call(builder, name, ir.VoidType(), [args[2], address, _INT(4), mask])
+        for part, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            place = _access(builder, value.type, args[0], args[1], args[3], part)
+            _call(builder, f"llvm.masked.store.{vector.suffix}.p0", ir.VoidType(), [value, *place])
 
     return types.void(base, types.intp, vector, types.intp), emit
 
@@ -101,8 +113,17 @@ def fma(_: Any, factor: Any, vector: Any, addend: Any) -> Any:
     scalar = not isinstance(factor, Vector)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left = _splat(builder, args[0], vector.lanes) if scalar else args[0]
-        return _call(builder, f"llvm.fmuladd.{vector.suffix}", left.type, [left, *args[1:]])
+        rights, addends = (cgutils.unpack_tuple(builder, arg) for arg in args[1:])
+        lefts = (
+            [_splat(builder, args[0])] * len(rights)
+            if scalar
+            else cgutils.unpack_tuple(builder, args[0])
+        )
+        parts = [
+            _call(builder, f"llvm.fmuladd.{vector.suffix}", operands[0].type, list(operands))
+            for operands in zip(lefts, rights, addends, strict=True)
+        ]
+        return cgutils.pack_array(builder, parts)
 
     return vector(vector.dtype if scalar else vector, vector, vector), emit
 
@@ -112,8 +133,9 @@ def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, name = args[0].type.element, f"llvm.vector.reduce.fadd.{vector.suffix}"
-        return _call(builder, name, kind, [kind(-0.0), args[0]], fastmath=("reassoc",))
+        lanes = reduce(builder.fadd, cgutils.unpack_tuple(builder, args[0]))
+        kind, name = lanes.type.element, f"llvm.vector.reduce.fadd.{vector.suffix}"
+        return _call(builder, name, kind, [kind(-0.0), lanes], fastmath=("reassoc",))
 
     return vector.dtype(vector), emit
 

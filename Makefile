@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/installed
+	$(BIN)/distgnn train jobs/demo-gnamrff.yaml cluster.workers=2 cluster.device=cpu
+	$(BIN)/distgnn train jobs/demo-lrga.yaml cluster.workers=2 cluster.device=cpu
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# For example: make benchmark ARGS="gcn --data path/to/ogbn_arxiv"
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch .venv/installed $@

@@ -1,0 +1,86 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from distgnn.cli.main import main
+from tests.graphs import write_node_set
+
+
+@pytest.fixture
+def distgnn(monkeypatch, capsys, tmp_path):
+    """Runs a command. Returns 0 or its error message, and what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["distgnn", *command.split()])
+        with pytest.raises(SystemExit) as caught:
+            main()
+        return caught.value.code, capsys.readouterr().out
+
+    return run
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "distgnn", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "numpy", "numba", "ray", "pyarrow", "pydantic"}
+
+
+def test_prepare_train_and_cache(distgnn):
+    assert "hops   built" in distgnn("prepare demo-gnamrff")[1]
+    status, output = distgnn("train demo-gnamrff train.epochs=3 train.runs=2 run_dir=out")
+    assert status == 0
+    for expected in ("run 2/2  epoch 3/3", "test accuracy", "±", "graph hit, hops hit", "/out"):
+        assert expected in output
+    assert "\x1b" not in output
+    listing = distgnn("cache")[1]
+    assert "hop 4 of demo" in listing
+    assert "5 entries" in listing
+    assert distgnn("cache remove hops")[0] == 0
+    assert "1 entries" in distgnn("cache list")[1]
+    assert "no entry 'hops'" in distgnn("cache remove hops")[0]
+    assert distgnn("cache remove --all")[0] == 0
+    assert "0 entries" in distgnn("cache")[1]
+
+
+def first_line(path, text):
+    path.write_text(text + "\n" + path.read_text().partition("\n")[2])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "overrides", "words"),
+    [
+        (None, "model.hiden=3", "model.hidden"),
+        (None, "train.lr=fast", "train.lr"),
+        (None, "train.lr=1e38", "diverged"),
+        (None, "data.split=4", "data.split"),
+        (None, "run_dir=set/raw/edge.csv/run", "run_dir"),
+        (None, "cache_dir=set/raw/edge.csv/cache", "cache_dir"),
+        (lambda raw: (raw / "node-label.csv").unlink(), "", "node-label"),
+        (lambda raw: (raw / "edge.csv").write_text("0,1\n"), "", "edge.csv"),
+        (lambda raw: first_line(raw / "edge.csv", "0,120"), "", "row 1"),
+        (lambda raw: first_line(raw / "node-feat.csv", "0,0,nan,0,0,0"), "", "row 1"),
+        pytest.param(
+            None,
+            "cluster.device=cuda",
+            "no GPU",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU"),
+        ),
+    ],
+)
+def test_bad_input_ends_in_one_line(distgnn, spoil, overrides, words):
+    write_node_set(Path("set"), suffix=".csv")
+    if spoil:
+        spoil(Path("set/raw"))
+    message, _ = distgnn(f"train demo-lrga data.path=set {overrides}")
+    assert message.startswith("Error: ")
+    assert words in message
+    assert "\n" not in message
+    assert not list(Path().rglob("metrics.json"))

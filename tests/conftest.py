@@ -1,0 +1,46 @@
+import itertools
+import sys
+
+import pytest
+from hypothesis import settings
+
+from distgnn import api
+from distgnn.progress import Progress
+from tests.gloo import GlooWorkers
+
+# Otherwise `import ogb` asks the package index for its latest version.
+sys.modules["outdated"] = None
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps every test, and every command that it starts, out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def gloo():
+    workers = GlooWorkers(3)
+    yield workers
+    workers.close()
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch, request):
+    """`api.train` with `section__key=value` overrides, and gloo processes in place of Ray."""
+    monkeypatch.setattr(
+        api, "train_on_local_ray", lambda *args: request.getfixturevalue("gloo").train(*args)
+    )
+    numbers = itertools.count()
+
+    def run(job, progress=None, **overrides):
+        defaults = {"run_dir": str(tmp_path / f"run-{next(numbers)}"), "cluster.device": "cpu"}
+        given = {key.replace("__", "."): value for key, value in overrides.items()}
+        return api.train(job, defaults | given, progress or Progress())
+
+    return run

@@ -1,0 +1,24 @@
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from distgnn.kernels.buffers import Arena
+
+
+def test_memory_comes_back_only_when_the_last_view_dies():
+    arena = Arena(1 << 20)
+    view = arena.take((1 << 17,), torch.float64)[5:]
+    assert arena.take((1,), torch.float32) is None
+    del view
+    assert arena.take((1 << 18,), torch.float32) is not None
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(1, 20_000)), max_size=40))
+def test_live_tensors_never_overlap_and_free_ranges_merge(requests):
+    arena, live = Arena(1 << 22), {}
+    for slot, size in requests:
+        live[slot] = arena.take((size,), torch.float32).fill_(slot + 1)
+        arena.trim()
+        assert all((tensor == slot + 1).all() for slot, tensor in live.items())
+    live.clear()
+    assert arena.take((1 << 20,), torch.float32) is not None

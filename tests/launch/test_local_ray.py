@@ -1,0 +1,100 @@
+"""The real command, on a real Ray. Each start takes a while, so each test checks several things."""
+
+import ipaddress
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.graphs import losses
+
+
+def start(tmp_path, *overrides, wrapper=()):
+    """Returns the command's process, and a function that lists what is left of its descendants."""
+    mark = uuid.uuid4().hex
+    command = ["train", "demo-lrga", "cluster.workers=2", "cluster.device=cpu", "run_dir=ray"]
+    (tmp_path / "home").mkdir(exist_ok=True)
+    process = subprocess.Popen(
+        [*wrapper, sys.executable, "-m", "distgnn", *command, *overrides],
+        cwd=tmp_path,
+        # Ray's workers overwrite the start of their environment with their title.
+        env=os.environ | {"HOME": str(tmp_path / "home"), "SPT_NOENV": "1", "TEST_MARK": mark},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+    def family():
+        found = []
+        for other in psutil.process_iter():
+            with suppress(psutil.Error):
+                if other.environ().get("TEST_MARK") == mark:
+                    found.append(other)
+        return found
+
+    return process, family
+
+
+def wait_for(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_two_workers_give_the_one_worker_result_and_contact_only_loopback(train, tmp_path):
+    trace = tmp_path / "trace"
+    strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-o", str(trace)]
+    traceable = shutil.which("strace") and not subprocess.run([*strace, "true"]).returncode
+    overrides = ["train.dtype=float64", "train.epochs=20"]
+    process, family = start(tmp_path, *overrides, wrapper=strace if traceable else ())
+    output, errors = process.communicate(timeout=300)
+    assert (process.returncode, errors) == (0, "")
+    assert "epoch 20/20" in output
+    assert json.loads((tmp_path / "ray/metrics.json").read_text())["workers"] == 2
+    alone = train("demo-lrga", train__dtype="float64", train__epochs=20)
+    on_ray = SimpleNamespace(path=tmp_path / "ray")
+    np.testing.assert_allclose(losses(on_ray), losses(alone), rtol=0, atol=1e-8)
+    assert not family()
+    assert not list((tmp_path / "home").iterdir())
+    if not traceable:
+        pytest.skip("checking addresses needs strace")
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace.read_text()))
+    assert addresses
+    assert all(ipaddress.ip_address(a.removeprefix("::ffff:")).is_loopback for a in addresses)
+
+
+def test_an_error_in_a_worker_shows_its_own_message(tmp_path):
+    process, family = start(tmp_path, "train.lr=1e38")
+    _, errors = process.communicate(timeout=300)
+    assert process.returncode == 1
+    assert re.fullmatch(r"Error: .* diverged\. .*\n", errors)
+    assert not family()
+
+
+@pytest.mark.parametrize("victim", ["command", "worker"])
+def test_a_kill_leaves_no_process_and_no_success(tmp_path, victim):
+    process, family = start(tmp_path, "train.epochs=1000000")
+    try:
+        wait_for((tmp_path / "ray/checkpoints").exists, 300)
+        workers = [p for p in family() if p.name().startswith("ray::RayTrainW")]
+        assert len(workers) == 2
+        (process if victim == "command" else workers[0]).send_signal(signal.SIGKILL)
+        _, errors = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert process.returncode != 0
+    assert victim == "command" or re.fullmatch(r"Error: .* resume .*\n", errors)
+    wait_for(lambda: not family(), 30)
+    assert not (tmp_path / "ray/metrics.json").exists()

@@ -1,0 +1,103 @@
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import torch
+
+from distgnn.dgl_import import import_dgl
+from distgnn.graph.view import FEATURES
+from distgnn.kernels.backend import reference_kernels
+from distgnn.models.gcn import GCNLayer
+from distgnn.models.lrga import LRGALayer
+from distgnn.models.sage import SAGELayer
+from distgnn.models.stack import StackOptions
+from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
+from tests.kernels.gradients import assert_near, gradients, randn
+
+NODES, WIDTH = 60, 9
+EDGES, X = random_edges(NODES, 200), randn(NODES, WIDTH)
+TARGETS = {"all": np.arange(NODES), "some": np.arange(1, NODES, 3)}
+
+
+@pytest.fixture(autouse=True, params=[nullcontext, reference_kernels], ids=["numba", "torch"])
+def kernels(request):
+    torch.manual_seed(0)
+    with request.param():
+        yield
+
+
+@pytest.fixture(params=TARGETS)
+def graph(request):
+    whole = view_of(EDGES, X, order=1)
+    return whole if request.param == "all" else whole.restrict(TARGETS["some"])
+
+
+def randomised(module):
+    for parameter in module.double().parameters():
+        parameter.data.normal_()
+    return module
+
+
+def dgl_graph():
+    return import_dgl().graph(dense_adjacency(EDGES, NODES).nonzero(as_tuple=True), num_nodes=NODES)
+
+
+def assert_same(graph, ours, theirs, inputs):
+    theirs = theirs[graph.ids]
+    assert_near([ours, *gradients([ours], inputs)], [theirs, *gradients([theirs], inputs)], 1e-11)
+
+
+@pytest.mark.parametrize("outputs", [4, WIDTH, 20])
+@pytest.mark.parametrize("cached", [False, True])
+def test_gcn_matches_dgl(graph, outputs, cached):
+    layer, x = randomised(GCNLayer(WIDTH, outputs)), X.clone().requires_grad_()
+    oracle = import_dgl().nn.GraphConv(WIDTH, outputs, weight=False, bias=False)
+    expected = oracle(dgl_graph().add_self_loop(), x, layer.linear.weight.T) + layer.linear.bias
+    inputs = [*layer.parameters(), *([] if cached else [x])]
+    assert_same(graph, layer(graph, FEATURES if cached else x), expected, inputs)
+
+
+@pytest.mark.parametrize("outputs", [4, WIDTH, 20])
+def test_sage_matches_dgl(graph, outputs):
+    layer, x = randomised(SAGELayer(WIDTH, outputs)), X.clone().requires_grad_()
+    oracle = import_dgl().nn.SAGEConv(WIDTH, outputs, "mean")
+    oracle.fc_self, oracle.fc_neigh = layer.own, layer.neighbours
+    assert_same(graph, layer(graph, x), oracle(dgl_graph(), x), [x, *layer.parameters()])
+
+
+@pytest.mark.parametrize("skip", [False, True])
+@pytest.mark.parametrize("form", ["forward", "plain"])
+def test_lrga_matches_dense_attention(graph, skip, form):
+    layer = randomised(LRGALayer(GCNLayer(WIDTH, 7), (WIDTH, 7, 5), 4, 0.0, skip))
+    x = X.clone().requires_grad_()
+    u, v, z, t = layer.maps(x).relu().chunk(4, dim=1)
+    attention = u @ v.T
+    attention = attention / (attention.sum(1).mean() + 1e-6)
+    local = layer.local.linear(dense_operator(dense_adjacency(EDGES, NODES), "symmetric") @ x)
+    expected = layer.mix(torch.cat([attention @ z, t, local.relu(), *([x] if skip else [])], 1))
+    assert_same(graph, getattr(layer, form)(graph, x), expected, [x, *layer.parameters()])
+
+
+def test_a_stack_matches_torchs_batch_norm_in_training_and_then_in_evaluation(graph):
+    model = randomised(StackOptions("gcn", layers=2, hidden=12, dropout=0).build(WIDTH, 3))
+    norm = torch.nn.BatchNorm1d(12).double()
+    norm.weight, norm.bias = model.between[0].weight, model.between[0].bias
+    operator = dense_operator(dense_adjacency(EDGES, NODES), "symmetric")
+    first, second = (layer.linear for layer in model.layers)
+    for training in (True, True, False):
+        expected = second(operator @ norm.train(training)(first(operator @ X)).relu())
+        inputs = [first.weight, *norm.parameters(), *second.parameters()]
+        assert_same(graph, model.train(training)(graph), expected, inputs)
+
+
+def test_dropout_changes_with_the_step_and_is_off_in_evaluation(graph):
+    model = StackOptions("mlp", hidden=12, norm="none").build(WIDTH, 3).double()
+
+    def at(step):
+        graph.whole.step = step
+        return model(graph)
+
+    assert torch.equal(at(1), at(1))
+    assert not torch.equal(at(1), at(2))
+    model.eval()
+    assert torch.equal(at(1), at(2))

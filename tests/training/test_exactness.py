@@ -1,0 +1,74 @@
+"""One seed gives one model on any number of workers."""
+
+import numpy as np
+import pytest
+
+from distgnn.kernels.backend import reference_kernels
+from tests.graphs import history, losses, predictions, write_node_set
+
+MODELS = {
+    "gnamrff": {"name": "gnamrff", "order": 2, "frequencies": 10},
+    "gnamrff-laplacian": {"name": "gnamrff", "order": 2, "frequencies": 10, "filter": "laplacian"},
+    **{
+        f"{name}{'-lrga' if rank else ''}": {
+            "name": name,
+            "hidden": 12,
+            "dropout": 0.4,
+            "lrga_rank": rank,
+        }
+        for name in ("gcn", "sage", "mlp")
+        for rank in (0, 3)
+    },
+}
+# Each has isolated nodes.
+GRAPHS = {
+    "ordinary": {},
+    "one training node": {"training": 1},
+    "too small to cut": {"nodes": 9, "edges": 10, "training": 4},
+    "two blocks": {"nodes": 40, "edges": 80, "training": 10},
+    "only self-loops": {"nodes": 4, "edges": 2, "training": 2},
+}
+
+
+def job_for(folder, model, graph):
+    return {
+        "data": {"path": write_node_set(folder / "set", **GRAPHS[graph])},
+        "model": MODELS[model],
+        "train": {"epochs": 20, "dtype": "float64", "weight_decay": 1e-3},
+    }
+
+
+def assert_same_run(run, expected):
+    assert len(losses(run)) == 20
+    np.testing.assert_allclose(losses(run), losses(expected), rtol=0, atol=1e-8)
+    assert [line["valid"] for line in history(run)] == [line["valid"] for line in history(expected)]
+    ours, theirs = predictions(run), predictions(expected)
+    assert ours.drop(columns="confidence").equals(theirs.drop(columns="confidence"))
+    np.testing.assert_allclose(ours.confidence, theirs.confidence, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.parametrize("model", MODELS)
+def test_one_two_and_three_workers_agree(train, tmp_path, model, graph):
+    job = job_for(tmp_path, model, graph)
+    alone = train(job)
+    assert losses(alone)[-1] != losses(alone)[0]
+    for workers in (2, 3):
+        run = train(job, cluster__workers=workers)
+        assert run.metrics["workers"] == workers
+        assert_same_run(run, alone)
+
+
+@pytest.mark.parametrize("graph", ["ordinary", "two blocks"])
+@pytest.mark.parametrize("model", ["gcn", "sage-lrga", "gnamrff"])
+def test_workers_agree_on_the_torch_kernels_too(train, tmp_path, gloo, monkeypatch, model, graph):
+    job = job_for(tmp_path, model, graph)
+    monkeypatch.setattr(gloo, "reference", True)
+    with reference_kernels():
+        alone = train(job)
+    assert_same_run(train(job, cluster__workers=3), alone)
+
+
+def test_another_seed_gives_another_model(train, tmp_path):
+    job = job_for(tmp_path, "gcn", "ordinary")
+    assert abs(losses(train(job))[-1] - losses(train(job, train__seed=1))[-1]) > 1e-3
