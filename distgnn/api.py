@@ -12,13 +12,15 @@ from distgnn.errors import JobError
 from distgnn.job.files import overridden, read_job
 from distgnn.job.identity import default_run_dir
 from distgnn.job.job import Job
+from distgnn.job.settle import settle
 from distgnn.job.validate import validate
 from distgnn.launch.in_process import train_in_process
 from distgnn.launch.local_ray import train_on_local_ray
 from distgnn.launch.resources import resources_for
+from distgnn.prepare.graph import graph_stage
 from distgnn.prepare.stages import Prepared, prepare_stages
 from distgnn.progress import Progress
-from distgnn.training.assemble import check_against_data, needs_of
+from distgnn.training.assemble import check_split, needs_of
 from distgnn.training.checkpoints import Checkpoints
 from distgnn.training.folder import RunFolder
 from distgnn.training.summary import versions
@@ -54,7 +56,7 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
     resources = resources_for(loaded.cluster)
     inputs = _prepare(loaded, progress)
     assert inputs.job.run_dir is not None
-    folder, epochs = RunFolder(Path(inputs.job.run_dir)), loaded.train.epochs
+    folder, epochs = RunFolder(Path(inputs.job.run_dir)), inputs.job.train.epochs
     with folder.claimed(inputs.job, inputs.content):
         if (metrics := folder.metrics()) and metrics["epochs"] == epochs:
             progress.note("This run has already finished. To train it again, set a new run_dir.")
@@ -83,15 +85,12 @@ def _prepare(job: Job, progress: Progress) -> Inputs:
     cache = Cache(Path(job.cache_dir), progress)
     source = locate(job.data, cache.downloads, progress)
     content = key_of(source.format, cache.content_key(source.files))
-    job = replace(job, task=job.task or source.task)
-    run_dir = job.run_dir or str(Path(default_run_dir(job, source.name, content)).resolve())
-    prepared = prepare_stages(cache, source, content, needs_of(job))
-    info = prepared.graph.info
-    progress.note(
-        f"{source.name}: {info['nodes']:,} nodes, {info['edges']:,} edges, "
-        f"{info['features']:,} features"
-    )
-    for note in info["notes"]:
+    graph = graph_stage(cache, source, content)
+    sizes = (f"{graph.info[what]:,} {what}" for what in ("nodes", "edges", "features"))
+    for note in [f"{source.name}: {', '.join(sizes)}", *graph.info["notes"]]:
         progress.note(note)
-    check_against_data(job, prepared)
+    job = settle(job, source, graph.info)
+    prepared = prepare_stages(cache, graph, needs_of(job), source.name)
+    check_split(job, prepared)
+    run_dir = job.run_dir or str(Path(default_run_dir(job, source.name, content)).resolve())
     return Inputs(replace(job, run_dir=run_dir), prepared, content)

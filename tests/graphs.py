@@ -41,7 +41,8 @@ def view_of(edges, features, order=0):
     )
     hops = [(operator.matrix_power(h + 1) @ features.double()).numpy() for h in range(order)]
     ends = np.array([0, nodes])
-    partition = Partition(Adjacency.from_edges(edges, nodes), np.arange(nodes), ends, ends)
+    same = np.arange(nodes)
+    partition = Partition(Adjacency.from_edges(edges, nodes), same, same, ends, ends)
     return Graph(Hops(features.numpy(), {"symmetric": hops}), partition, Team(), features.dtype)
 
 

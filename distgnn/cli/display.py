@@ -62,9 +62,8 @@ class PlainProgress(Progress):
         if "valid" in record:
             self._scores = f"  valid {record['valid']:.2%}"
         run = f"run {record['run'] + 1}/{self._runs}  " if self._runs > 1 else ""
-        return (
-            f"{run}epoch {record['epoch']}/{self._epochs}  loss {record['loss']:.4f}{self._scores}"
-        )
+        loss = "" if record["loss"] is None else f"  loss {record['loss']:.4f}"
+        return f"{run}epoch {record['epoch']}/{self._epochs}{loss}{self._scores}"
 
 
 class LiveProgress(PlainProgress):

@@ -32,7 +32,7 @@ def _rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
     rows += [
         ("best epoch", str(metrics["best_epoch"])),
         ("parameters", f"{metrics['parameters']:,}"),
-        ("seconds an epoch", f"{metrics['epoch_seconds'] or 0:.3g}"),
+        ("seconds an epoch", f"{metrics['epoch_seconds']:.3g}"),
         ("workers", f"{metrics['workers']} on {metrics['device']}"),
         ("peak memory", f"{metrics['peak_memory_mb']:,} MB a worker"),
         ("cache", ", ".join(f"{stage} {outcome}" for stage, outcome in metrics["cache"].items())),

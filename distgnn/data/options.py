@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from distgnn.data.known import NAMES
-from distgnn.errors import JobError
+from distgnn.errors import JobError, require
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,15 @@ class DataOptions:
     """A folder in any supported format; wins over `name`."""
     split: int | tuple[float, float, float] | None = None
     """The index of one of the set's splits, or train, valid and test fractions."""
+    split_seed: int = 0
+    """Draws a split by fractions. It is apart from `train.seed`, since the cache depends on it."""
+    valid_edges_at_test: bool = False
+    """Link task: whether validation edges join the graph when test pairs are scored."""
 
     def __post_init__(self) -> None:
         if not self.path:
             _check_name(self.name)
+        require(self.split_seed >= 0, "data.split_seed", self.split_seed, "0 or more")
         if self.split is not None:
             _check_split(self.split)
 

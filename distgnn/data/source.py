@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from distgnn.data import demo, geom_gcn, ogb_layout, ogb_links, ogb_nodes, planetoid
 from distgnn.data.dataset import Dataset
@@ -26,8 +27,8 @@ class Source:
     format: str
     files: tuple[Path, ...]
     """Every file whose content affects the result, in a stable order."""
-    task: str
-    """What the data is for: "node" or "link"."""
+    task: Literal["node", "link"]
+    """What the data is for."""
     reader: Callable[[], Dataset] = field(repr=False, compare=False)
 
     def read(self) -> Dataset:

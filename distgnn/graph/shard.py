@@ -14,6 +14,8 @@ class Partition:
     adjacency: Adjacency
     order: Array
     """The original id of each renumbered node."""
+    position: Array
+    """The new number of each original id."""
     blocks: Array
     """Where each block starts, and the last one ends."""
     work: Array

@@ -24,9 +24,22 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
+    def share(self, count: int) -> slice:
+        """This worker's even part of `count` things."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
     def total(self, x: Tensor) -> Tensor:
         """The sum of every worker's x, with a gradient."""
         return x if self.size == 1 else _Total.apply(x)
+
+    def total_in_place(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each tensor by its sum over the workers, in one collective."""
+        if self.size > 1:
+            totals = self.total(torch.cat([tensor.flatten() for tensor in tensors]))
+            for tensor, total in zip(
+                tensors, totals.split([t.numel() for t in tensors]), strict=True
+            ):
+                tensor.copy_(total.view_as(tensor))
 
     def each(self, value: Any) -> list[Any]:
         """Every worker's small Python value, in rank order. It also serves as a barrier."""

@@ -3,6 +3,7 @@
 import copy
 import enum
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition
 from distgnn.graph.team import Team
 from distgnn.kernels import buffers
-from distgnn.kernels.adjacency import Array, Norm, Operator
+from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.dense import linear
 from distgnn.kernels.random import Dropout, random_key
 from distgnn.kernels.rows import take_rows
@@ -59,6 +60,8 @@ class Graph:
         """The targets' original ids."""
         self._rows = torch.from_numpy(rows).to(self.team.device)
         self._operators: dict[Norm, ShardedOperator] = {}
+        self._features: Graph | None = None
+        """A view with the same targets, which holds their features already."""
         self._resident: dict[tuple[Norm, range], Tensor] = {}
 
     @property
@@ -73,10 +76,19 @@ class Graph:
         view._target(self.whole.host_ids[rows], rows)
         return view
 
+    def with_edges(self, adjacency: Adjacency) -> "Graph":
+        """The whole view of the same nodes under other edges, for which no hop is cached."""
+        assert self.partition is not None
+        view = copy.copy(self.whole)
+        view.partition = replace(self.partition, adjacency=adjacency)
+        view.hops = Hops(self.hops.features, {})
+        view._operators, view._resident, view._features = {}, {}, self.whole
+        return view
+
     def select(self, x: Signal) -> Tensor:
         """The targets' own rows of x."""
         if x is FEATURES:
-            return self._hops("symmetric", range(1))[0]
+            return (self._features or self)._hops("symmetric", range(1))[0]
         return x if self._whole is None else take_rows(x, self._rows)
 
     def aggregate(self, x: Signal, norm: Norm, bias: Tensor | None = None) -> Tensor:

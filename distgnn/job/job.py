@@ -14,15 +14,22 @@ class TrainOptions:
     lr: float = 0.01
     weight_decay: float = 0.0
     optimizer: Literal["adam", "adamw"] = "adam"
+    clip: float = 0.0
     seed: int = 0
     runs: int = 1
     eval_every: int = 1
     checkpoint_every: int = 50
     dtype: Literal["float32", "float64"] = "float32"
+    metric: str | None = None
+    batch_size: int = 65_536
+    steps: int | None = None
+    hide_edges: bool | None = None
 
     def __post_init__(self) -> None:
-        for key in ("epochs", "runs", "eval_every", "checkpoint_every"):
+        for key in ("epochs", "runs", "eval_every", "checkpoint_every", "batch_size"):
             require(getattr(self, key) >= 1, f"train.{key}", getattr(self, key), "at least 1")
+        require(self.steps is None or self.steps >= 1, "train.steps", self.steps, "at least 1")
+        require(self.clip >= 0, "train.clip", self.clip, "0 (none) or more")
         require(self.lr > 0, "train.lr", self.lr, "above 0")
         require(self.weight_decay >= 0, "train.weight_decay", self.weight_decay, "0 or more")
         require(0 <= self.seed < 2**32, "train.seed", self.seed, "from 0 to 2³² − 1")
@@ -42,7 +49,7 @@ class ClusterOptions:
 
 @dataclass(frozen=True)
 class Job:
-    task: Literal["node"] | None
+    task: Literal["node", "link"] | None
     data: DataOptions
     model: ModelOptions
     train: TrainOptions

@@ -1,6 +1,6 @@
 """A graph's neighbour lists, and the normalised operators that are cut from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from distgnn.kernels.cpu import csr
+from distgnn.kernels.cpu.pairs import find_edges
 from distgnn.kernels.sparse import SparseMatrix
 
 Array = NDArray[Any]
@@ -28,6 +29,8 @@ class Adjacency:
     """One for each entry of `indices`, or none at all."""
     degrees: Array
     """Each row's total weight."""
+    hidden: Array = field(default_factory=lambda: np.empty(0, np.uint8))
+    """1 for each entry of `indices` that counts as absent; empty if none does."""
 
     @classmethod
     def from_edges(cls, edges: Array, nodes: int, weights: Array | None = None) -> "Adjacency":
@@ -44,6 +47,26 @@ class Adjacency:
     @property
     def nodes(self) -> int:
         return len(self.degrees)
+
+    def find(self, ends: Array) -> Array:
+        """Each pair's place in `indices`, or −1 if it is not an edge."""
+        return find_edges(self.indptr, self.indices, np.ascontiguousarray(ends, np.int64))
+
+    def pairs(self) -> tuple[Array, Array | None]:
+        """The edges as sorted int32 pairs with u < v, and their weights if they have any."""
+        rows = np.repeat(np.arange(self.nodes, dtype=np.int32), np.diff(self.indptr))
+        upper = rows < self.indices
+        weights = self.weights[upper] if len(self.weights) else None
+        return np.column_stack([rows[upper], self.indices[upper]]), weights
+
+    def without(self, edges: Array) -> "Adjacency":
+        """The graph less these edges of it, in both directions. The lists are not copied."""
+        places = np.unique(self.find(np.concatenate([edges, edges[:, ::-1]])))
+        hidden = np.zeros(len(self.indices), np.uint8)
+        hidden[places] = 1
+        weights = self.weights[places] if len(self.weights) else None
+        lost = np.bincount(self.indices[places], weights, self.nodes)
+        return replace(self, degrees=self.degrees - lost, hidden=hidden)
 
     def renumbered(self, order: Array) -> "Adjacency":
         """The same graph, in which node `order[i]` is node i."""
@@ -67,7 +90,7 @@ class Operator:
     def block(self, rows: Array, low: int, high: int) -> SparseMatrix:
         """The given rows of columns `low` to `high`."""
         graph = self._adjacency
-        lists = (graph.indptr, graph.indices, graph.weights)
+        lists = (graph.indptr, graph.indices, graph.weights, graph.hidden)
         indptr, indices, values = csr.scaled_block(
             *lists, rows, low, high, self._left, self._right, self.symmetric
         )

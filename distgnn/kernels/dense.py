@@ -1,4 +1,4 @@
-"""Matrix products into reused buffers."""
+"""Linear maps, with their backward."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,12 +7,7 @@ import torch
 from torch import Tensor
 
 from distgnn.kernels import buffers
-
-
-def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    """a b + bias. Not recorded by autograd."""
-    out = buffers.empty((len(a), b.shape[1]), a)
-    return torch.mm(a, b, out=out) if bias is None else torch.addmm(bias, a, b, out=out)
+from distgnn.kernels.matmul import inner_product, product, product_into
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -37,7 +32,7 @@ class _LinearSum(torch.autograd.Function):
         xs, weights = _halves(tensors)
         out = product(xs[0], weights[0].T, bias)
         for x, weight in zip(xs[1:], weights[1:], strict=True):
-            out.addmm_(x, weight.T)
+            product_into(out, x, weight.T, accumulate=True)
         return out
 
     @staticmethod
@@ -47,7 +42,7 @@ class _LinearSum(torch.autograd.Function):
         return (
             grad.sum(0) if ctx.needs_input_grad[0] else None,
             *(product(grad, w) if want else None for w, want in zip(weights, wanted, strict=True)),
-            *(grad.T @ x for x in xs),
+            *(inner_product(grad, x) for x in xs),
         )
 
 

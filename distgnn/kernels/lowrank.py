@@ -8,7 +8,7 @@ from torch import Tensor
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, uses_numba
 from distgnn.kernels.cpu import lowrank as cpu
-from distgnn.kernels.dense import product
+from distgnn.kernels.matmul import inner_product, product, product_into
 
 
 def attention_maps(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
@@ -31,7 +31,7 @@ class _AttentionMaps(torch.autograd.Function):
         sums = torch.from_numpy(cpu.activate(maps.numpy(), array(bias)).sum(0)).view(4, -1)
         _, _, v, z = maps.chunk(4, dim=1)
         ctx.save_for_backward(x, weight, maps)
-        return maps[:, : len(bias) // 2], torch.vstack([v.T @ z, sums[0], sums[2]])
+        return maps[:, : len(bias) // 2], torch.vstack([inner_product(v, z), sums[0], sums[2]])
 
     @staticmethod
     def backward(ctx: Any, ut_grad: Tensor, sums_grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -39,10 +39,10 @@ class _AttentionMaps(torch.autograd.Function):
         _, _, v, z = maps.chunk(4, dim=1)
         grad = buffers.empty(maps.shape, maps)
         _, _, v_grad, z_grad = grad.chunk(4, dim=1)
-        torch.mm(z, sums_grad[:-2].T, out=v_grad)
-        torch.mm(v, sums_grad[:-2], out=z_grad)
+        product_into(v_grad, z, sums_grad[:-2].T)
+        product_into(z_grad, v, sums_grad[:-2])
         offsets = maps.new_zeros(4, v.shape[1])
         offsets[0], offsets[2] = sums_grad[-2], sums_grad[-1]
         sums = cpu.deactivate(array(maps), array(ut_grad), array(offsets.flatten()), grad.numpy())
         x_grad = product(grad, weight) if ctx.needs_input_grad[0] else None
-        return x_grad, grad.T @ x, torch.from_numpy(sums.sum(0))
+        return x_grad, inner_product(grad, x), torch.from_numpy(sums.sum(0))

@@ -17,7 +17,7 @@ from distgnn.kernels.cpu import csr, spmm
 
 @dataclass(frozen=True)
 class SparseMatrix:
-    """Compressed sparse rows. Products are not recorded by autograd: use `transposed`."""
+    """Compressed sparse rows. Its own products are not recorded by autograd."""
 
     indptr: NDArray[Any]
     indices: NDArray[Any]
@@ -85,3 +85,19 @@ class SparseMatrix:
                 matrix = torch.sparse_csr_tensor(indptr, indices, values, (self.rows, self.columns))
             self._on_device[x.device] = matrix
         return torch.sparse.mm(self._on_device[x.device], x.detach())
+
+
+def sparse_product(matrix: SparseMatrix, x: Tensor) -> Tensor:
+    """A x, with a gradient for x."""
+    return _SparseProduct.apply(matrix, x)
+
+
+class _SparseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: SparseMatrix, x: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return matrix.times(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        return None, ctx.matrix.transposed.times(grad)

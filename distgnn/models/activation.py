@@ -3,28 +3,31 @@
 import torch
 from torch import Tensor, nn
 
+from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph
 from distgnn.kernels.norm import Population, norm_relu_dropout, relu_dropout
 from distgnn.kernels.random import Dropout
 
 
-class ReluDropout(nn.Module):
-    """dropout(relu(X))"""
-
+class _Dropping(nn.Module):
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
         # Drawn like a weight, so it follows from the seed and is the same on every worker.
         self.salt = int(torch.randint(2**62, ()))
 
-    def mask(self, graph: Graph) -> Dropout:
-        return graph.dropout(self.rate if self.training else 0.0, self.salt)
-
-    def forward(self, graph: Graph, x: Tensor) -> Tensor:
-        return relu_dropout(x, self.mask(graph))
+    def mask(self, rows: Graph | Pairs) -> Dropout:
+        return rows.dropout(self.rate if self.training else 0.0, self.salt)
 
 
-class NormReluDropout(ReluDropout):
+class ReluDropout(_Dropping):
+    """dropout(relu(X))"""
+
+    def forward(self, rows: Graph | Pairs, x: Tensor) -> Tensor:
+        return relu_dropout(x, self.mask(rows))
+
+
+class NormReluDropout(_Dropping):
     """dropout(relu(norm(X))), or dropout(norm(relu(X))), with the whole graph's batch norm."""
 
     MOMENTUM = 0.1

@@ -3,9 +3,10 @@
 from typing import get_args, get_type_hints
 
 from distgnn.models.gnamrff import GnamrffOptions
+from distgnn.models.link import HeuristicOptions
 from distgnn.models.stack import StackOptions
 
-ModelOptions = StackOptions | GnamrffOptions
+ModelOptions = StackOptions | GnamrffOptions | HeuristicOptions
 
 MODELS: dict[str, type[ModelOptions]] = {
     name: options

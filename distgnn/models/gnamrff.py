@@ -1,6 +1,7 @@
 """G-NAMRFF: a graph neural additive model with random Fourier features."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,32 +9,35 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.errors import require
-from distgnn.graph.view import Graph
+from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.additive import ShapeFunctions
 from distgnn.kernels.adjacency import Norm
 from distgnn.kernels.dense import weighted_sum
+from distgnn.models.options import TrainedOptions
 
 
-@dataclass(frozen=True)
-class GnamrffOptions:
+@dataclass(frozen=True, kw_only=True)
+class GnamrffOptions(TrainedOptions):
     name: Literal["gnamrff"]
+    hidden: int = 64
     order: int = 4
     frequencies: int = 100
     bandwidth: float = 2.5
     filter: Literal["adjacency", "laplacian"] = "adjacency"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(0 <= self.order <= 32, "model.order", self.order, "from 0 to 32")
         require(self.frequencies >= 1, "model.frequencies", self.frequencies, "at least 1")
         require(self.bandwidth > 0, "model.bandwidth", self.bandwidth, "above 0")
 
     @property
     def uses_edges(self) -> bool:
-        return False
+        return self.embedding > 0
 
     @property
     def hops(self) -> dict[Norm, int]:
-        return {"symmetric": self.order}
+        return {} if self.embedding else {"symmetric": self.order}
 
     def build(self, inputs: int, outputs: int) -> nn.Module:
         return Gnamrff(self, inputs, outputs)
@@ -72,16 +76,25 @@ class Gnamrff(nn.Module):
         constants = at_zero[:, None, :] @ self.free_w
         return self.free_w.addcmul(at_zero[:, :, None], constants, value=1 / len(self.b) - 1)
 
-    def forward(self, graph: Graph) -> Tensor:
+    def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         if not self._shapes.are_for(self.a, self.b):  # the model was moved, cast or loaded
             self._shapes = ShapeFunctions(self.a, self.b)
-        coefficients = self.alpha @ self.in_hops
         w = self.w * math.sqrt(2 / self.a.shape[1])
-        parts = [
-            self._shapes(weighted_sum(coefficients, hops), w)
-            for hops in graph.hop_stacks(self.order)
-        ]
+        parts = [self._shapes(filtered, w) for filtered in self._filtered(graph, x)]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def _filtered(self, graph: Graph, x: Signal) -> Iterator[Tensor]:
+        """X̃, for one run of targets after another."""
+        coefficients = self.alpha @ self.in_hops
+        if x is FEATURES and graph.hops.has("symmetric", self.order):
+            yield from (weighted_sum(coefficients, hops) for hops in graph.hop_stacks(self.order))
+            return
+        hop = graph.whole.select(x)
+        filtered = coefficients[0] * hop
+        for coefficient in coefficients[1:]:
+            hop = graph.whole.aggregate(hop, "symmetric")
+            filtered = filtered.addcmul(coefficient, hop)
+        yield graph.select(filtered)
 
 
 def _filter_in_hops(options: GnamrffOptions) -> Tensor:

@@ -13,6 +13,7 @@ from distgnn.models.activation import NormReluDropout, ReluDropout
 from distgnn.models.gcn import GCNLayer
 from distgnn.models.lrga import LRGALayer
 from distgnn.models.mlp import LinearLayer
+from distgnn.models.options import TrainedOptions
 from distgnn.models.sage import SAGELayer
 
 _LAYERS: dict[str, tuple[type[nn.Module], Norm | None]] = {
@@ -22,20 +23,17 @@ _LAYERS: dict[str, tuple[type[nn.Module], Norm | None]] = {
 }
 
 
-@dataclass(frozen=True)
-class StackOptions:
+@dataclass(frozen=True, kw_only=True)
+class StackOptions(TrainedOptions):
     name: Literal["gcn", "sage", "mlp"]
     layers: int = 3
-    hidden: int = 256
-    dropout: float = 0.5
     norm: Literal["batch", "none"] = "batch"
     lrga_rank: int = 0
     lrga_skip: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(self.layers >= 1, "model.layers", self.layers, "at least 1")
-        require(self.hidden >= 1, "model.hidden", self.hidden, "at least 1")
-        require(0 <= self.dropout < 1, "model.dropout", self.dropout, "at least 0 and below 1")
         require(self.lrga_rank >= 0, "model.lrga_rank", self.lrga_rank, "0 (none) or more")
 
     @property
@@ -46,7 +44,7 @@ class StackOptions:
     def hops(self) -> dict[Norm, int]:
         """The first layer's aggregation of the features comes from the cache."""
         norm = _LAYERS[self.name][1]
-        return {norm: 1} if norm else {}
+        return {norm: 1} if norm and not self.embedding else {}
 
     def build(self, inputs: int, outputs: int) -> nn.Module:
         return Stack(self, inputs, outputs)

@@ -10,7 +10,7 @@ from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.kernels.adjacency import Array, Norm, Operator
 from distgnn.kernels.mapped import borrow
-from distgnn.prepare.graph import read_adjacency
+from distgnn.prepare.formats import read_adjacency
 
 VERSION = 1
 _BLOCK_BYTES = 1 << 26

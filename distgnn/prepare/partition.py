@@ -4,8 +4,8 @@ import numpy as np
 
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
-from distgnn.kernels.adjacency import Adjacency, Array
-from distgnn.prepare.graph import read_adjacency, write_adjacency
+from distgnn.kernels.adjacency import Adjacency, Array, inverse
+from distgnn.prepare.formats import read_adjacency, write_adjacency
 from distgnn.prepare.metis import metis
 
 VERSION = 1
@@ -22,6 +22,7 @@ def partition_stage(cache: Cache, graph: Entry, name: str) -> Entry:
         starts = np.append(0, np.cumsum(np.bincount(block)))
         write_adjacency(writer, adjacency.renumbered(order))
         writer.add("order", order)
+        writer.add("position", inverse(order))
         writer.add("blocks", starts)
         writer.add("work", np.append(0, np.cumsum(cost[order]))[starts])
 

@@ -1,7 +1,12 @@
 """From a job and its cache entries to one worker's task."""
 
-import torch
+from dataclasses import replace
 
+import torch
+from torch import nn
+
+from distgnn.cache.entry import Entry
+from distgnn.data.dataset import LinkSplit
 from distgnn.data.splits import node_split
 from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition, even_share
@@ -9,41 +14,80 @@ from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
 from distgnn.job.job import Job
 from distgnn.kernels.adjacency import Array
-from distgnn.prepare.graph import read_adjacency
+from distgnn.models.catalogue import ModelOptions
+from distgnn.models.embedding import Embedded
+from distgnn.models.link import Heuristic, HeuristicOptions, LinkModel
+from distgnn.prepare.formats import read_adjacency, read_links
 from distgnn.prepare.stages import Needs, Prepared
+from distgnn.tasks.link import Batches, LinkTask
 from distgnn.tasks.node import NodeTask
+from distgnn.tasks.ranking import check_metric
 from distgnn.tasks.task import Task
 
 
 def needs_of(job: Job) -> Needs:
-    return Needs(job.model.uses_edges, job.model.hops, job.train.dtype)
+    links = job.data if job.task == "link" else None
+    return Needs(job.model.uses_edges or bool(links), job.model.hops, job.train.dtype, links)
 
 
-def check_against_data(job: Job, prepared: Prepared) -> None:
-    """Raise now, before any worker starts, what building the task would raise."""
-    _node_split(job, prepared, 0)
+def check_split(job: Job, prepared: Prepared) -> None:
+    """Raise now, before any worker starts, what the task would raise about its split."""
+    if prepared.links is None:
+        _node_split(job, prepared, 0)
+        return
+    split = _link_split(job, prepared.links)
+    for metric in split.metrics:
+        check_metric(metric, min(len(split.valid_negatives), len(split.test_negatives)))
 
 
 def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
     filtered = {norm: [entry["hop"] for entry in found] for norm, found in prepared.hops.items()}
     hops, dtype = Hops(prepared.graph["features"], filtered), getattr(torch, job.train.dtype)
-    split, classes = _node_split(job, prepared, run), prepared.graph.info["classes"]
-    graph = Graph(
-        hops, _partition(prepared) or even_share(split, team.rank, team.size), team, dtype
+    partition = read_partition(prepared.partition) if prepared.partition else None
+    seed = job.train.seed + run
+    if prepared.links is None:
+        split, classes = _node_split(job, prepared, run), prepared.graph.info["classes"]
+        graph = Graph(hops, partition or even_share(split, team.rank, team.size), team, dtype)
+        model = _model(job.model, graph, len(classes), seed)
+        return NodeTask(graph, model, prepared.graph["labels"], classes, split)
+    assert partition is not None
+    graph, train = Graph(hops, partition, team, dtype), job.train
+    return LinkTask(
+        graph,
+        _model(job.model, graph, None, seed),
+        Batches(
+            prepared.links["pairs"], train.batch_size, train.steps, bool(train.hide_edges), seed
+        ),
+        _link_split(job, prepared.links),
+        read_adjacency(prepared.valid_edges) if prepared.valid_edges else None,
     )
+
+
+def read_partition(entry: Entry) -> Partition:
+    arrays = (entry[name] for name in ("order", "position", "blocks", "work"))
+    return Partition(read_adjacency(entry), *arrays)
+
+
+def _model(options: ModelOptions, graph: Graph, classes: int | None, seed: int) -> nn.Module:
+    """A classifier or, without classes, a link model."""
+    if isinstance(options, HeuristicOptions):
+        return Heuristic(options)
     # Drawn on the CPU, so that every worker and every device starts from the same weights.
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(job.train.seed + run)
-        model = job.model.build(hops.width, len(classes)).to(team.device, dtype)
-    return NodeTask(graph, model, prepared.graph["labels"], classes, split)
+        torch.default_generator.manual_seed(seed)
+        model = options.build(graph.hops.width + options.embedding, classes or options.hidden)
+        if options.embedding:
+            model = Embedded(model, graph, options.embedding)
+        if classes is None:
+            model = LinkModel(model, options)
+    return model.to(graph.team.device, graph.dtype)
 
 
 def _node_split(job: Job, prepared: Prepared, run: int) -> Array:
     labels, splits = prepared.graph["labels"], prepared.graph["splits"]
-    return node_split(labels, splits, job.data.split, run, job.train.seed + run)
+    return node_split(labels, splits, job.data.split, run, job.data.split_seed + run)
 
 
-def _partition(prepared: Prepared) -> Partition | None:
-    if (entry := prepared.partition) is None:
-        return None
-    return Partition(read_adjacency(entry), entry["order"], entry["blocks"], entry["work"])
+def _link_split(job: Job, links: Entry) -> LinkSplit:
+    split = read_links(links)
+    return split if job.train.metric is None else replace(split, metrics=[job.train.metric])

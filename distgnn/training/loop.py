@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
 from distgnn.errors import TrainingError
@@ -17,17 +18,23 @@ def epochs(task: Task, state: TrainingState, options: TrainOptions) -> Iterator[
     """Train from where the state stands to the last epoch, yielding a record after each."""
     while state.epoch < options.epochs:
         state.epoch += 1
-        started = time.perf_counter()
         task.model.train()
-        losses = [state.step(loss) for loss in task.losses(state.epoch)]
-        loss = torch.stack(losses).mean().item()
-        record = {"epoch": state.epoch, "loss": loss, "seconds": time.perf_counter() - started}
-        _stop_if_diverged("The loss is", loss, state.epoch, options)
+        losses, times = [], [time.perf_counter()]
+        for share in task.losses(state.epoch):
+            losses.append(state.step(share))
+            times.append(time.perf_counter())
+        record: dict[str, Any] = {"epoch": state.epoch, "loss": None}
+        if losses:
+            record["loss"] = torch.stack(losses).mean().item()
+            times[-1] = time.perf_counter()  # only now has a GPU finished
+            _stop_if_diverged("The loss is", record["loss"], state.epoch, options)
+        record["seconds"] = times[-1] - times[0]
+        record["step_seconds"] = float(np.median(np.diff(times))) if losses else 0.0
         if state.epoch % options.eval_every == 0 or state.epoch == options.epochs:
             task.model.eval()
             with torch.no_grad():
                 scores = task.evaluate()
-            _stop_if_diverged("The model's outputs are", scores["valid"], state.epoch, options)
+            _stop_if_diverged("The model's outputs are", sum(scores.values()), state.epoch, options)
             state.keep_if_best(scores)
             record |= scores
         yield record

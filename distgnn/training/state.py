@@ -8,38 +8,56 @@ from torch import Tensor, nn
 
 from distgnn.graph.team import Team
 from distgnn.job.job import TrainOptions
+from distgnn.models.embedding import sharded_parameters
 
 
 class TrainingState:
     def __init__(self, model: nn.Module, options: TrainOptions, team: Team) -> None:
-        self.model, self.team = model, team
+        self.model, self.team, self._clip = model, team, options.clip
+        self.sharded = sharded_parameters(model)
         self._parameters = dict(model.named_parameters())
         kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
-        self._optimizer = kind(
-            self._parameters.values(), options.lr, weight_decay=options.weight_decay, fused=True
-        )
+        group = {"params": list(self._parameters.values())}  # as a group, it may be empty
+        self._optimizer = kind([group], options.lr, weight_decay=options.weight_decay, fused=True)
         self.epoch = 0
         self.best: dict[str, Any] = {}
         """The epoch with the best validation score so far, and its scores."""
         self.best_weights: dict[str, Tensor] = {}
 
+    def parameter_count(self) -> int:
+        return sum(
+            self.sharded[name].nodes * p.shape[1] if name in self.sharded else p.numel()
+            for name, p in self._parameters.items()
+        )
+
     def step(self, loss: Tensor) -> Tensor:
         """Descend on the sum of all workers' losses, and return that sum."""
         loss.backward()
-        shares = [p.grad for p in self._parameters.values() if p.grad is not None]
-        shares.append(loss.detach())
-        if self.team.size > 1:
-            totals = self.team.total(torch.cat([share.flatten() for share in shares]))
-            for share, total in zip(shares, totals.split([s.numel() for s in shares]), strict=True):
-                share.copy_(total.view_as(share))
+        grads = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
+        shared = [grad for name, grad in grads.items() if name not in self.sharded]
+        # A sharded gradient is whole already: the exchanges brought its parts to their owner.
+        own = [grads[name] for name in self.sharded if self._clip]
+        total_loss, own_square = loss.detach().clone(), _square_norm(own, loss)
+        self.team.total_in_place([*shared, total_loss, own_square])
+        if self._clip:
+            norm = (_square_norm(shared, loss) + own_square).sqrt()
+            torch._foreach_mul_(list(grads.values()), (self._clip / (norm + 1e-6)).clamp_max(1))
         self._optimizer.step()
         self._optimizer.zero_grad()
-        return shares[-1]
+        return total_loss
 
     def keep_if_best(self, scores: Mapping[str, float]) -> None:
         if not self.best or scores["valid"] > self.best["valid"]:
             self.best = {"best_epoch": self.epoch, **scores}
             self.best_weights = {name: t.clone() for name, t in self.model.state_dict().items()}
+
+    def gathered_best_weights(self) -> dict[str, Tensor]:
+        """The best weights. On the leader, sharded ones have every node's row, by original id."""
+        weights = dict(self.best_weights)
+        for name, module in self.sharded.items():
+            ids = self.team.gather(module.ids.to(self.team.device))
+            weights[name] = self.team.gather(weights[name])[ids.argsort()]
+        return weights
 
     def tensors(self) -> dict[str, Tensor]:
         """Named `<kind>/<name in the model>`."""
@@ -50,12 +68,13 @@ class TrainingState:
         return {f"{kind}/{name}": t for kind, group in groups.items() for name, t in group.items()}
 
     def restore(self, tensors: Mapping[str, Tensor], epoch: int, best: dict[str, Any]) -> None:
-        groups: dict[str, dict[str, Tensor]] = {"best": {}}
+        groups: dict[str, dict[str, Tensor]] = {"model": {}, "best": {}}
         for key, tensor in tensors.items():
             kind, _, name = key.partition("/")
             groups.setdefault(kind, {})[name] = tensor
         self.model.load_state_dict(groups.pop("model"))
-        self.epoch, self.best, self.best_weights = epoch, best, groups.pop("best")
+        self.epoch, self.best = epoch, best
+        self.best_weights = {name: t.to(self.team.device) for name, t in groups.pop("best").items()}
         moments = {
             index: {
                 kind.removeprefix("adam."): group[name]
@@ -65,3 +84,7 @@ class TrainingState:
             for index, name in enumerate(self._parameters)
         }
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+
+
+def _square_norm(tensors: list[Tensor], like: Tensor) -> Tensor:
+    return sum((t.flatten() @ t.flatten() for t in tensors), like.new_zeros(()))

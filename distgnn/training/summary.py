@@ -27,7 +27,8 @@ def summarise(
         "best_epoch": best["best_epoch"],
         "best_run": best["run"],
         "runs": list(runs),
-        "epoch_seconds": statistics.median(line["seconds"] for line in timed) if timed else None,
+        "epoch_seconds": statistics.median([line["seconds"] for line in timed] or [0]),
+        "step_seconds": statistics.median([line["step_seconds"] for line in timed] or [0]),
     }
 
 

@@ -43,7 +43,7 @@ def work(assignment: Assignment, team: Team, progress: Progress) -> dict[str, An
                 if all(state.best["valid"] > earlier["valid"] for earlier in runs):
                     _save_results(folder, task, state)
                 runs.append({"run": run, "seed": job.train.seed + run, **state.best})
-                metric, parameters = task.metric, sum(p.numel() for p in task.model.parameters())
+                metric, parameters = task.metric, state.parameter_count()
                 del task, state  # so that two runs are never in memory at once
     finally:
         buffers.trim()
@@ -81,6 +81,7 @@ def _save_results(folder: RunFolder, task: Task, state: TrainingState) -> None:
     task.model.eval()
     with torch.no_grad():
         predictions = task.predictions()
+    weights = state.gathered_best_weights()
     if state.team.leads:
-        folder.write_model(state.best_weights)
+        folder.write_model(weights)
         folder.write_predictions(predictions)

@@ -61,8 +61,8 @@ def test_a_bad_setting_is_named(override, message):
 
 def test_another_models_keys_are_ignored_aloud():
     seen = Recorder()
-    assert load("model.name=gnamrff", "model.hidden=3", progress=seen).model.order == 4
-    assert seen.notes == ["Ignoring model.hidden: gnamrff has no such setting."]
+    assert load("model.name=gnamrff", "model.layers=3", progress=seen).model.order == 4
+    assert seen.notes == ["Ignoring model.layers: gnamrff has no such setting."]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -17,7 +17,9 @@ EDGES, X = random_edges(NODES, 200), randn(NODES, WIDTH, dtype=torch.float32)
 
 def model_for(basis="adjacency", seed=0):
     torch.manual_seed(seed)
-    model = GnamrffOptions("gnamrff", ORDER, 50, 1.5, basis).build(WIDTH, 3)
+    model = GnamrffOptions(
+        name="gnamrff", order=ORDER, frequencies=50, bandwidth=1.5, filter=basis
+    ).build(WIDTH, 3)
     model.free_w.data.normal_()
     model.alpha.data.normal_(std=0.3)
     return model
@@ -43,7 +45,7 @@ def test_matches_algorithm_1_in_float32(basis):
 
 
 def test_has_the_papers_parameters_and_can_reach_every_w():
-    model = GnamrffOptions("gnamrff", order=3, frequencies=5).build(4, 1)
+    model = GnamrffOptions(name="gnamrff", order=3, frequencies=5).build(4, 1)
     assert sum(p.numel() for p in model.parameters()) == 4 * 5 + 3 + 1
     jacobian = [
         torch.autograd.grad(model.w.flatten()[i], model.free_w)[0].flatten() for i in range(20)

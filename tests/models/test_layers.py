@@ -79,7 +79,7 @@ def test_lrga_matches_dense_attention(graph, skip, form):
 
 
 def test_a_stack_matches_torchs_batch_norm_in_training_and_then_in_evaluation(graph):
-    model = randomised(StackOptions("gcn", layers=2, hidden=12, dropout=0).build(WIDTH, 3))
+    model = randomised(StackOptions(name="gcn", layers=2, hidden=12, dropout=0).build(WIDTH, 3))
     norm = torch.nn.BatchNorm1d(12).double()
     norm.weight, norm.bias = model.between[0].weight, model.between[0].bias
     operator = dense_operator(dense_adjacency(EDGES, NODES), "symmetric")
@@ -91,7 +91,7 @@ def test_a_stack_matches_torchs_batch_norm_in_training_and_then_in_evaluation(gr
 
 
 def test_dropout_changes_with_the_step_and_is_off_in_evaluation(graph):
-    model = StackOptions("mlp", hidden=12, norm="none").build(WIDTH, 3).double()
+    model = StackOptions(name="mlp", hidden=12, norm="none").build(WIDTH, 3).double()
 
     def at(step):
         graph.whole.step = step

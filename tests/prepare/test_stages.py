@@ -7,10 +7,9 @@ import torch
 
 from distgnn import api
 from distgnn.cache.store import Cache
-from distgnn.graph.shard import Partition
 from distgnn.prepare import hops
-from distgnn.prepare.graph import read_adjacency
 from distgnn.progress import Progress
+from distgnn.training.assemble import read_partition
 from tests.data.writers import write_ogb_nodes
 from tests.graphs import dense_adjacency, dense_operator, losses, random_edges, write_node_set
 
@@ -77,7 +76,7 @@ def test_one_partition_gives_every_worker_count_a_small_cut_and_even_work(job, t
         tmp_path / "grid", edges, np.ones((side**2, 1)), grid.ravel() % 2, [0], [1], [2]
     )
     entry = api.prepare(job, {"data.path": str(folder)}, Progress()).prepared.partition
-    partition = Partition(read_adjacency(entry), entry["order"], entry["blocks"], entry["work"])
+    partition = read_partition(entry)
     for workers in (2, 3, 4, 8):
         sizes = np.diff(partition.bounds(workers))
         owner = np.repeat(np.arange(workers), sizes)[np.argsort(partition.order)]

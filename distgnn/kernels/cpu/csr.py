@@ -98,6 +98,7 @@ def scaled_block(
     indptr: Array,
     indices: Array,
     weights: Array,
+    hidden: Array,
     rows: Array,
     low: int,
     high: int,
@@ -105,7 +106,7 @@ def scaled_block(
     right: Array,
     loops: bool,
 ) -> tuple[Array, Array, Array]:
-    """(diag(left) (A + loops I) diag(right))[rows, low:high]."""
+    """(diag(left) (A + loops I) diag(right))[rows, low:high], with zeros for hidden edges."""
     firsts, starts = np.empty(len(rows), np.int64), np.zeros(len(rows) + 1, np.int64)
     for i in prange(len(rows)):
         neighbours = indices[indptr[rows[i]] : indptr[rows[i] + 1]]
@@ -123,6 +124,8 @@ def scaled_block(
                 column, weight, loop_due = row, 1.0, False
             else:
                 column, weight = indices[edge], weights[edge] if len(weights) else 1.0
+                if len(hidden) and hidden[edge]:
+                    weight = 0.0
                 edge += 1
             columns[at], values[at] = column - low, left[row] * right[column] * weight
     return starts, columns, values

@@ -1,0 +1,81 @@
+"""Matrix products in which one side has a row for each node. Not recorded by autograd.
+
+They are torch's, into reused buffers, except on AMD processors: there torch's MKL takes a slow
+path, and the loops in `cpu/gemm.py` are 1.2 to 1.8 times as fast.
+"""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from distgnn.kernels import buffers
+from distgnn.kernels.backend import array, threads, uses_numba
+from distgnn.kernels.cpu import gemm
+
+_FEWEST_ROWS = 4096
+# Past these widths, the tiles do not fill or their operands do not fit the cache.
+_WIDTHS = range(32, 513)
+
+
+def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """a b + bias."""
+    out = buffers.empty((len(a), b.shape[1]), a)
+    product_into(out, a, b, bias)
+    return out
+
+
+def product_into(
+    out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None = None, accumulate: bool = False
+) -> None:
+    """out = a b + bias, or out += a b."""
+    if _suits_own_loops(a, out) and b.shape == (a.shape[1], out.shape[1]):
+        padded = pad(b, (0, -b.shape[1] % gemm.LANES))
+        panels = array(padded.reshape(len(b), -1, gemm.LANES).transpose(0, 1))
+        start = array(b.new_zeros(b.shape[1]) if bias is None else bias)
+        gemm.tall_times(*_flat(a), panels, start, accumulate, *_flat(out), tuple(out.shape))
+    elif accumulate:
+        out.addmm_(a, b)
+    elif bias is None:
+        torch.mm(a, b, out=out)
+    else:
+        torch.addmm(bias, a, b, out=out)
+
+
+def inner_product(a: Tensor, b: Tensor) -> Tensor:
+    """aᵀ b."""
+    if not _suits_own_loops(a, b):
+        return a.T @ b
+    tiles = -(-a.shape[1] // gemm.ROWS), -(-b.shape[1] // gemm.LANES)
+    sums = a.new_zeros(threads(), tiles[0] * gemm.ROWS, tiles[1] * gemm.LANES)
+    a_room = a.new_empty(threads(), tiles[0] * gemm.INNER_BLOCK * 8).numpy()
+    b_room = a.new_empty(threads(), tiles[1] * gemm.INNER_BLOCK * gemm.LANES).numpy()
+    gemm.inner(*_flat(a), *_flat(b), (*a.shape, b.shape[1]), a_room, b_room, sums.numpy())
+    return sums[:, : a.shape[1], : b.shape[1]].sum(0)
+
+
+def _suits_own_loops(a: Tensor, b: Tensor) -> bool:
+    tall = len(a) == len(b) >= _FEWEST_ROWS
+    plain = all(
+        x.dtype == torch.float32 and x.stride(1) == 1 and x.shape[1] in _WIDTHS for x in (a, b)
+    )
+    return tall and plain and uses_numba(a) and mkl_is_slow()
+
+
+@cache
+def mkl_is_slow() -> bool:
+    if torch.backends.mkl.is_available() and torch.backends.cpu.get_cpu_capability().startswith(
+        "AVX"
+    ):
+        with suppress(OSError), Path("/proc/cpuinfo").open() as file:
+            return "AuthenticAMD" in file.read(200)
+    return False
+
+
+def _flat(x: Tensor) -> tuple[Any, int]:
+    length = (len(x) - 1) * x.stride(0) + x.shape[1]
+    return x.detach().as_strided((length,), (1,)).numpy(), x.stride(0)

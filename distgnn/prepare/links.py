@@ -1,0 +1,56 @@
+"""The link stages. All that a link task passes messages over is built from their output alone."""
+
+import numpy as np
+
+from distgnn.cache.entry import Entry, EntryWriter
+from distgnn.cache.store import Cache
+from distgnn.data.link_split import split_links
+from distgnn.errors import JobError
+from distgnn.kernels.adjacency import Adjacency
+from distgnn.prepare.formats import read_adjacency, read_links, write_adjacency, write_links
+
+VERSION = 1
+DEFAULT_FRACTIONS = (0.7, 0.1, 0.2)
+
+
+def links_stage(
+    cache: Cache, graph: Entry, split: int | tuple[float, float, float] | None, seed: int, name: str
+) -> Entry:
+    """An entry with the training graph and the held-out pairs: the set's own, or a seeded split."""
+    if "metrics" in graph.info and split in (None, 0):
+        return graph
+    if isinstance(split, int):
+        raise JobError(
+            f"data.split is {split}, but {name} has no such split of its links. Leave it out, "
+            f"or give fractions such as {list(DEFAULT_FRACTIONS)}."
+        )
+    fractions = split or DEFAULT_FRACTIONS
+
+    def build(writer: EntryWriter) -> None:
+        whole = read_adjacency(graph)
+        pairs, held_out = split_links(whole.pairs()[0], whole.nodes, fractions, seed)
+        weights = whole.weights[whole.find(pairs)] if len(whole.weights) else None
+        write_adjacency(writer, Adjacency.from_edges(pairs, whole.nodes, weights))
+        write_links(writer, pairs, held_out)
+
+    return cache.get(
+        "links", [VERSION, graph.name, fractions, seed], f"a link split of {name}", build
+    )
+
+
+def valid_edges_stage(cache: Cache, links: Entry, partition: Entry, name: str) -> Entry:
+    """The training and validation edges together, numbered as in the partition."""
+
+    def build(writer: EntryWriter) -> None:
+        training, split = read_adjacency(partition), read_links(links)
+        pairs, weights = training.pairs()
+        pairs = np.concatenate([pairs, partition["position"][split.valid]], dtype=np.int32)
+        if weights is not None:
+            added = (
+                np.ones(len(split.valid)) if split.valid_weights is None else split.valid_weights
+            )
+            weights = np.concatenate([weights, added], dtype=np.float32)
+        write_adjacency(writer, Adjacency.from_edges(pairs, training.nodes, weights))
+
+    label = f"{name} with its validation edges"
+    return cache.get("valid_edges", [VERSION, partition.name], label, build)

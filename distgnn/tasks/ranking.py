@@ -1,0 +1,37 @@
+"""How well scores rank positive pairs above a shared set of negatives, as OGB defines it."""
+
+import re
+
+import numpy as np
+
+from distgnn.errors import JobError
+from distgnn.kernels.adjacency import Array
+
+
+def check_metric(metric: str, negatives: int) -> None:
+    if hits := re.fullmatch(r"hits@([1-9]\d*)", metric):
+        # OGB's evaluator calls this case 100%.
+        if negatives < int(hits[1]):
+            raise JobError(
+                f"train.metric is {metric}, but the split has only {negatives} negative pairs to "
+                f"rank against. Use hits@{negatives} or lower, mrr or auc."
+            )
+    elif metric not in ("mrr", "auc"):
+        raise JobError(
+            f"train.metric is {metric!r}, but links take hits@K (as hits@50), mrr or auc."
+        )
+
+
+def rank_metric(metric: str, positives: Array, negatives: Array) -> float:
+    """A tie is a miss for hits@K, and counts half for mrr and auc."""
+    check_metric(metric, len(negatives))
+    if metric.startswith("hits@"):
+        k = int(metric.removeprefix("hits@"))
+        return float(np.mean(positives > np.partition(negatives, -k)[-k]))
+    positives, negatives = np.sort(positives), np.sort(negatives)
+    below = (
+        np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
+    ) / 2
+    if metric == "auc":
+        return float(below.mean() / len(negatives))
+    return float(np.mean(1 / (len(negatives) - below + 1)))

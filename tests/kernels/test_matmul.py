@@ -1,0 +1,29 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from distgnn.kernels import matmul
+from tests.kernels.gradients import assert_near, randn
+
+
+@pytest.fixture(autouse=True, scope="module")
+def own_loops():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(matmul, "mkl_is_slow", lambda: True)
+        patch.setattr(matmul, "_FEWEST_ROWS", 1)
+        yield
+
+
+@given(st.integers(1, 700), st.integers(32, 100), st.integers(32, 100), st.integers(0, 9))
+def test_products_on_ranges_of_columns_match_float64(rows, depth, columns, margin):
+    whole = randn(rows, columns + 2 * margin, dtype=torch.float32)
+    before, out = whole.clone(), whole[:, margin : margin + columns]
+    a = randn(rows, depth + margin, dtype=torch.float32, seed=1)[:, margin:]
+    b, bias = randn(columns, depth, dtype=torch.float32).T, randn(columns, dtype=torch.float32)
+    product = a.double() @ b.double()
+    assert_near([matmul.inner_product(a, out)], [a.double().T @ out.double()], 1e-5)
+    assert_near([matmul.product(a, b, bias)], [product + bias], 1e-5)
+    matmul.product_into(out, a, b, accumulate=True)
+    before[:, margin : margin + columns] += product
+    assert_near([whole], [before], 1e-5)

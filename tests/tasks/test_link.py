@@ -1,0 +1,217 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from distgnn import api
+from distgnn.errors import JobError
+from distgnn.graph.team import Team
+from distgnn.progress import Progress
+from distgnn.tasks import link
+from distgnn.training.assemble import build_task, read_partition
+from distgnn.training.state import TrainingState
+from tests.data.writers import write_ogb_links
+from tests.graphs import Recorder, losses, predictions, random_edges, write_node_set
+from tests.shared_data import shared
+
+ENCODERS = {
+    "gcn-lrga": {"name": "gcn", "layers": 2, "lrga_rank": 3},
+    "sage": {"name": "sage", "layers": 2},
+    "mlp": {"name": "mlp", "layers": 2},
+    "gnamrff": {"name": "gnamrff", "order": 2, "frequencies": 8},
+}
+
+
+@pytest.fixture
+def job(tmp_path):
+    # 202 training edges: the last batch has one, so some workers get no pair.
+    return {
+        "task": "link",
+        "data": {"path": write_node_set(tmp_path / "set", edges=298)},
+        "model": {"name": "gcn", "hidden": 8, "dropout": 0.3},
+        "train": {"epochs": 5, "batch_size": 67, "dtype": "float64", "metric": "auc", "clip": 0.5},
+    }
+
+
+def assert_same_run(run, expected):
+    np.testing.assert_allclose(losses(run), losses(expected), rtol=0, atol=1e-8)
+    ours, theirs = predictions(run), predictions(expected)
+    assert ours.drop(columns="score").equals(theirs.drop(columns="score"))
+    np.testing.assert_allclose(ours.score, theirs.score, rtol=0, atol=1e-8)
+    weights = [load_file(side.path / "model.safetensors") for side in (run, expected)]
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-7)
+    assert run.metrics["parameters"] == expected.metrics["parameters"]
+
+
+@pytest.mark.parametrize("embedding", [0, 4])
+@pytest.mark.parametrize("decoder", ["mlp", "dot", "ncn"])
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_one_two_and_three_workers_agree(train, job, encoder, decoder, embedding):
+    job["model"] |= ENCODERS[encoder] | {"decoder": decoder, "embedding": embedding}
+    assert len(api.prepare(job, {}, Progress()).prepared.links["pairs"]) % 67 == 1
+    alone = train(job)
+    for workers in (2, 3):
+        assert_same_run(train(job, cluster__workers=workers), alone)
+
+
+def test_a_worker_without_nodes_joins_in(train, job, tmp_path):
+    job["data"]["path"] = write_node_set(tmp_path / "tiny", nodes=20, edges=50, training=5)
+    job["model"] |= {"decoder": "ncn", "embedding": 4, "lrga_rank": 2}
+    assert_same_run(train(job, cluster__workers=3), train(job))
+
+
+def test_embeddings_and_their_moments_resume_on_another_number_of_workers(train, job):
+    job["model"]["embedding"] = 4
+    folder = train(job, train__epochs=2, cluster__workers=3).path
+    train(job, train__epochs=4, cluster__workers=2, run_dir=folder)
+    assert_same_run(train(job, run_dir=folder), train(job))
+
+
+def test_clipping_matches_torchs(job):
+    inputs = api.prepare(job, {"model.embedding": 4, "train.clip": 0.01}, Progress())
+    ours, theirs = (build_task(inputs.job, inputs.prepared, Team(), 0) for _ in range(2))
+    state = TrainingState(ours.model, inputs.job.train, Team())
+    optimizer = torch.optim.Adam(theirs.model.parameters(), 0.01)
+    for our_loss, their_loss in zip(ours.losses(1), theirs.losses(1), strict=True):
+        state.step(our_loss)
+        optimizer.zero_grad()
+        their_loss.backward()
+        assert torch.nn.utils.clip_grad_norm_(theirs.model.parameters(), 0.01) > 0.01
+        optimizer.step()
+    torch.testing.assert_close(ours.model.state_dict(), theirs.model.state_dict())
+
+
+def test_predictions_give_the_metric_whatever_the_chunks(train, job, monkeypatch):
+    from sklearn.metrics import roc_auc_score
+
+    run = train(job, train__steps=2)
+    table = predictions(run)
+    assert list(table) == ["source", "target", "split", "label", "score"]
+    for part, rows in table.groupby("split"):
+        assert rows.label.mean() == 0.5
+        assert run.metrics[part] == pytest.approx(roc_auc_score(rows.label, rows.score))
+    monkeypatch.setattr(link, "_PAIRS_AT_ONCE", 7)
+    assert_same_run(train(job, train__steps=2), run)
+
+
+def link_set(folder, valid_seed=1, test_seed=2):
+    """Like collab: weighted, with repeated training edges, and two metrics."""
+    valid, test, negatives = (random_edges(60, 80, seed) for seed in (valid_seed, test_seed, 3))
+    features, weights = (
+        np.random.default_rng(0).normal(size=(60, 5)).round(3),
+        np.arange(300) % 3 + 1,
+    )
+    parts = random_edges(60, 300), valid, negatives, test, negatives
+    return write_ogb_links(folder, 60, *parts, features=features, weights=weights, split="time")
+
+
+@pytest.mark.parametrize(
+    "model", [{"name": "gcn", "decoder": "ncn"}, {"name": "gnamrff"}, {"name": "aa"}]
+)
+def test_held_out_edges_change_nothing_but_validation_edges_may_at_test_time(
+    train, tmp_path, model
+):
+    def negative_scores(valid_seed, test_seed, **overrides):
+        path = link_set(tmp_path / f"set-{valid_seed}-{test_seed}", valid_seed, test_seed)
+        job = {"data": {"path": path}, "model": model | {"hidden": 8}, "train": {"epochs": 1}}
+        run = train(job, **overrides)
+        assert {"valid_hits@10", "test_hits@10"} < set(run.metrics)
+        table = predictions(run).query("label == 0")
+        return [table.score[table.split == part].tolist() for part in ("valid", "test")]
+
+    expected = negative_scores(1, 2)
+    assert negative_scores(4, 5) == expected
+    with_valid = negative_scores(1, 2, data__valid_edges_at_test=True)
+    assert with_valid[0] == expected[0]
+    assert with_valid[1] != expected[1]
+    assert negative_scores(1, 5, data__valid_edges_at_test=True) == with_valid
+
+
+def test_a_seeded_split_keeps_held_out_edges_out_of_the_graph_and_ignores_the_training_seed(
+    train, job
+):
+    partition = read_partition(api.prepare(job, {}, Progress()).prepared.partition)
+    table = predictions(train(job))
+    ends = partition.position[table[["source", "target"]].to_numpy()]
+    assert (partition.adjacency.find(np.concatenate([ends, ends[:, ::-1]])) == -1).all()
+    assert set(train(job, train__seed=9).metrics["cache"].values()) == {"hit"}
+    assert not predictions(train(job, data__split_seed=1)).source.equals(table.source)
+
+
+def test_ncn_hides_a_batchs_edges_unless_told_not_to(train, job):
+    job["model"]["decoder"] = "ncn"
+    assert losses(train(job)) == losses(train(job, train__hide_edges=True))
+    assert losses(train(job)) != losses(train(job, train__hide_edges=False))
+
+
+@pytest.fixture(scope="module")
+def random_graph(tmp_path_factory):
+    folder = write_node_set(tmp_path_factory.mktemp("random"), nodes=1500, edges=12_000)
+    return {
+        "task": "link",
+        "data": {"path": folder},
+        "train": {"epochs": 8, "batch_size": 2048, "metric": "auc"},
+    }
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *({"name": name} for name in ("cn", "aa", "ra")),
+        *(
+            encoder | {"decoder": decoder}
+            for encoder in ENCODERS.values()
+            for decoder in ("mlp", "ncn")
+        ),
+        {"name": "gcn", "embedding": 16, "decoder": "dot"},
+    ],
+    ids=lambda model: "-".join(map(str, model.values())),
+)
+def test_nothing_can_be_predicted_on_a_random_graph(train, random_graph, model):
+    assert train(random_graph, model=model | {"hidden": 16}).metrics["test"] == pytest.approx(
+        0.5, abs=0.05
+    )
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"train__metric": None}, "hits@100, but the split has only 28 negative"),
+        ({"train__metric": "hits@0"}, "hits@K"),
+        ({"data__split": 1}, "data.split is 1"),
+        ({"task": "node"}, "accuracy for nodes"),
+        ({"task": "node", "model__name": "cn"}, "Set task=link"),
+    ],
+)
+def test_a_job_that_does_not_fit_its_data_is_refused(train, job, overrides, message):
+    with pytest.raises(JobError, match=message):
+        train(job, Recorder(stop_at=1), **overrides)
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "width", "count"),
+    [("ogbl-ddi-lrga", 4267, 0, 1_576_081), ("ogbl-collab-lrga-large", 60, 128, 1_069_489)],
+)
+def test_jobs_have_the_published_parameter_counts(train, tmp_path, name, nodes, width, count):
+    pairs = random_edges(60, 100)
+    path = write_ogb_links(
+        tmp_path / "set", nodes, *[pairs] * 5, features=np.ones((nodes, width)) if width else None
+    )
+    assert train(name, data__path=path, train__epochs=1).metrics["parameters"] == count
+    if not width:
+        with pytest.raises(JobError, match=r"no features\. Set model\.embedding"):
+            train(name, data__path=path, model__embedding=0)
+
+
+@pytest.mark.parametrize(("name", "published"), [("cn", 17.73), ("aa", 18.61)])
+def test_baselines_give_the_published_figures_on_ddi(train, tmp_path, name, published):
+    folder = shutil.copytree(
+        shared("ogb-partial/ogbl_ddi"), tmp_path / "ddi", copy_function=shutil.copyfile
+    )
+    (folder / "split/target").chmod(0o755)
+    edges = np.loadtxt(folder / "raw/edge.csv.gz", np.int64, delimiter=",")
+    torch.save({"edge": edges}, folder / "split/target/train.pt")
+    run = train({"data": {"path": folder}, "model": {"name": name}})
+    assert round(100 * run.metrics["test"], 2) == published
