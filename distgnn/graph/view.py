@@ -47,6 +47,8 @@ class Graph:
         self.nodes = len(hops.features)
         self.step = 0
         """Set by the task before each training step; dropout masks are a function of it."""
+        self.recomputing = False
+        """Whether backward is running part of the model again, which must then change no state."""
         self.partition = owned if isinstance(owned, Partition) else None
         if isinstance(owned, Partition):
             self.bounds = owned.bounds(team.size)

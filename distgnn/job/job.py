@@ -40,6 +40,7 @@ class ClusterOptions:
     workers: int = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int | None = None
+    recompute: bool | None = None
 
     def __post_init__(self) -> None:
         require(self.workers >= 1, "cluster.workers", self.workers, "at least 1")

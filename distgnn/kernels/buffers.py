@@ -20,6 +20,7 @@ import torch
 from torch import Tensor
 
 SMALLEST_POOLED_BYTES = 1 << 20
+_FRUGAL_BYTES = 1 << 26
 
 
 class Arena:
@@ -29,6 +30,8 @@ class Arena:
         self._memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         with suppress(AttributeError, OSError):  # not every system has huge pages
             self._memory.madvise(mmap.MADV_HUGEPAGE)
+        self.frugal = False
+        """Whether to hold no more memory than live tensors need, at the price of page faults."""
         self._free = [(0, size)]
         # Finalisers can run in the middle of `take`, so they only queue what they return.
         self._returned: deque[tuple[int, int]] = deque()
@@ -45,15 +48,20 @@ class Arena:
             start, end = self._free.pop(slot)
             if start + size < end:
                 self._free.insert(slot, (start + size, end))
-        block = np.ndarray(shape, f"i{dtype.itemsize}", self._memory, start)
+            if self.frugal and size >= _FRUGAL_BYTES:
+                self._give_back()
+        block = np.ndarray(size, np.uint8, self._memory, start)
         weakref.finalize(block, self._returned.append, (start, start + size))
-        return torch.from_numpy(block).view(dtype)
+        return torch.empty(0, dtype=dtype).set_(torch.from_numpy(block).untyped_storage(), 0, shape)
 
     def trim(self) -> None:
         with self._lock:
             self._merge_returned()
-            for start, end in self._free:
-                self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
+            self._give_back()
+
+    def _give_back(self) -> None:
+        for start, end in self._free:
+            self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
 
     def _merge_returned(self) -> None:
         while self._returned:
@@ -81,6 +89,11 @@ def empty(shape: Sequence[int], like: Tensor) -> Tensor:
     arena = _arena() if large and like.device.type == "cpu" else None
     pooled = arena.take(tuple(shape), like.dtype) if arena else None
     return like.new_empty(tuple(shape)) if pooled is None else pooled
+
+
+def be_frugal(frugal: bool) -> None:
+    if arena := _arena():
+        arena.frugal = frugal
 
 
 def trim() -> None:

@@ -1,6 +1,5 @@
 """Linear maps, with their backward."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,12 +11,12 @@ from distgnn.kernels.matmul import inner_product, product, product_into
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b."""
-    return linear_sum([x], [weight], bias)
+    return _Linear.apply(None, x, weight, bias)
 
 
-def linear_sum(xs: Sequence[Tensor], weights: Sequence[Tensor], bias: Tensor | None) -> Tensor:
-    """Σᵢ xᵢ Wᵢᵀ + b: a linear map of the concatenated inputs, without the concatenation."""
-    return _LinearSum.apply(bias, *xs, *weights)
+def add_linear(out: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """out += x Wᵀ. A linear map of concatenated inputs is a chain of these."""
+    return _Linear.apply(out, x, weight, None)
 
 
 def weighted_sum(coefficients: Tensor, stack: Tensor) -> Tensor:
@@ -25,29 +24,30 @@ def weighted_sum(coefficients: Tensor, stack: Tensor) -> Tensor:
     return _WeightedSum.apply(coefficients, stack)
 
 
-class _LinearSum(torch.autograd.Function):
+class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, bias: Tensor | None, *tensors: Tensor) -> Tensor:
-        ctx.save_for_backward(*tensors)
-        xs, weights = _halves(tensors)
-        out = product(xs[0], weights[0].T, bias)
-        for x, weight in zip(xs[1:], weights[1:], strict=True):
-            product_into(out, x, weight.T, accumulate=True)
+    def forward(
+        ctx: Any, out: Tensor | None, x: Tensor, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        if out is None:
+            return product(x, weight.T, bias)
+        ctx.mark_dirty(out)
+        product_into(out, x, weight.T, accumulate=True)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        xs, weights = _halves(ctx.saved_tensors)
-        wanted, _ = _halves(ctx.needs_input_grad[1:])
+        x, weight = ctx.saved_tensors
+        weight_grad = inner_product(grad, x)
+        del x  # if it was recomputed, its memory can now hold its gradient
+        for_out, for_x, _, for_bias = ctx.needs_input_grad
         return (
-            grad.sum(0) if ctx.needs_input_grad[0] else None,
-            *(product(grad, w) if want else None for w, want in zip(weights, wanted, strict=True)),
-            *(inner_product(grad, x) for x in xs),
+            grad if for_out else None,
+            product(grad, weight) if for_x else None,
+            weight_grad,
+            grad.sum(0) if for_bias else None,
         )
-
-
-def _halves(items: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
-    return items[: len(items) // 2], items[len(items) // 2 :]
 
 
 class _WeightedSum(torch.autograd.Function):

@@ -10,6 +10,8 @@ from distgnn.kernels.backend import array, uses_numba
 from distgnn.kernels.cpu import lowrank as cpu
 from distgnn.kernels.matmul import inner_product, product, product_into
 
+_ROWS_AT_ONCE = 8192
+
 
 def attention_maps(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     """For U, V, Z, T = relu(x Wᵀ + b): [U, T], and the rows [Vᵀ Z; ΣU; ΣV] over these nodes.
@@ -36,13 +38,20 @@ class _AttentionMaps(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, ut_grad: Tensor, sums_grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, maps = ctx.saved_tensors
-        _, _, v, z = maps.chunk(4, dim=1)
-        grad = buffers.empty(maps.shape, maps)
-        _, _, v_grad, z_grad = grad.chunk(4, dim=1)
-        product_into(v_grad, z, sums_grad[:-2].T)
-        product_into(z_grad, v, sums_grad[:-2])
-        offsets = maps.new_zeros(4, v.shape[1])
+        offsets = maps.new_zeros(4, sums_grad.shape[1])
         offsets[0], offsets[2] = sums_grad[-2], sums_grad[-1]
-        sums = cpu.deactivate(array(maps), array(ut_grad), array(offsets.flatten()), grad.numpy())
-        x_grad = product(grad, weight) if ctx.needs_input_grad[0] else None
-        return x_grad, inner_product(grad, x), torch.from_numpy(sums.sum(0))
+        x_grad = buffers.empty(x.shape, x) if ctx.needs_input_grad[0] else None
+        weight_grad, bias_grad = torch.zeros_like(weight), maps.new_zeros(len(weight))
+        # In runs of rows, so that the maps' own gradient never exists as a whole.
+        for start in range(0, len(x), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            grad = buffers.empty(maps[rows].shape, maps)
+            (_, _, v, z), (_, _, v_grad, z_grad) = maps[rows].chunk(4, 1), grad.chunk(4, 1)
+            product_into(v_grad, z, sums_grad[:-2].T)
+            product_into(z_grad, v, sums_grad[:-2])
+            given = array(maps[rows]), array(ut_grad[rows]), array(offsets.flatten())
+            bias_grad += torch.from_numpy(cpu.deactivate(*given, grad.numpy()).sum(0))
+            weight_grad += inner_product(grad, x[rows])
+            if x_grad is not None:
+                product_into(x_grad[rows], grad, weight)
+        return x_grad, weight_grad, bias_grad

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, uses_numba
 from distgnn.kernels.cpu import norm as cpu
 from distgnn.kernels.random import Dropout, column_salts
+from distgnn.kernels.recompute import with_recipe
 
 EPSILON = 1e-5
 Moments = tuple[Tensor, Tensor]
@@ -81,12 +83,17 @@ def _floors(relu_first: bool, x: Tensor) -> Any:
     return array(x.new_tensor([0, -np.inf] if relu_first else [-np.inf, 0]))
 
 
+def _forward(x: Tensor, affine: Any, floors: Any, mask: tuple[Any, ...]) -> Tensor:
+    y = buffers.empty(x.shape, x)
+    cpu.forward(array(x), affine, floors, mask, y.numpy())
+    return y
+
+
 class _ReluDropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, dropout: Dropout) -> Tensor:
         identity = x.new_tensor([[0], [1], [0]]).repeat(1, x.shape[1])
-        y = buffers.empty(x.shape, x)
-        cpu.forward(array(x), array(identity), _floors(False, x), _mask(dropout, x), y.numpy())
+        y = _forward(x, array(identity), _floors(False, x), _mask(dropout, x))
         ctx.save_for_backward(y)
         ctx.gain = y.numpy().dtype.type(dropout.gain)
         return y
@@ -117,8 +124,8 @@ class _NormReluDropout(torch.autograd.Function):
             mean, variance = (moment.clone() for moment in statistics)
         inverse_deviation = (variance + EPSILON).rsqrt()
         affine = array(torch.stack([mean, weight * inverse_deviation, bias]).to(x.dtype))
-        y = buffers.empty(x.shape, x)
-        cpu.forward(array(x), affine, floors, mask, y.numpy())
+        recipe = partial(_forward, x.detach(), affine, floors, mask)
+        y = with_recipe(recipe(), recipe)
         ctx.save_for_backward(x)
         ctx.constants = affine, floors, mask, inverse_deviation, statistics
         ctx.mark_non_differentiable(mean, variance)

@@ -48,7 +48,7 @@ class NormReluDropout(_Dropping):
         y, (mean, variance) = norm_relu_dropout(
             x, self.weight, self.bias, statistics, self.mask(graph), self.relu_first
         )
-        if self.training:
+        if self.training and not graph.recomputing:
             unbiased = variance * graph.nodes / max(graph.nodes - 1, 1)
             for average, now in zip(running, (mean, unbiased), strict=True):
                 average.lerp_(now.to(average.dtype), self.MOMENTUM)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.graph.view import Graph, Signal
-from distgnn.kernels.dense import linear_sum
+from distgnn.kernels.dense import add_linear, linear
 from distgnn.kernels.lowrank import attention_maps
 from distgnn.models.activation import ReluDropout
 
@@ -39,21 +39,19 @@ class LRGALayer(nn.Module):
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         """`plain`, without the concatenation, and with U (VᵀZ) W taken as U ((VᵀZ) W)."""
+        for_u, for_t, for_local, *for_x = self.mix.weight.split(self.parts, dim=1)
+        # One part after another: backward then holds the gradients of one part at a time.
+        out = linear(self.activation(graph, self.local(graph, x)), for_local, self.mix.bias)
+        if self.skip:
+            out = add_linear(out, graph.select(x), *for_x)
         ut, sums = attention_maps(graph.whole.select(x), self.maps.weight, self.maps.bias)
         sums = graph.total(sums)
         eta = sums[-2] @ sums[-1] / graph.nodes + ETA_FLOOR
-        for_u, for_t, *for_rest = self.mix.weight.split(self.parts, dim=1)
-        folded = torch.cat([for_u @ (sums[:-2].T / eta), for_t], dim=1)
-        return linear_sum(
-            [graph.select(ut), *self._local_parts(graph, x)], [folded, *for_rest], self.mix.bias
-        )
+        return add_linear(out, graph.select(ut), torch.cat([for_u @ (sums[:-2].T / eta), for_t], 1))
 
     def plain(self, graph: Graph, x: Signal) -> Tensor:
         u, v, z, t = self.maps(graph.whole.select(x)).relu().chunk(4, dim=1)
         eta = graph.total(u.sum(0)) @ graph.total(v.sum(0)) / graph.nodes + ETA_FLOOR
         attention = graph.select(torch.cat([u @ graph.total(v.T @ z) / eta, t], dim=1))
-        return self.mix(torch.cat([attention, *self._local_parts(graph, x)], dim=1))
-
-    def _local_parts(self, graph: Graph, x: Signal) -> list[Tensor]:
-        local = self.activation(graph, self.local(graph, x))
-        return [local, graph.select(x)] if self.skip else [local]
+        parts = [attention, self.activation(graph, self.local(graph, x)), graph.select(x)]
+        return self.mix(torch.cat(parts if self.skip else parts[:2], dim=1))

@@ -1,7 +1,7 @@
 from torch import Tensor, nn
 
 from distgnn.graph.view import Graph, Signal
-from distgnn.kernels.dense import linear
+from distgnn.kernels.dense import add_linear
 
 
 class SAGELayer(nn.Module):
@@ -14,4 +14,4 @@ class SAGELayer(nn.Module):
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         out = graph.convolve(x, "mean", self.neighbours.weight, self.own.bias)
-        return out.add_(linear(graph.select(x), self.own.weight))
+        return add_linear(out, graph.select(x), self.own.weight)

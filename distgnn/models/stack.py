@@ -1,14 +1,20 @@
 """Models that are a stack of one kind of layer: gcn, sage and mlp, with or without LRGA."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, cast
 
+import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from distgnn.errors import require
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.adjacency import Norm
+from distgnn.kernels.recompute import storing_recipes
 from distgnn.models.activation import NormReluDropout, ReluDropout
 from distgnn.models.gcn import GCNLayer
 from distgnn.models.lrga import LRGALayer
@@ -55,6 +61,9 @@ class Stack(nn.Module):
 
     def __init__(self, options: StackOptions, inputs: int, outputs: int) -> None:
         super().__init__()
+        self._options = options
+        self.recompute = False
+        """Whether backward runs each hidden layer again, instead of storing what is inside it."""
         widths = [inputs, *[options.hidden] * (options.layers - 1), outputs]
         # Batch norm cancels a bias before it. Its gradient would be rounding error alone, which
         # Adam scales up to real steps that differ from one worker count to the next.
@@ -66,10 +75,40 @@ class Stack(nn.Module):
         self.between = nn.ModuleList(_activation(options) for _ in widths[1:-1])
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
-        for layer, activation in zip(self.layers, self.between, strict=False):
-            x = layer(graph.whole, x)
-            x = activation(graph.whole, x)
-        return self.layers[-1](graph, x)
+        with storing_recipes():
+            for index in range(len(self.layers)):
+                last = index == len(self.layers) - 1
+                if self.recompute and not last and torch.is_grad_enabled():
+                    x = _recomputed(graph.whole, partial(self._stage, graph.whole, index), x)
+                else:
+                    x = self._stage(graph if last else graph.whole, index, x)
+        return cast(Tensor, x)
+
+    def _stage(self, graph: Graph, index: int, x: Signal) -> Tensor:
+        if index:
+            x = self.between[index - 1](graph.whole, x)
+        return self.layers[index](graph, x)
+
+    def floats_per_node(self) -> int:
+        """About how many values a training step holds for each node, unless it recomputes."""
+        hidden, rank = self._options.hidden, self._options.lrga_rank
+        stored = hidden + (hidden + 4 * rank if rank else 0)
+        return stored * len(self.between) + (3 * hidden + 6 * rank if rank else 2 * hidden)
+
+
+def _recomputed(graph: Graph, stage: Callable[[Signal], Tensor], x: Signal) -> Tensor:
+    """stage(x), storing only x. Dropout's masks are counter-based, so they come out the same."""
+
+    @contextmanager
+    def again() -> Iterator[None]:
+        graph.recomputing = True
+        try:
+            yield
+        finally:
+            graph.recomputing = False
+
+    options = {"use_reentrant": False, "preserve_rng_state": False}
+    return checkpoint(stage, x, context_fn=lambda: (nullcontext(), again()), **options)
 
 
 def _layer(options: StackOptions, inputs: int, outputs: int, bias: bool) -> nn.Module:

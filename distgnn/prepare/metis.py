@@ -13,6 +13,8 @@ from distgnn.kernels.adjacency import Array
 
 def metis(indptr: Array, indices: Array, node_weights: Array, parts: int) -> Array:
     """Each node's part, by recursive bisection: parts with near numbers are near in the graph."""
+    if parts == 1 or not len(indices):
+        return (np.cumsum(node_weights) - node_weights) * parts // node_weights.sum()
     dgl = import_dgl()
     lists = [torch.from_numpy(array.astype(np.int64)) for array in (indptr, indices)]
     graph = dgl.graph(

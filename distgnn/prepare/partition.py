@@ -5,12 +5,15 @@ import numpy as np
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.kernels.adjacency import Adjacency, Array, inverse
+from distgnn.prepare.coarsen import coarsened_metis
 from distgnn.prepare.formats import read_adjacency, write_adjacency
 from distgnn.prepare.metis import metis
 
 VERSION = 1
 # In an epoch, a node's matrix products cost about as much as aggregating over this many edges.
 NODE_COST = 32
+COARSEN_ABOVE = 8_000_000
+"""Entries of the adjacency matrix, two for each edge."""
 
 
 def partition_stage(cache: Cache, graph: Entry, name: str) -> Entry:
@@ -37,6 +40,6 @@ def block_count(nodes: int) -> int:
 
 def _blocks(adjacency: Adjacency, cost: Array) -> Array:
     count = block_count(adjacency.nodes)
-    if count == 1 or not len(adjacency.indices):
-        return np.arange(adjacency.nodes) * count // adjacency.nodes
+    if len(adjacency.indices) > COARSEN_ABOVE:
+        return coarsened_metis(adjacency, cost, count)
     return metis(adjacency.indptr, adjacency.indices, cost, count)

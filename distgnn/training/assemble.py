@@ -13,16 +13,21 @@ from distgnn.graph.shard import Partition, even_share
 from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
 from distgnn.job.job import Job
+from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array
-from distgnn.models.catalogue import ModelOptions
 from distgnn.models.embedding import Embedded
 from distgnn.models.link import Heuristic, HeuristicOptions, LinkModel
+from distgnn.models.stack import Stack
 from distgnn.prepare.formats import read_adjacency, read_links
 from distgnn.prepare.stages import Needs, Prepared
 from distgnn.tasks.link import Batches, LinkTask
 from distgnn.tasks.node import NodeTask
 from distgnn.tasks.ranking import check_metric
 from distgnn.tasks.task import Task
+from distgnn.training.memory import worker_bytes
+
+# The rest of a worker's memory is for the features, the operator and everything else.
+_ACTIVATIONS_SHARE = 0.6
 
 
 def needs_of(job: Job) -> Needs:
@@ -48,13 +53,13 @@ def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
     if prepared.links is None:
         split, classes = _node_split(job, prepared, run), prepared.graph.info["classes"]
         graph = Graph(hops, partition or even_share(split, team.rank, team.size), team, dtype)
-        model = _model(job.model, graph, len(classes), seed)
+        model = _model(job, graph, len(classes), seed)
         return NodeTask(graph, model, prepared.graph["labels"], classes, split)
     assert partition is not None
     graph, train = Graph(hops, partition, team, dtype), job.train
     return LinkTask(
         graph,
-        _model(job.model, graph, None, seed),
+        _model(job, graph, None, seed),
         Batches(
             prepared.links["pairs"], train.batch_size, train.steps, bool(train.hide_edges), seed
         ),
@@ -68,19 +73,31 @@ def read_partition(entry: Entry) -> Partition:
     return Partition(read_adjacency(entry), *arrays)
 
 
-def _model(options: ModelOptions, graph: Graph, classes: int | None, seed: int) -> nn.Module:
+def _model(job: Job, graph: Graph, classes: int | None, seed: int) -> nn.Module:
     """A classifier or, without classes, a link model."""
+    options = job.model
     if isinstance(options, HeuristicOptions):
         return Heuristic(options)
     # Drawn on the CPU, so that every worker and every device starts from the same weights.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         model = options.build(graph.hops.width + options.embedding, classes or options.hidden)
+        if isinstance(model, Stack):
+            model.recompute = _should_recompute(job, model, graph)
+            buffers.be_frugal(model.recompute)
         if options.embedding:
             model = Embedded(model, graph, options.embedding)
         if classes is None:
             model = LinkModel(model, options)
     return model.to(graph.team.device, graph.dtype)
+
+
+def _should_recompute(job: Job, model: Stack, graph: Graph) -> bool:
+    if job.cluster.recompute is not None:
+        return job.cluster.recompute
+    needed = len(graph.ids) * model.floats_per_node() * graph.dtype.itemsize
+    # If one worker does, all do: recomputing repeats collectives.
+    return any(graph.team.each(needed > _ACTIVATIONS_SHARE * worker_bytes(graph.team)))
 
 
 def _node_split(job: Job, prepared: Prepared, run: int) -> Array:

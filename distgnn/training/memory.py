@@ -1,10 +1,29 @@
-"""How much memory this process has needed."""
+"""How much memory a worker has, and how much it has needed."""
 
+import platform
 import re
 import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
+import torch
+
+from distgnn.graph.team import Team
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def worker_bytes(team: Team) -> int:
+    """All of this worker's GPU, or its share of its host's memory."""
+    if team.device.type == "cuda":
+        return int(torch.cuda.get_device_properties(team.device).total_memory)
+    total = psutil.virtual_memory().total
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            total = min(total, int(Path(path).read_text()))
+    return int(total) // team.each(platform.node()).count(platform.node())
 
 
 def reset_peak() -> None:

@@ -46,6 +46,7 @@ def work(assignment: Assignment, team: Team, progress: Progress) -> dict[str, An
                 metric, parameters = task.metric, state.parameter_count()
                 del task, state  # so that two runs are never in memory at once
     finally:
+        buffers.be_frugal(False)
         buffers.trim()
     return summarise(metric, runs, folder.history.read() if team.leads else []) | {
         "epochs": job.train.epochs,

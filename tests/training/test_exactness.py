@@ -69,6 +69,24 @@ def test_workers_agree_on_the_torch_kernels_too(train, tmp_path, gloo, monkeypat
     assert_same_run(train(job, cluster__workers=3), alone)
 
 
+@pytest.mark.parametrize("model", ["gcn", "sage-lrga"])
+@pytest.mark.parametrize("workers", [1, 3])
+def test_recomputing_changes_nothing(train, tmp_path, model, workers):
+    job = job_for(tmp_path, model, "two blocks")
+    assert_same_run(train(job, cluster__recompute=True, cluster__workers=workers), train(job))
+
+
+@pytest.mark.parametrize("model", ["sage", "gcn-lrga"])
+def test_pooled_buffers_and_short_runs_of_rows_change_nothing(train, tmp_path, monkeypatch, model):
+    job = job_for(tmp_path, model, "ordinary")
+    expected = train(job)
+    monkeypatch.setattr("distgnn.kernels.buffers.SMALLEST_POOLED_BYTES", 1)
+    monkeypatch.setattr("distgnn.kernels.buffers._FRUGAL_BYTES", 1)
+    monkeypatch.setattr("distgnn.kernels.lowrank._ROWS_AT_ONCE", 50)
+    assert_same_run(train(job), expected)
+    assert_same_run(train(job, cluster__recompute=True), expected)
+
+
 def test_another_seed_gives_another_model(train, tmp_path):
     job = job_for(tmp_path, "gcn", "ordinary")
     assert abs(losses(train(job))[-1] - losses(train(job, train__seed=1))[-1]) > 1e-3

@@ -1,0 +1,41 @@
+"""Time one peer, and print its figures under the names that `metrics.json` uses.
+
+python -m benchmarks.contender PEER MODEL THREADS REPEATS DATA.safetensors JOB [KEY=VALUE ...]
+"""
+
+import json
+import statistics
+import sys
+import timeit
+
+import torch
+from safetensors.torch import load_file
+
+from benchmarks import literal, peers
+from benchmarks.settings import RANK
+from distgnn.training import memory
+
+
+def main(peer: str, model: str, threads: str, repeats: str, path: str, *job: str) -> None:
+    torch.manual_seed(0)
+    torch.set_num_threads(int(threads))
+    if peer == "floor":
+        from benchmarks.floor import floor_step  # the other peers must not pay for its imports
+        from distgnn.kernels.backend import set_threads
+
+        set_threads(int(threads))
+        step, module = floor_step(job)
+    elif peer == "literal":
+        step, module = literal.literal_step(load_file(path))
+    elif model == "link":
+        step, module = peers.link_step(peer, load_file(path))
+    else:
+        step, module = peers.node_step(peer, load_file(path), RANK if model == "lrga" else 0)
+    memory.reset_peak()
+    seconds = timeit.repeat(step, number=1, repeat=1 + int(repeats))[1:]
+    figures = {"step_seconds": statistics.median(seconds), "peak_memory_mb": memory.peak_mb()}
+    print(json.dumps(figures | {"parameters": sum(p.numel() for p in module.parameters())}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
