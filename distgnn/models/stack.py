@@ -107,8 +107,13 @@ def _recomputed(graph: Graph, stage: Callable[[Signal], Tensor], x: Signal) -> T
         finally:
             graph.recomputing = False
 
-    options = {"use_reentrant": False, "preserve_rng_state": False}
-    return checkpoint(stage, x, context_fn=lambda: (nullcontext(), again()), **options)
+    return checkpoint(
+        stage,
+        x,
+        use_reentrant=False,
+        preserve_rng_state=False,
+        context_fn=lambda: (nullcontext(), again()),
+    )
 
 
 def _layer(options: StackOptions, inputs: int, outputs: int, bias: bool) -> nn.Module:

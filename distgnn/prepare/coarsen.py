@@ -1,8 +1,11 @@
 """METIS for graphs on which it would take minutes and many gigabytes.
 
 Label propagation first gathers tightly knit nodes into clusters, a few to a block. METIS cuts
-the graph of clusters, and label propagation then moves the nodes that are on the wrong side.
+the graph of clusters, and single nodes then change sides in each bisection, from the first down.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -17,26 +20,34 @@ _IMBALANCE = 1.03
 
 
 def coarsened_metis(graph: Adjacency, cost: Array, parts: int) -> Array:
-    part_cost = int(cost.sum()) / parts
+    """As `metis`, for a power of two of parts."""
+    lists, part_cost = (graph.indptr, graph.indices), int(cost.sum()) / parts
     labels = np.arange(graph.nodes, dtype=np.int32)
-    _settle(graph, cost, labels, part_cost / _CLUSTERS_IN_A_BLOCK)
+    visit = np.argsort(cost, kind="stable")  # low degrees first, so that hubs find groups to join
+    limit = int(part_cost / _CLUSTERS_IN_A_BLOCK)
+    _until_settled(partial(clusters.propagate, *lists, cost, visit, labels, limit), graph.nodes)
     cluster = np.unique(labels, return_inverse=True)[1].astype(np.int32)
-    weights = np.bincount(cluster, cost)
-    # DGL's METIS takes no edge weights, but counts repeats: a sample of the edges stands in.
-    lists = graph.indptr, graph.indices, cluster
-    share = _COARSE_EDGES / max(clusters.crossing_edges(*lists, 1.0, np.empty((0, 2), np.int32)), 1)
-    edges = np.empty((2 * _COARSE_EDGES, 2), np.int32)
-    edges = edges[: clusters.crossing_edges(*lists, share, edges)]
-    indptr, indices, _ = csr.both_directions(edges, NO_WEIGHTS, len(weights))
-    block = metis(indptr, indices, weights, parts).astype(np.int32)[cluster]
-    _settle(graph, cost, block, part_cost * _IMBALANCE)
+    block = _cut_clusters(graph, cluster, np.bincount(cluster, cost).astype(np.int64), parts)[
+        cluster
+    ]
+    for bit in reversed(range(parts.bit_length() - 1)):
+        limit = int(part_cost * 2**bit * _IMBALANCE)
+        _until_settled(
+            partial(clusters.refine_bisections, *lists, cost, block, bit, limit), graph.nodes
+        )
     return block
 
 
-def _settle(graph: Adjacency, cost: Array, labels: Array, limit: float) -> None:
-    # Nodes of low degree go first, so that hubs find groups to join.
-    visit = np.argsort(cost, kind="stable")
+def _cut_clusters(graph: Adjacency, cluster: Array, weights: Array, parts: int) -> Array:
+    # DGL's METIS takes no edge weights, but counts repeats: a sample of the edges stands in.
+    crossing = partial(clusters.crossing_edges, graph.indptr, graph.indices, cluster)
+    edges = np.empty((2 * _COARSE_EDGES, 2), np.int32)
+    kept = crossing(_COARSE_EDGES / max(crossing(1.0, edges[:0]), 1), edges)
+    indptr, indices, _ = csr.both_directions(edges[:kept], NO_WEIGHTS, len(weights))
+    return metis(indptr, indices, weights, parts).astype(np.int32)
+
+
+def _until_settled(sweep: Callable[[], int], nodes: int) -> None:
     for _ in range(_SWEEPS):
-        moved = clusters.propagate(graph.indptr, graph.indices, cost, visit, labels, int(limit))
-        if moved < graph.nodes // 200:
+        if sweep() <= nodes // 1000:
             return

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, VALID
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
-from distgnn.kernels.loss import cross_entropy_sum
 
 # Past this share of the nodes, an operator for the scored rows costs more memory than it saves.
 _MOSTLY_SCORED = 0.75
@@ -41,7 +41,7 @@ class NodeTask:
 
     def losses(self, epoch: int) -> Iterator[Tensor]:
         self._graph.step = epoch
-        loss = cross_entropy_sum(self.model(self._training), self._training_labels)
+        loss = cross_entropy(self.model(self._training), self._training_labels, reduction="sum")
         yield loss / self._counts[TRAIN]
 
     def evaluate(self) -> dict[str, float]:

@@ -1,10 +1,12 @@
 import re
+from pathlib import Path
 
 import pytest
 
 from distgnn.errors import JobError
 from distgnn.job.files import overridden, parse_overrides, read_job, shipped_jobs, to_yaml
 from distgnn.job.validate import validate
+from distgnn.models.catalogue import MODELS
 from tests.graphs import Recorder
 
 LEAST = {"data": {"name": "demo"}, "model": {"name": "gcn"}}
@@ -90,3 +92,13 @@ def test_a_bad_job_file_is_named(tmp_path, content, message):
 def test_a_missing_job_suggests_a_shipped_one():
     with pytest.raises(JobError, match="Did you mean cora-gcn"):
         read_job("cora-gnc")
+
+
+def test_the_job_reference_names_every_key_and_shipped_job():
+    page = (Path(__file__).parents[2] / "docs/jobs.md").read_text()
+    settings = [load(f"model.name={name}").settings() for name in MODELS]
+    keys = {
+        key for job in settings for part in job.values() if isinstance(part, dict) for key in part
+    }
+    assert [key for key in keys if f"\n| `{key}` |" not in page] == []
+    assert [name for name in shipped_jobs() if f"`{name}`" not in page] == []

@@ -43,6 +43,32 @@ def propagate(
 
 
 @serial
+def refine_bisections(
+    indptr: Array, indices: Array, cost: Array, blocks: Array, bit: int, limit: int
+) -> int:
+    """Bit `bit` of a block's number is its side in one level of bisections. Move each node to a
+    neighbour's block on the other side if that cuts fewer edges, or as many for a better balance,
+    as long as that side's cost stays within `limit`. Returns how many moved.
+    """
+    load, moved = np.zeros((blocks.max() >> bit) + 2, np.int64), 0
+    for node in range(len(blocks)):
+        load[blocks[node] >> bit] += cost[node]
+    for node in range(len(blocks)):
+        side, gain, target = blocks[node] >> bit, 0, -1
+        for edge in range(indptr[node], indptr[node + 1]):
+            block = blocks[np.uint32(indices[edge])]
+            across = block >> bit == side ^ 1
+            gain += int(across) - int(block >> bit == side)
+            target = block if across else target
+        after = load[side ^ 1] + cost[node]
+        if target >= 0 and after <= limit and (gain > 0 or (gain == 0 and after < load[side])):
+            load[side], load[side ^ 1] = load[side] - cost[node], after
+            blocks[node] = target
+            moved += 1
+    return moved
+
+
+@serial
 def crossing_edges(indptr: Array, indices: Array, labels: Array, share: float, out: Array) -> int:
     """Count a fixed sample of the edges between labels, and write as many as fit `out`."""
     count, threshold = 0, share * 2.0**32

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from distgnn.kernels.adjacency import Adjacency
+from distgnn.prepare import coarsen
+from distgnn.prepare.metis import metis
+
+
+def cut(graph, owner):
+    return np.mean(np.repeat(owner, np.diff(graph.indptr)) != owner[graph.indices])
+
+
+@pytest.mark.parametrize("sample", [10_000, 2_000_000])
+def test_the_cut_is_near_metis_own_and_the_work_is_even(monkeypatch, sample):
+    monkeypatch.setattr(coarsen, "_COARSE_EDGES", sample)
+    random, nodes, count = np.random.default_rng(0), 16_384, 150_000
+    u, span = (
+        random.integers(nodes, size=count),
+        random.choice([64, 1024, nodes], count, p=[0.7, 0.2, 0.1]),
+    )
+    edges = np.column_stack([u, u // span * span + random.integers(span)])
+    graph = Adjacency.from_edges(random.permutation(nodes).astype(np.int32)[edges], nodes)
+    cost = 32 + np.diff(graph.indptr)
+    blocks = coarsen.coarsened_metis(graph, cost, 32)
+    for workers in (2, 4, 8):
+        owner = blocks * workers // 32
+        assert cut(graph, owner) < 1.15 * cut(
+            graph, metis(graph.indptr, graph.indices, cost, workers)
+        )
+        assert np.bincount(owner, cost).max() < 1.05 * cost.sum() / workers
+
+
+def test_a_graph_whose_clusters_share_no_edge_is_still_spread_evenly():
+    graph = Adjacency.from_edges(np.arange(2000, dtype=np.int32).reshape(-1, 2), 2000)
+    blocks = coarsen.coarsened_metis(graph, np.ones(2000, np.int64), 8)
+    assert np.bincount(blocks).tolist() == [250] * 8
+    assert cut(graph, blocks) == 0
