@@ -8,11 +8,10 @@ from typing import Any
 from distgnn.cache.digests import key_of
 from distgnn.cache.store import Cache
 from distgnn.data.source import locate
-from distgnn.errors import JobError
 from distgnn.job.files import overridden, read_job
 from distgnn.job.identity import default_run_dir
 from distgnn.job.job import Job
-from distgnn.job.settle import settle
+from distgnn.job.settle import fit_batches, settle
 from distgnn.job.validate import validate
 from distgnn.launch.in_process import train_in_process
 from distgnn.launch.local_ray import train_on_local_ray
@@ -21,7 +20,6 @@ from distgnn.prepare.graph import graph_stage
 from distgnn.prepare.stages import Prepared, prepare_stages
 from distgnn.progress import Progress
 from distgnn.training.assemble import check_split, needs_of
-from distgnn.training.checkpoints import Checkpoints
 from distgnn.training.folder import RunFolder
 from distgnn.training.summary import versions
 from distgnn.training.worker import Assignment
@@ -61,12 +59,8 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
         if (metrics := folder.metrics()) and metrics["epochs"] == epochs:
             progress.note("This run has already finished. To train it again, set a new run_dir.")
             return Run(folder.path, metrics)
-        if (done := max(Checkpoints(folder.checkpoints(0)).epochs(), default=0)) > epochs:
-            raise JobError(
-                f"train.epochs is {epochs}, but the run in {folder.path} has done {done}. "
-                "Raise train.epochs to go on with it, or set a new run_dir."
-            )
         folder.begin(inputs.job)
+        progress.note(f"Training in {folder.path}")
         launch = train_in_process if resources.workers == 1 else train_on_local_ray
         metrics = launch(Assignment(inputs.job, inputs.prepared, folder), resources, progress)
         metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
@@ -89,8 +83,10 @@ def _prepare(job: Job, progress: Progress) -> Inputs:
     sizes = (f"{graph.info[what]:,} {what}" for what in ("nodes", "edges", "features"))
     for note in [f"{source.name}: {', '.join(sizes)}", *graph.info["notes"]]:
         progress.note(note)
-    job = settle(job, source, graph.info)
+    job = settle(job, source, graph.info, progress)
     prepared = prepare_stages(cache, graph, needs_of(job), source.name)
     check_split(job, prepared)
+    if prepared.links:
+        job = fit_batches(job, prepared.links.info["edges"], progress)
     run_dir = job.run_dir or str(Path(default_run_dir(job, source.name, content)).resolve())
     return Inputs(replace(job, run_dir=run_dir), prepared, content)

@@ -10,10 +10,13 @@ from distgnn.errors import DistgnnError
 
 def import_dgl() -> Any:
     if "dgl" not in sys.modules:
+        # A failed import, such as the one that ogb tries, leaves parts that would break this one.
+        for name in [name for name in sys.modules if name.startswith("dgl.")]:
+            del sys.modules[name]
         # Unless it is told the backend, DGL writes a settings file into the user's home.
         os.environ.setdefault("DGLBACKEND", "pytorch")
         # GraphBolt, DGL's sampler, is compiled for old torch versions only, and is not used here.
-        sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
+        sys.modules["dgl.graphbolt"] = ModuleType("dgl.graphbolt")
     try:
         import dgl
     except (ImportError, OSError) as error:

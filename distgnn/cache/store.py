@@ -13,8 +13,12 @@ from filelock import FileLock, Timeout
 from distgnn.cache import atomic
 from distgnn.cache.digests import key_of, remembered_digest
 from distgnn.cache.entry import FORMAT, MANIFEST, Entry, EntryWriter, open_entry
+from distgnn.data.known import NAMES
 from distgnn.errors import DataError, StorageError
 from distgnn.progress import Progress
+
+# The folder may hold the user's own things too, which are never listed or removed.
+_ENTRY_NAMES = "*-" + "[0-9a-f]" * 16 + "*"
 
 
 def default_cache_dir() -> str:
@@ -75,8 +79,8 @@ class Cache:
 
     def list(self) -> list[Listing]:
         """Entries and downloaded sets, in the order in which they were made."""
-        found = [(path.name, _label(path), path) for path in self._entries.glob("*")]
-        sets = (path for path in self.downloads.glob("[!.]*") if path.is_dir())
+        found = [(path.name, _label(path), path) for path in self._entries.glob(_ENTRY_NAMES)]
+        sets = (self.downloads / name for name in NAMES if (self.downloads / name).is_dir())
         found += [(f"download-{path.name}", f"{path.name}, as downloaded", path) for path in sets]
         listings = []
         for name, label, path in found:

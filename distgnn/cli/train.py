@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,8 +11,12 @@ def train(job: JobArgument, overrides: Overrides = None) -> None:
     from distgnn import api
     from distgnn.job.files import parse_overrides
 
-    with terminal_progress() as progress:
-        run = api.train(job, parse_overrides(overrides or []), progress)
+    try:
+        with terminal_progress() as progress:
+            run = api.train(job, parse_overrides(overrides or []), progress)
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes from the last checkpoint.", file=sys.stderr)
+        raise
     print()
     print_table(_rows(run.metrics))
     print(f"\nResults are in {run.path}")

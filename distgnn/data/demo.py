@@ -5,6 +5,9 @@ import numpy as np
 from distgnn.data.dataset import Dataset
 from distgnn.data.splits import stratified_split
 
+# Part of the cache key, since there is no file to hash. Raise it whenever the graph changes.
+VERSION = 1
+
 _NODES, _EDGES, _CLASSES, _WIDTH = 3000, 12_000, 5, 32
 # Together these leave a node's own features a weak clue, and its neighbourhood a good one.
 _WITHIN_CLASS, _CENTRE_SPREAD = 0.6, 0.2

@@ -42,7 +42,7 @@ def locate(options: DataOptions, downloads: Path, progress: Progress) -> Source:
         return _detect(options.path, options.name)
     assert options.name is not None
     if options.name == DEMO:
-        return Source(DEMO, "generated", (), "node", demo.read)
+        return Source(DEMO, f"generated-{demo.VERSION}", (), "node", demo.read)
     folder = fetch(options.name, downloads, progress)
     return replace(_detect(str(folder), options.name), name=options.name)
 

@@ -1,5 +1,6 @@
 """Job files and `key=value` overrides, as plain nested settings."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -49,7 +50,7 @@ def shipped_jobs() -> dict[str, Path]:
 
 def read_job(name: str | Path) -> dict[str, Any]:
     """The settings in a job file, or in the shipped job of that name."""
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib raises on an unknown user
     if not path.is_file():
         shipped = shipped_jobs()
         bare = str(name).removeprefix("jobs/").removesuffix(".yaml")

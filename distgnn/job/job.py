@@ -44,8 +44,8 @@ class ClusterOptions:
 
     def __post_init__(self) -> None:
         require(self.workers >= 1, "cluster.workers", self.workers, "at least 1")
-        enough = self.threads is None or self.threads >= 1
-        require(enough, "cluster.threads", self.threads, "at least 1")
+        enough = self.threads is None or 1 <= self.threads <= 1024
+        require(enough, "cluster.threads", self.threads, "from 1 to 1024")
 
 
 @dataclass(frozen=True)

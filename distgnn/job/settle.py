@@ -8,11 +8,24 @@ from distgnn.data.source import Source
 from distgnn.errors import JobError, require
 from distgnn.job.job import Job
 from distgnn.models.link import HeuristicOptions
+from distgnn.progress import Progress
+
+_LINK_KEYS = {
+    "data": ("valid_edges_at_test",),
+    "model": ("decoder", "decoder_layers"),
+    "train": ("batch_size", "steps", "hide_edges"),
+}
 
 
-def settle(job: Job, source: Source, graph: Mapping[str, Any]) -> Job:
+def settle(job: Job, source: Source, graph: Mapping[str, Any], progress: Progress) -> Job:
     """`graph` is what the graph stage noted about the source."""
     task, name = job.task or source.task, source.name
+    if task == "node":
+        job = _without_link_settings(job, progress)
+    elif source.task == "link" and isinstance(job.data.split, tuple):
+        progress.note(
+            f"data.split divides {name}'s training edges anew; its own split and metric are unused."
+        )
     train, model = job.train, job.model
     if isinstance(model, HeuristicOptions):
         if task != "link":
@@ -29,3 +42,25 @@ def settle(job: Job, source: Source, graph: Mapping[str, Any]) -> Job:
     elif train.hide_edges is None:
         train = replace(train, hide_edges=getattr(model, "decoder", None) == "ncn")
     return replace(job, task=task, train=train)
+
+
+def fit_batches(job: Job, edges: int, progress: Progress) -> Job:
+    """A batch that hides most of the training edges leaves the model nothing to learn from."""
+    if not job.train.hide_edges or job.train.batch_size <= edges / 2:
+        return job
+    size = max(1, edges // 4)
+    progress.note(
+        f"Lowering train.batch_size to {size:,}: each batch hides its edges, of {edges:,}."
+    )
+    return replace(job, train=replace(job.train, batch_size=size))
+
+
+def _without_link_settings(job: Job, progress: Progress) -> Job:
+    for section, keys in _LINK_KEYS.items():
+        options = getattr(job, section)
+        for key in keys:
+            if getattr(options, key, None) != (default := getattr(type(options), key, None)):
+                progress.note(f"Ignoring {section}.{key}: it is for link prediction.")
+                options = replace(options, **{key: default})
+        job = replace(job, **{section: options})
+    return job

@@ -45,12 +45,12 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
         )
     job = Job(
         task=task,
-        data=replace(data, path=_absolute(data.path)) if data.path else data,
+        data=replace(data, path=_absolute("data.path", data.path)) if data.path else data,
         model=_options(MODELS[name], "model", sections["model"]),
         train=_options(TrainOptions, "train", sections["train"]),
         cluster=_options(ClusterOptions, "cluster", sections["cluster"]),
-        cache_dir=_absolute(cache_dir or default_cache_dir()),
-        run_dir=_absolute(run_dir) if run_dir else None,
+        cache_dir=_absolute("cache_dir", cache_dir or default_cache_dir()),
+        run_dir=_absolute("run_dir", run_dir) if run_dir else None,
     )
     # Not an error, so that model.name alone can turn one job into another.
     if unused := [
@@ -133,5 +133,8 @@ def _either(words: list[str]) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"
 
 
-def _absolute(path: str) -> str:
-    return str(Path(path).expanduser().resolve())
+def _absolute(key: str, path: str) -> str:
+    try:
+        return str(Path(path).expanduser().resolve())
+    except (OSError, RuntimeError, ValueError) as error:
+        raise JobError(f"{key} is {path!r}, which is not a usable path: {error}") from error

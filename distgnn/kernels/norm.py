@@ -32,6 +32,10 @@ class Population:
         return mean, (square - mean * mean).clamp_min(0)
 
 
+def drop(x: Tensor, dropout: Dropout) -> Tensor:
+    return _Drop.apply(x, dropout) if uses_numba(x) else dropout.reference(x)
+
+
 def relu_dropout(x: Tensor, dropout: Dropout) -> Tensor:
     if uses_numba(x):
         return _ReluDropout.apply(x, dropout)
@@ -89,11 +93,25 @@ def _forward(x: Tensor, affine: Any, floors: Any, mask: tuple[Any, ...]) -> Tens
     return y
 
 
+def _identity(x: Tensor) -> Any:
+    return array(x.new_tensor([[0], [1], [0]]).repeat(1, x.shape[1]))
+
+
+class _Drop(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, dropout: Dropout) -> Tensor:
+        ctx.constants = _identity(x), array(x.new_full((2,), -np.inf)), _mask(dropout, x)
+        return _forward(x, *ctx.constants)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return _forward(grad, *ctx.constants), None
+
+
 class _ReluDropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, dropout: Dropout) -> Tensor:
-        identity = x.new_tensor([[0], [1], [0]]).repeat(1, x.shape[1])
-        y = _forward(x, array(identity), _floors(False, x), _mask(dropout, x))
+        y = _forward(x, _identity(x), _floors(False, x), _mask(dropout, x))
         ctx.save_for_backward(y)
         ctx.gain = y.numpy().dtype.type(dropout.gain)
         return y

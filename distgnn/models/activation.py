@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.graph.pairs import Pairs
-from distgnn.graph.view import Graph
-from distgnn.kernels.norm import Population, norm_relu_dropout, relu_dropout
+from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.norm import Population, drop, norm_relu_dropout, relu_dropout
 from distgnn.kernels.random import Dropout
 
 
@@ -18,6 +18,14 @@ class _Dropping(nn.Module):
 
     def mask(self, rows: Graph | Pairs) -> Dropout:
         return rows.dropout(self.rate if self.training else 0.0, self.salt)
+
+
+class InputDropout(_Dropping):
+    """dropout(X). Without a mask X passes as it is, so that its cached aggregation still serves."""
+
+    def forward(self, graph: Graph, x: Signal) -> Signal:
+        mask = self.mask(graph)
+        return drop(graph.select(x), mask) if mask.rate else x
 
 
 class ReluDropout(_Dropping):

@@ -1,13 +1,14 @@
 """From node vectors z to a score for each pair (u, v).  [n, d] → [pairs]"""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from itertools import pairwise
 from typing import cast
 
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
 from distgnn.graph.pairs import Pairs
-from distgnn.kernels.dense import add_linear, linear
+from distgnn.kernels.dense import linear
 from distgnn.models.activation import ReluDropout
 from distgnn.models.options import TrainedOptions
 
@@ -20,23 +21,47 @@ class DotDecoder(nn.Module):
 
 
 class MlpDecoder(nn.Module):
-    """MLP(zᵤ ∘ zᵥ) or, as in NCN (Wang, Yang and Zhang), MLP([zᵤ ∘ zᵥ, Σ z over N(u) ∩ N(v)])."""
+    """MLP(zᵤ ∘ zᵥ)"""
 
     def __init__(self, options: TrainedOptions) -> None:
         super().__init__()
-        self.common = options.decoder == "ncn"
         widths = [options.hidden] * options.decoder_layers + [1]
-        widths[0] *= 2 if self.common else 1
-        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
-        self.between = nn.ModuleList(ReluDropout(options.dropout) for _ in widths[2:])
+        self.first, *rest = (nn.Linear(*pair) for pair in pairwise(widths))
+        self.rest = nn.ModuleList(rest)
+        self.between = nn.ModuleList(ReluDropout(options.dropout) for _ in rest)
 
     def forward(self, pairs: Pairs, z: Tensor) -> Tensor:
-        first, *rest = cast(Sequence[nn.Linear], self.layers)
-        weights = first.weight.split(z.shape[1], dim=1)
-        x = linear(pairs.product(z), weights[0], first.bias)
-        if self.common:
-            x = add_linear(x, pairs.common_sum(z), weights[1])
-        for activation, layer in zip(self.between, rest, strict=True):
+        x = self.first_layer(pairs, z)
+        for activation, layer in zip(self.between, cast(list[nn.Linear], self.rest), strict=True):
             x = activation(pairs, x)
             x = linear(x, layer.weight, layer.bias)
         return x[:, 0]
+
+    def first_layer(self, pairs: Pairs, z: Tensor) -> Tensor:
+        return linear(pairs.product(z), self.first.weight, self.first.bias)
+
+
+class NcnDecoder(MlpDecoder):
+    """MLP([norm(W (zᵤ ∘ zᵥ)), Σ z over N(u) ∩ N(v)]), after Wang, Yang and Zhang.
+
+    The product is quadratic in z and the sum linear. Without the norm, which is over each pair's
+    own values, one of them drowns the other.
+    """
+
+    def __init__(self, options: TrainedOptions) -> None:
+        super().__init__(options)
+        self.product = nn.Linear(options.hidden, options.hidden, bias=False)
+        # With a single layer, the normalised product needs a map of its own to one score.
+        self.to_score = nn.Linear(options.hidden, 1, bias=False) if not self.rest else nn.Identity()
+
+    def first_layer(self, pairs: Pairs, z: Tensor) -> Tensor:
+        product = layer_norm(linear(pairs.product(z), self.product.weight), z.shape[1:], eps=1e-10)
+        common = linear(pairs.common_sum(z), self.first.weight, self.first.bias)
+        return common.add_(self.to_score(product))
+
+
+DECODERS: dict[str, Callable[[TrainedOptions], nn.Module]] = {
+    "dot": lambda _: DotDecoder(),
+    "mlp": MlpDecoder,
+    "ncn": NcnDecoder,
+}

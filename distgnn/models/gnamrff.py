@@ -27,7 +27,9 @@ class GnamrffOptions(TrainedOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(0 <= self.order <= 32, "model.order", self.order, "from 0 to 32")
+        # Beyond this, the Laplacian's binomial sums of hops cancel too much for float32.
+        most = 20 if self.filter == "laplacian" else 64
+        require(0 <= self.order <= most, "model.order", self.order, f"from 0 to {most}")
         require(self.frequencies >= 1, "model.frequencies", self.frequencies, "at least 1")
         require(self.bandwidth > 0, "model.bandwidth", self.bandwidth, "above 0")
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array, Norm
-from distgnn.models.decoders import DotDecoder, MlpDecoder
+from distgnn.models.decoders import DECODERS
 from distgnn.models.options import TrainedOptions
 
 Scorer = Callable[[Pairs], Tensor]
@@ -30,7 +30,7 @@ class LinkModel(nn.Module):
     def __init__(self, encoder: nn.Module, options: TrainedOptions) -> None:
         super().__init__()
         self.encoder = encoder
-        self.decoder = DotDecoder() if options.decoder == "dot" else MlpDecoder(options)
+        self.decoder = DECODERS[options.decoder](options)
 
     def forward(self, graph: Graph) -> Scorer:
         return partial(self.decoder, z=self.encoder(graph))

@@ -15,7 +15,7 @@ from distgnn.errors import require
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.adjacency import Norm
 from distgnn.kernels.recompute import storing_recipes
-from distgnn.models.activation import NormReluDropout, ReluDropout
+from distgnn.models.activation import InputDropout, NormReluDropout, ReluDropout
 from distgnn.models.gcn import GCNLayer
 from distgnn.models.lrga import LRGALayer
 from distgnn.models.mlp import LinearLayer
@@ -34,12 +34,15 @@ class StackOptions(TrainedOptions):
     name: Literal["gcn", "sage", "mlp"]
     layers: int = 3
     norm: Literal["batch", "none"] = "batch"
+    input_dropout: float = 0.0
     lrga_rank: int = 0
     lrga_skip: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.layers >= 1, "model.layers", self.layers, "at least 1")
+        rate = self.input_dropout
+        require(0 <= rate < 1, "model.input_dropout", rate, "at least 0 and below 1")
         require(self.lrga_rank >= 0, "model.lrga_rank", self.lrga_rank, "0 (none) or more")
 
     @property
@@ -73,6 +76,7 @@ class Stack(nn.Module):
             for pair, bias in zip(pairwise(widths), biases, strict=True)
         )
         self.between = nn.ModuleList(_activation(options) for _ in widths[1:-1])
+        self.input_dropout = InputDropout(options.input_dropout) if options.input_dropout else None
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         with storing_recipes():
@@ -87,6 +91,8 @@ class Stack(nn.Module):
     def _stage(self, graph: Graph, index: int, x: Signal) -> Tensor:
         if index:
             x = self.between[index - 1](graph.whole, x)
+        elif self.input_dropout:
+            x = self.input_dropout(graph.whole, x)
         return self.layers[index](graph, x)
 
     def floats_per_node(self) -> int:

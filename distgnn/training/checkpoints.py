@@ -9,7 +9,7 @@ import numpy as np
 from distgnn.cache import atomic
 from distgnn.progress import Progress
 from distgnn.training.state import TrainingState
-from distgnn.training.tensors import DamagedFile, open_tensors, write_tensors
+from distgnn.training.tensors import DamagedFile, read_tensors, write_tensors
 
 _KEPT = 2
 _SHARED = "shared.safetensors"
@@ -68,15 +68,13 @@ class Checkpoints:
         state.team.each(None)  # nor while one may already be saving
 
     def _restore(self, state: TrainingState, epoch: int) -> None:
-        with open_tensors(self._path(epoch) / _SHARED) as (file, notes):
-            tensors = {key: file.get_tensor(key) for key in file.offset_keys()}
-        for shard in range(notes["shards"]):
+        tensors, notes = read_tensors(self._path(epoch) / _SHARED)
+        for index in range(notes["shards"]):
             mine = next(iter(state.sharded.values())).ids.numpy()
-            with open_tensors(self._path(epoch) / _ROWS.format(shard)) as (file, _):
-                _, here, there = np.intersect1d(mine, file.get_tensor("ids"), return_indices=True)
-                for key in set(file.offset_keys()) - {"ids"}:
-                    rows = file.get_tensor(key)
-                    if key not in tensors:
-                        tensors[key] = rows.new_empty(len(mine), rows.shape[1])
-                    tensors[key][here] = rows[there]
+            shard, _ = read_tensors(self._path(epoch) / _ROWS.format(index))
+            _, here, there = np.intersect1d(mine, shard.pop("ids"), return_indices=True)
+            for key, rows in shard.items():
+                if key not in tensors:
+                    tensors[key] = rows.new_empty(len(mine), rows.shape[1])
+                tensors[key][here] = rows[there]
         state.restore(tensors, epoch, notes["best"])

@@ -14,15 +14,17 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from distgnn.cache import atomic
-from distgnn.errors import StorageError
+from distgnn.errors import JobError, StorageError
 from distgnn.job.files import to_yaml
 from distgnn.job.identity import changed_settings
 from distgnn.job.job import Job
+from distgnn.training.checkpoints import Checkpoints
 from distgnn.training.history import History
 from distgnn.training.tensors import write_tensors
 
 FORMAT = 1
-_RESULTS = ("metrics.json", "model.safetensors", "predictions.parquet")
+_RESULTS = ("checkpoints", "metrics.json", "model.safetensors", "predictions.parquet")
+_FILES = ("run.json", "job.yaml", "history.jsonl", *_RESULTS)
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class RunFolder:
     def history(self) -> History:
         return History(self.path / "history.jsonl")
 
-    def checkpoints(self, run: int) -> Path:
-        return self.path / "checkpoints" / f"run-{run}"
+    def checkpoints(self, run: int) -> Checkpoints:
+        return Checkpoints(self.path / "checkpoints" / f"run-{run}")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -71,7 +73,7 @@ class RunFolder:
     def _refuse_other(self, identity: Mapping[str, Any]) -> None:
         advice = "Set run_dir to a new folder, or leave it out to get one."
         if not (self.path / "run.json").exists():
-            for name in ("job.yaml", "history.jsonl", "checkpoints", *_RESULTS):
+            for name in _FILES:
                 if (self.path / name).exists():
                     raise StorageError(f"{self.path} has a {name}, but is not a run. {advice}")
             return
@@ -103,10 +105,29 @@ class RunFolder:
             return None
 
     def begin(self, job: Job) -> None:
+        """Make way for training, unless that would throw away epochs that are done."""
+        finished = self.metrics()
+        saved = max(self.checkpoints(0).epochs(), default=0)
+        done = max(saved, finished["epochs"] if finished else 0)
+        if done > job.train.epochs:
+            raise JobError(
+                f"train.epochs is {job.train.epochs}, but the run in {self.path} has done {done}. "
+                "Raise train.epochs to go on with it, or set a new run_dir."
+            )
+        if finished and not saved:
+            raise StorageError(
+                f"The run in {self.path} has no checkpoint to go on from. Set a new run_dir."
+            )
         with self.writing():
-            for leftover in [self.path / "metrics.json", *self.path.glob(f"*{atomic.PARTIAL}")]:
-                atomic.remove(leftover)
-            atomic.write_text(self.path / "job.yaml", to_yaml(job.settings()))
+            if finished:
+                (self.path / "metrics.json").replace(
+                    self.path / f"metrics-epoch-{finished['epochs']}.json"
+                )
+            for name in _FILES:
+                for leftover in self.path.glob(f"{name}.*{atomic.PARTIAL}"):
+                    atomic.remove(leftover)
+            # Without its run_dir, the saved job can start a run of its own.
+            atomic.write_text(self.path / "job.yaml", to_yaml(job.settings() | {"run_dir": None}))
 
     def write_model(self, weights: Mapping[str, Tensor]) -> None:
         with atomic.atomically(self.path / "model.safetensors") as draft:

@@ -10,6 +10,10 @@ from typing import Any
 from distgnn.cache import atomic
 
 
+def is_score(key: str) -> bool:
+    return key.startswith(("valid", "test"))
+
+
 @dataclass(frozen=True)
 class History:
     path: Path
@@ -25,7 +29,12 @@ class History:
                 records.append(json.loads(line))
         return records
 
-    def rewind(self, run: int, epoch: int) -> None:
-        """Forget a run's epochs after this one, since they are about to be repeated."""
-        kept = (line for line in self.read() if line["run"] != run or line["epoch"] <= epoch)
-        atomic.write_text(self.path, "".join(json.dumps(line) + "\n" for line in kept))
+    def rewind(self, run: int, epoch: int, scores: Mapping[str, float] | None = None) -> None:
+        """End a run's lines at this epoch. `scores`, if given, replace that epoch's own."""
+        lines = []
+        for line in self.read():
+            if scores is not None and (line["run"], line["epoch"]) == (run, epoch):
+                line = {key: line[key] for key in line if not is_score(key)} | dict(scores)
+            if line["run"] != run or line["epoch"] <= epoch:
+                lines.append(json.dumps(line) + "\n")
+        atomic.write_text(self.path, "".join(lines))

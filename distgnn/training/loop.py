@@ -30,14 +30,18 @@ def epochs(task: Task, state: TrainingState, options: TrainOptions) -> Iterator[
             _stop_if_diverged("The loss is", record["loss"], state.epoch, options)
         record["seconds"] = times[-1] - times[0]
         record["step_seconds"] = float(np.median(np.diff(times))) if losses else 0.0
-        if state.epoch % options.eval_every == 0 or state.epoch == options.epochs:
-            task.model.eval()
-            with torch.no_grad():
-                scores = task.evaluate()
-            _stop_if_diverged("The model's outputs are", sum(scores.values()), state.epoch, options)
-            state.keep_if_best(scores)
-            record |= scores
+        if state.epoch % options.eval_every == 0:
+            record |= evaluate(task, state, options)
         yield record
+
+
+def evaluate(task: Task, state: TrainingState, options: TrainOptions) -> dict[str, float]:
+    task.model.eval()
+    with torch.no_grad():
+        scores = task.evaluate()
+    _stop_if_diverged("The model's outputs are", sum(scores.values()), state.epoch, options)
+    state.keep_if_best(scores)
+    return scores
 
 
 def _stop_if_diverged(subject: str, value: float, epoch: int, options: TrainOptions) -> None:

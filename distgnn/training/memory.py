@@ -4,12 +4,14 @@ import platform
 import re
 import resource
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import torch
 
+from distgnn.errors import TrainingError
 from distgnn.graph.team import Team
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -24,6 +26,20 @@ def worker_bytes(team: Team) -> int:
         with suppress(OSError, ValueError):
             total = min(total, int(Path(path).read_text()))
     return int(total) // team.each(platform.node()).count(platform.node())
+
+
+@contextmanager
+def explaining_shortage() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        refused = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not refused and not re.search("allocate memory|size calculation overflowed", str(error)):
+            raise
+        raise TrainingError(
+            "A worker ran out of memory. Set cluster.recompute=true, use more GPUs, or lower "
+            "model.hidden, model.embedding or train.batch_size."
+        ) from error
 
 
 def reset_peak() -> None:

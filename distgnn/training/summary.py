@@ -7,6 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import distgnn
+from distgnn.training.history import is_score
 
 FORMAT = 1
 
@@ -17,7 +18,7 @@ def summarise(
     """Means over the runs. `best_epoch` is that of the best run, whose model is the one saved."""
     best = max(runs, key=lambda run: run["valid"])
     summary: dict[str, Any] = {"format": FORMAT, "metric": metric}
-    for score in (key for key in best if key.startswith(("valid", "test"))):
+    for score in filter(is_score, best):
         values = [run[score] for run in runs]
         summary[score] = statistics.fmean(values)
         summary[f"{score}_std"] = statistics.stdev(values) if len(runs) > 1 else None

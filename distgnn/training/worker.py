@@ -13,9 +13,8 @@ from distgnn.progress import Progress
 from distgnn.tasks.task import Task
 from distgnn.training import memory
 from distgnn.training.assemble import build_task
-from distgnn.training.checkpoints import Checkpoints
 from distgnn.training.folder import RunFolder
-from distgnn.training.loop import epochs
+from distgnn.training.loop import epochs, evaluate
 from distgnn.training.state import TrainingState
 from distgnn.training.summary import summarise
 
@@ -36,7 +35,7 @@ def work(assignment: Assignment, team: Team, progress: Progress) -> dict[str, An
     progress.start_training(job.train.runs, job.train.epochs)
     runs: list[dict[str, Any]] = []
     try:
-        with folder.writing():
+        with folder.writing(), memory.explaining_shortage():
             for run in range(job.train.runs):
                 task = build_task(job, assignment.prepared, team, run)
                 state = _train(assignment, task, team, run, progress)
@@ -62,18 +61,23 @@ def _train(
 ) -> TrainingState:
     options, history = assignment.job.train, assignment.folder.history
     state = TrainingState(task.model, options, team)
-    checkpoints = Checkpoints(assignment.folder.checkpoints(run))
+    checkpoints = assignment.folder.checkpoints(run)
     checkpoints.resume(state, progress)
     if 0 < state.epoch < options.epochs:
         progress.note(f"Resuming after epoch {state.epoch}.")
     if team.leads:
-        history.rewind(run, state.epoch)
+        history.rewind(run, state.epoch, {} if state.epoch % options.eval_every else None)
     for record in epochs(task, state, options):
         if team.leads:
             history.append({"run": run, **record})
         progress.epoch({"run": run, **record})
         if state.epoch % options.checkpoint_every == 0 or state.epoch == options.epochs:
             checkpoints.save(state)
+    # After the checkpoint, so that a run that is extended does not remember where it once ended.
+    if state.epoch % options.eval_every:
+        scores = evaluate(task, state, options)
+        if team.leads:
+            history.rewind(run, state.epoch, scores)
     return state
 
 

@@ -46,7 +46,11 @@ def test_prepare_train_and_cache(distgnn):
     assert distgnn("cache remove hops")[0] == 0
     assert "1 entries" in distgnn("cache list")[1]
     assert "no entry 'hops'" in distgnn("cache remove hops")[0]
+    own = [Path("cache/distgnn", name) for name in ("entries/diary", "downloads/photos")]
+    for folder in own:
+        folder.mkdir(parents=True)
     assert distgnn("cache remove --all")[0] == 0
+    assert all(folder.exists() for folder in own)
     assert "0 entries" in distgnn("cache")[1]
 
 
@@ -60,6 +64,8 @@ def first_line(path, text):
         (None, "model.hiden=3", "model.hidden"),
         (None, "train.lr=fast", "train.lr"),
         (None, "train.lr=1e38", "diverged"),
+        (None, "model.hidden=10000000000", "out of memory"),
+        (None, "run_dir=~nobody-at-all/a", "run_dir"),
         (None, "data.split=4", "data.split"),
         (None, "run_dir=set/raw/edge.csv/run", "run_dir"),
         (None, "cache_dir=set/raw/edge.csv/cache", "cache_dir"),

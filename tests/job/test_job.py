@@ -91,7 +91,7 @@ def test_a_bad_job_file_is_named(tmp_path, content, message):
 
 def test_a_missing_job_suggests_a_shipped_one():
     with pytest.raises(JobError, match="Did you mean cora-gcn"):
-        read_job("cora-gnc")
+        read_job("cora-gcnn")
 
 
 def test_the_job_reference_names_every_key_and_shipped_job():

@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import batch_norm
 
 from distgnn.kernels.backend import reference_kernels
-from distgnn.kernels.norm import Population, norm_relu_dropout, relu_dropout
+from distgnn.kernels.norm import Population, drop, norm_relu_dropout, relu_dropout
 from distgnn.kernels.random import Dropout, random_key
 from tests.kernels.gradients import assert_near, randn, with_gradients
 
@@ -45,6 +45,12 @@ def test_relu_dropout_matches_its_reference(rate):
     x, dropout = randn(ROWS, WIDTH), Dropout(rate, 2**32 - 1, IDS)
     expected = with_gradients(lambda x: dropout.reference(x.relu()), x)
     assert_near(with_gradients(lambda x: relu_dropout(x, dropout), x), expected, 1e-15)
+
+
+def test_dropout_alone_matches_its_reference():
+    x, dropout = randn(ROWS, WIDTH), Dropout(0.7, 3, IDS)
+    expected = with_gradients(dropout.reference, x)
+    assert_near(with_gradients(lambda x: drop(x, dropout), x), expected, 1e-15)
 
 
 def test_a_rows_mask_depends_on_its_id_and_not_its_place():

@@ -13,12 +13,20 @@ from distgnn.tasks import link
 from distgnn.training.assemble import build_task, read_partition
 from distgnn.training.state import TrainingState
 from tests.data.writers import write_ogb_links
-from tests.graphs import Recorder, losses, predictions, random_edges, write_node_set
+from tests.graphs import (
+    Recorder,
+    dense_adjacency,
+    dense_operator,
+    losses,
+    predictions,
+    random_edges,
+    write_node_set,
+)
 from tests.shared_data import shared
 
 ENCODERS = {
     "gcn-lrga": {"name": "gcn", "layers": 2, "lrga_rank": 3},
-    "sage": {"name": "sage", "layers": 2},
+    "sage": {"name": "sage", "layers": 2, "input_dropout": 0.2},
     "mlp": {"name": "mlp", "layers": 2},
     "gnamrff": {"name": "gnamrff", "order": 2, "frequencies": 8},
 }
@@ -138,6 +146,22 @@ def test_a_seeded_split_keeps_held_out_edges_out_of_the_graph_and_ignores_the_tr
     assert (partition.adjacency.find(np.concatenate([ends, ends[:, ::-1]])) == -1).all()
     assert set(train(job, train__seed=9).metrics["cache"].values()) == {"hit"}
     assert not predictions(train(job, data__split_seed=1)).source.equals(table.source)
+
+
+def test_cached_hops_of_a_seeded_split_come_from_its_training_edges(job):
+    prepared = api.prepare(job, {}, Progress()).prepared
+    operator = dense_operator(dense_adjacency(np.array(prepared.links["pairs"]), 120), "symmetric")
+    expected = operator.numpy() @ prepared.graph["features"]
+    np.testing.assert_allclose(prepared.hops["symmetric"][0]["hop"], expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+def test_a_batch_never_hides_the_whole_graph(layers):
+    model = {"name": "gcn", "hidden": 8, "decoder": "ncn", "decoder_layers": layers}
+    inputs = api.prepare({"task": "link", "data": {"name": "demo"}, "model": model}, {}, Progress())
+    task = build_task(inputs.job, inputs.prepared, Team(), 0)
+    next(task.losses(1)).backward()
+    assert task.model.decoder.first.weight.grad.abs().max() > 0
 
 
 def test_ncn_hides_a_batchs_edges_unless_told_not_to(train, job):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import statistics
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 import yaml
 from safetensors.torch import load_file
 
-from distgnn.errors import JobError, StorageError, TrainingError
+from distgnn.errors import DistgnnError, JobError, StorageError, TrainingError
 from tests.graphs import Recorder, history, losses, predictions, write_node_set
 from tests.shared_data import shared
 
@@ -92,14 +93,59 @@ def test_more_epochs_extend_a_run_and_fewer_are_refused(train, job):
     assert json.loads((run.path / "metrics.json").read_text()) == longer.metrics
 
 
-def test_a_truncated_checkpoint_gives_way_to_the_one_before(train, job):
+@pytest.mark.parametrize("ending", [b"", bytes(100)], ids=["truncated", "zeroed"])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(train, job, ending):
     run = train(job, train__epochs=9)
     for file in (run.path / "checkpoints/run-0/epoch-000009").iterdir():
-        file.write_bytes(file.read_bytes()[:-100])
+        file.write_bytes(file.read_bytes()[:-100] + ending)
     seen = Recorder()
     assert losses(train(job, seen, run_dir=run.path)) == losses(train(job))
     assert seen.epochs[0] == 7
     assert any("damaged" in note for note in seen.notes)
+
+
+@pytest.mark.parametrize("eval_every", [2, 8])
+def test_where_a_run_stopped_before_does_not_affect_its_scores(train, job, tmp_path, eval_every):
+    def scores(run):
+        return [line.get("valid") for line in history(run)], run.metrics["runs"]
+
+    job["train"]["eval_every"] = eval_every
+    with pytest.raises(KeyboardInterrupt):
+        train(job, Recorder(stop_at=5), run_dir=tmp_path / "run")
+    for epochs in (3, 11):
+        resumed = train(job, train__epochs=epochs, run_dir=tmp_path / "run")
+        assert scores(resumed) == scores(train(job, train__epochs=epochs))
+    assert json.loads((tmp_path / "run/metrics-epoch-3.json").read_text())["epochs"] == 3
+
+
+@pytest.mark.parametrize(("epochs", "message"), [(2, "has done 12"), (20, "no checkpoint")])
+def test_a_finished_run_without_its_checkpoints_is_not_overwritten(train, job, epochs, message):
+    run = train(job)
+    shutil.rmtree(run.path / "checkpoints")
+    with pytest.raises(DistgnnError, match=message):
+        train(job, train__epochs=epochs, run_dir=run.path)
+    assert len(history(run)) == 12
+
+
+def test_another_job_does_not_adopt_checkpoints_that_lost_their_history(train, job, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        train(job, Recorder(stop_at=5), run_dir=tmp_path / "run")
+    (tmp_path / "run/history.jsonl").unlink()
+    with pytest.raises(StorageError, match="different run"):
+        train(job, train__seed=5, run_dir=tmp_path / "run")
+
+
+def test_the_users_own_files_stay_and_all_results_are_equally_readable(train, job, tmp_path):
+    (tmp_path / "thesis.pdf.partial").touch()
+    train(job, run_dir=tmp_path)
+    names = ("thesis.pdf.partial", "model.safetensors", "metrics.json")
+    assert len({(tmp_path / name).stat().st_mode for name in names}) == 1
+
+
+def test_link_settings_on_a_node_job_are_ignored_aloud(train, job):
+    run, seen = train(job), Recorder()
+    train(job, seen, train__batch_size=7, run_dir=run.path)
+    assert "Ignoring train.batch_size: it is for link prediction." in seen.notes
 
 
 def test_a_finished_run_is_not_trained_again(train, job):
