@@ -14,9 +14,10 @@ from distgnn.job.identity import default_run_dir
 from distgnn.job.job import Job
 from distgnn.job.settle import settle
 from distgnn.job.validate import validate
+from distgnn.launch import torchrun
 from distgnn.launch.in_process import train_in_process
 from distgnn.launch.local_ray import train_on_local_ray
-from distgnn.launch.resources import resources_for
+from distgnn.launch.resources import Resources, resources_for
 from distgnn.prepare.graph import graph_stage
 from distgnn.prepare.stages import Prepared, prepare_stages
 from distgnn.progress import Progress
@@ -52,8 +53,22 @@ def prepare(job: JobSource, overrides: Mapping[str, Any], progress: Progress) ->
 
 def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Run:
     """Train the job, or go on with it where its run folder holds an unfinished run."""
+
+    def lead(launch: torchrun.Launch) -> Run:
+        loaded = _load(job, overrides, progress)
+        resources = torchrun.torchrun_resources(loaded.cluster)
+        cluster = replace(loaded.cluster, workers=resources.workers)
+        return _train(replace(loaded, cluster=cluster), resources, launch, progress)
+
+    if torchrun.detected():
+        return torchrun.run(lead)
     loaded = _load(job, overrides, progress)
     resources = resources_for(loaded.cluster)
+    launch = train_in_process if resources.workers == 1 else train_on_local_ray
+    return _train(loaded, resources, launch, progress)
+
+
+def _train(loaded: Job, resources: Resources, launch: torchrun.Launch, progress: Progress) -> Run:
     inputs = _prepare(loaded, progress)
     assert inputs.job.run_dir is not None
     folder, epochs = RunFolder(Path(inputs.job.run_dir)), inputs.job.train.epochs
@@ -67,7 +82,6 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
                 "Raise train.epochs to go on with it, or set a new run_dir."
             )
         folder.begin(inputs.job)
-        launch = train_in_process if resources.workers == 1 else train_on_local_ray
         metrics = launch(Assignment(inputs.job, inputs.prepared, folder), resources, progress)
         metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
         metrics["notes"] = inputs.prepared.graph.info["notes"]

@@ -1,4 +1,5 @@
 import itertools
+import os
 import sys
 
 import pytest
@@ -10,6 +11,8 @@ from tests.gloo import GlooWorkers
 
 # Otherwise `import ogb` asks the package index for its latest version.
 sys.modules["outdated"] = None
+# Triton reads this as it is imported, which torch may do in any test.
+os.environ["TRITON_INTERPRET"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -3,13 +3,18 @@ from typing import Any
 
 from distgnn.cli.arguments import JobArgument, Overrides
 from distgnn.cli.display import print_table, terminal_progress
+from distgnn.progress import Progress
 
 
 def train(job: JobArgument, overrides: Overrides = None) -> None:
     """Train a job and write its run folder. The same command again resumes it."""
     from distgnn import api
     from distgnn.job.files import parse_overrides
+    from distgnn.launch import torchrun
 
+    if torchrun.follows():  # rank 0 reads the job, and does the talking
+        api.train(job, {}, Progress())
+        return
     with terminal_progress() as progress:
         run = api.train(job, parse_overrides(overrides or []), progress)
     print()

@@ -25,12 +25,12 @@ class _Fetch(torch.autograd.Function):
         ctx: Any, x: Tensor, asked: Tensor, sending: list[int], receiving: list[int], team: Team
     ) -> Tensor:
         ctx.route, ctx.shape = (asked, sending, receiving, team), x.shape
-        return team.start_exchange(take_rows(x, asked), sending, receiving)()
+        return team.start_narrow_exchange(take_rows(x, asked), sending, receiving)()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         asked, sending, receiving, team = ctx.route
-        wait = team.start_exchange(grad, receiving, sending)
+        wait = team.start_narrow_exchange(grad, receiving, sending)
         out = buffers.empty(ctx.shape, grad).zero_()
         # A peer at a time, since two peers may have asked for the same row.
         for rows, arrived in zip(asked.split(sending), wait().split(sending), strict=True):

@@ -53,7 +53,7 @@ class ShardedOperator:
     def times(self, x: Tensor, bias: Tensor | None) -> Tensor:
         def send(turn: _Round) -> Callable[[], Tensor]:
             rows = take_rows(x, turn.wanted_rows)
-            return self._team.start_exchange(rows, turn.sending, turn.receiving)
+            return self._team.start_narrow_exchange(rows, turn.sending, turn.receiving)
 
         transfers = map(send, self._rounds)
         pending = next(transfers, None)
@@ -67,7 +67,7 @@ class ShardedOperator:
     def transposed_times(self, grad: Tensor) -> Tensor:
         def send(turn: _Round) -> Callable[[], Tensor]:
             rows = turn.block.transposed.times(grad)
-            return self._team.start_exchange(rows, turn.receiving, turn.sending)
+            return self._team.start_narrow_exchange(rows, turn.receiving, turn.sending)
 
         transfers = map(send, self._rounds)
         pending = next(transfers, None)

@@ -7,6 +7,7 @@ from torch import Tensor
 from distgnn.graph.fetch import fetch_rows
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
+from distgnn.kernels.mapped import upload
 from distgnn.kernels.pairs import common_neighbours, pair_product
 from distgnn.kernels.random import Dropout, random_key
 from distgnn.kernels.sparse import SparseMatrix, sparse_product
@@ -20,7 +21,7 @@ class Pairs:
         assert graph.partition is not None
         self._graph, self._adjacency = graph, graph.partition.adjacency
         self._ends = graph.partition.position[ends]
-        self._ids = torch.from_numpy(ids).to(graph.team.device)
+        self._ids = upload(ids, graph.team.device)
 
     def dropout(self, rate: float, salt: int) -> Dropout:
         return Dropout(rate, random_key(salt, self._graph.step), self._ids)
@@ -28,7 +29,7 @@ class Pairs:
     def product(self, z: Tensor) -> Tensor:
         """zᵤ ∘ zᵥ"""
         rows, ends = self._bring(z, self._ends)
-        return pair_product(rows, torch.from_numpy(ends).to(z.device))
+        return pair_product(rows, upload(ends, z.device))
 
     def common_sum(self, z: Tensor) -> Tensor:
         """The sum of z over the common neighbours."""

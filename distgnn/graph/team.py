@@ -1,5 +1,6 @@
 """The workers of one run, and the collectives between them. A team of one sends nothing."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from distgnn.kernels import buffers
+from distgnn.kernels.precision import narrowed
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,17 @@ class Team:
 
         return wait
 
+    def start_narrow_exchange(
+        self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int]
+    ) -> Callable[[], Tensor]:
+        """As `start_exchange`, for activations and gradients, which may travel at half width."""
+        wait, dtype = self.start_exchange(narrowed(rows), sending, receiving), rows.dtype
+        return lambda: wait().to(dtype)
+
     def exchange(self, rows: Tensor, sending: Sequence[int]) -> tuple[Tensor, list[int]]:
         """As `start_exchange`, when the receivers do not know what to expect."""
+        if self.size == 1:
+            return rows, list(sending)
         ones = [1] * self.size
         counts = torch.tensor(sending, device=self.device)
         receiving = self.start_exchange(counts, ones, ones)().tolist()
@@ -79,16 +90,49 @@ class Team:
 
 
 @contextmanager
-def joined_team(meeting: str, rank: int, size: int, device: torch.device) -> Iterator[Team]:
+def joined_team(
+    meeting: str, rank: int, size: int, device: torch.device, backend: str | None = None
+) -> Iterator[Team]:
     """Join the other workers at a torch `init_method` address: over NCCL on GPUs, else gloo."""
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, meeting, rank=rank, world_size=size)
+    _join(device, backend, init_method=meeting, rank=rank, world_size=size)
     try:
         yield Team(rank, size, device)
     finally:
         dist.destroy_process_group()
+
+
+class Meeting:
+    """The store that torchrun's environment names. Workers can post to it before they team up."""
+
+    def __init__(self, name: str) -> None:
+        store, self._rank, self._size = next(dist.rendezvous("env://"))
+        self._store = dist.PrefixStore(name, store)
+
+    def post(self, name: str, value: Any) -> None:
+        self._store.set(name, pickle.dumps(value).hex())
+
+    def has(self, name: str) -> bool:
+        return self._store.check([name])
+
+    def read(self, name: str) -> Any:
+        return pickle.loads(bytes.fromhex(self._store.get(name).decode()))
+
+    def count(self, name: str) -> int:
+        """How many workers have called this so far, this one included."""
+        return self._store.add(name, 1)
+
+    @contextmanager
+    def team(self, device: torch.device) -> Iterator[Team]:
+        _join(device, None, store=self._store, rank=self._rank, world_size=self._size)
+        yield Team(self._rank, self._size, device)
+        # Not after an error: leaving would fail the others first, or wait for them forever.
+        dist.destroy_process_group()
+
+
+def _join(device: torch.device, backend: str | None, **where: Any) -> None:
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    dist.init_process_group(backend or ("nccl" if device.type == "cuda" else "gloo"), **where)
 
 
 class _Total(torch.autograd.Function):

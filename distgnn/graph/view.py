@@ -2,7 +2,7 @@
 
 import copy
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import Tensor
 from distgnn.graph.halo import ShardedOperator
 from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition
+from distgnn.graph.stream import HopStream, device_budget, map_stream
 from distgnn.graph.team import Team
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
@@ -21,6 +22,7 @@ from distgnn.kernels.rows import take_rows
 
 _RESIDENT_HOP_BYTES = 1 << 30
 _STREAMED_HOP_BYTES = 1 << 26
+_CUBLAS_MOST_ROWS = 2**31 - 1
 
 
 class Fixed(enum.Enum):
@@ -65,6 +67,7 @@ class Graph:
         self._features: Graph | None = None
         """A view with the same targets, which holds their features already."""
         self._resident: dict[tuple[Norm, range], Tensor] = {}
+        self._streams: dict[int, HopStream] = {}
 
     @property
     def whole(self) -> "Graph":
@@ -124,25 +127,54 @@ class Graph:
         """This step's mask for the targets. `salt` tells one place in a model from another."""
         return Dropout(rate, random_key(salt, self.whole.step), self.ids)
 
+    def map_hops(self, order: int, function: Callable[..., Tensor], *parameters: Tensor) -> Tensor:
+        """function(stack, *parameters) over `hop_stacks`, joined. It must treat rows one by one."""
+        if stream := self._stream(order):
+            return map_stream(function, stream, parameters)
+        parts = [function(stack, *parameters) for stack in self.hop_stacks(order)]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
     def hop_stacks(self, order: int) -> Iterator[Tensor]:
         """[X, SX, …, SᴿX] as [R + 1, rows, D], for one run of targets after another."""
-        hops = range(order + 1)
-        row_bytes = len(hops) * self.hops.width * self.dtype.itemsize
-        # Backward needs all of it anyway; a large evaluation is streamed instead.
-        if torch.is_grad_enabled() or len(self.ids) * row_bytes <= _RESIDENT_HOP_BYTES:
-            yield self._hops("symmetric", hops)
-            return
-        step = max(1, _STREAMED_HOP_BYTES // row_bytes)
+        # On the host, backward needs all of it anyway; a large evaluation is read in runs instead.
+        small = len(self.ids) * self._row_bytes(order) <= _RESIDENT_HOP_BYTES
+        if stream := self._stream(order):
+            yield from stream
+        elif torch.is_grad_enabled() or small or self.team.device.type != "cpu":
+            yield self._hops("symmetric", range(order + 1))
+        else:
+            yield from self._host_stacks(order)
+
+    def _stream(self, order: int) -> HopStream | None:
+        """The targets' hops in pinned memory, if they are too large to stay on the device."""
+        budget, rows = device_budget(self.team.device), len(self.ids)
+        if budget is None:
+            return None
+        if rows * self._row_bytes(order) <= budget and rows * self.hops.width <= _CUBLAS_MOST_ROWS:
+            return None
+        if order not in self._streams:
+            self._streams[order] = HopStream(self._host_stacks(order), self.team.device)
+        return self._streams[order]
+
+    def _host_stacks(self, order: int) -> Iterator[Tensor]:
+        step, host = max(1, _STREAMED_HOP_BYTES // self._row_bytes(order)), torch.device("cpu")
         for start in range(0, len(self.ids), step):
-            yield self._read("symmetric", hops, self.host_ids[start : start + step], once=False)
+            ids = self.host_ids[start : start + step]
+            yield self._read("symmetric", range(order + 1), ids, host, once=False)
+
+    def _row_bytes(self, order: int) -> int:
+        return (order + 1) * self.hops.width * self.dtype.itemsize
 
     def _hops(self, norm: Norm, hops: range) -> Tensor:
         if (norm, hops) not in self._resident:
-            self._resident[norm, hops] = self._read(norm, hops, self.host_ids, once=True)
+            stack = self._read(norm, hops, self.host_ids, self.team.device, once=True)
+            self._resident[norm, hops] = stack
         return self._resident[norm, hops]
 
-    def _read(self, norm: Norm, hops: range, ids: Array, once: bool) -> Tensor:
-        like = torch.empty(0, dtype=self.dtype, device=self.team.device)
+    def _read(
+        self, norm: Norm, hops: range, ids: Array, device: torch.device, once: bool
+    ) -> Tensor:
+        like = torch.empty(0, dtype=self.dtype, device=device)
         stack = buffers.empty((len(hops), len(ids), self.hops.width), like)
         for hop, out in zip(hops, stack, strict=True):
             self.hops.read(norm, hop, ids, out, once)

@@ -19,7 +19,7 @@ class TrainOptions:
     runs: int = 1
     eval_every: int = 1
     checkpoint_every: int = 50
-    dtype: Literal["float32", "float64"] = "float32"
+    dtype: Literal["float32", "float64", "bfloat16"] = "float32"
     metric: str | None = None
     batch_size: int = 65_536
     steps: int | None = None
@@ -33,6 +33,11 @@ class TrainOptions:
         require(self.lr > 0, "train.lr", self.lr, "above 0")
         require(self.weight_decay >= 0, "train.weight_decay", self.weight_decay, "0 or more")
         require(0 <= self.seed < 2**32, "train.seed", self.seed, "from 0 to 2³² − 1")
+
+    @property
+    def stored_dtype(self) -> str:
+        """That of weights, activations and hops. bfloat16 narrows only operands and traffic."""
+        return "float32" if self.dtype == "bfloat16" else self.dtype
 
 
 @dataclass(frozen=True)

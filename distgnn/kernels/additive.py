@@ -13,8 +13,10 @@ from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
 from distgnn.kernels import buffers
-from distgnn.kernels.backend import array, threads, uses_numba
+from distgnn.kernels.backend import array, threads, uses_numba, uses_triton
 from distgnn.kernels.cpu import additive as cpu
+from distgnn.kernels.gpu.additive import FusedSum
+from distgnn.kernels.gpu.choose import fused_sum_works
 
 # Knot spacing h, in radians of a feature's fastest wave. That wave is then off by at most
 # 3h⁴/128 = 2e-6, and its slope by h³/12 = 8e-5.
@@ -43,7 +45,9 @@ class ShapeFunctions:
         return a is self.a and b is self.b and self._edits == (a._version, b._version)
 
     def __call__(self, x: Tensor, w: Tensor) -> Tensor:
-        if not uses_numba(x):
+        if uses_triton(x) and fused_sum_works(w, literal):
+            return FusedSum.apply(x, self.a, self.b, w)
+        if uses_triton(x) or not uses_numba(x):
             # Recomputing each block in backward bounds the memory.
             blocks = x.split(max(1, _REFERENCE_BLOCK_ELEMENTS // self.a.numel()))
             return torch.cat(

@@ -10,12 +10,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 _reference_only = False
+_TRITON_DEVICE = "cuda"
 
 
 def uses_numba(x: Tensor) -> bool:
-    """Whether the numba kernels serve `x`. Anything else takes the torch reference."""
+    """Whether the numba kernels serve `x`."""
     on_cpu = x.device.type == "cpu" and x.dtype in (torch.float32, torch.float64)
     return on_cpu and not _reference_only
+
+
+def uses_triton(x: Tensor) -> bool:
+    """Whether the kernels in `gpu/` serve `x`. What neither kind serves takes the reference."""
+    return x.device.type == _TRITON_DEVICE and x.dtype == torch.float32 and not _reference_only
 
 
 @contextmanager

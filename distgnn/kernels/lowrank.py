@@ -8,6 +8,7 @@ from torch import Tensor
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, uses_numba
 from distgnn.kernels.cpu import lowrank as cpu
+from distgnn.kernels.dense import linear
 from distgnn.kernels.matmul import inner_product, product, product_into
 
 _ROWS_AT_ONCE = 8192
@@ -19,7 +20,7 @@ def attention_maps(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Ten
     [n, d], [4k, d], [4k] → [n, 2k], [k + 2, k]
     """
     if not uses_numba(x):
-        u, v, z, t = torch.addmm(bias, x, weight.T).relu().chunk(4, dim=1)
+        u, v, z, t = linear(x, weight, bias).relu().chunk(4, dim=1)
         return torch.cat([u, t], dim=1), torch.vstack([v.T @ z, u.sum(0), v.sum(0)])
     # With U and T side by side, they are one operand of the product that follows.
     order = torch.arange(len(bias)).view(4, -1)[[0, 3, 1, 2]].flatten()

@@ -8,11 +8,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+# torch never unpins a block, so a larger array, which is sent only once, waits instead.
+_MOST_PINNED_BYTES = 1 << 28
+
 
 def borrow(source: NDArray[Any]) -> Tensor:
     """The same memory as a tensor, which must not be written to."""
     with warnings.catch_warnings(action="ignore"):  # torch has no read-only tensors, and says so
         return torch.from_numpy(source)
+
+
+def upload(source: NDArray[Any], device: torch.device) -> Tensor:
+    """The array on the device. From pinned memory, the copy does not wait for queued work."""
+    tensor = torch.from_numpy(source)
+    if device.type == "cuda" and 0 < source.nbytes <= _MOST_PINNED_BYTES:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def read_rows(source: NDArray[Any], ids: NDArray[Any], out: Tensor, once: bool) -> None:

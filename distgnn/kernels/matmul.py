@@ -16,6 +16,7 @@ from torch.nn.functional import pad
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba
 from distgnn.kernels.cpu import gemm
+from distgnn.kernels.precision import operands
 
 _FEWEST_ROWS = 4096
 # Past these widths, the tiles do not fill or their operands do not fit the cache.
@@ -33,7 +34,10 @@ def product_into(
     out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None = None, accumulate: bool = False
 ) -> None:
     """out = a b + bias, or out += a b."""
-    if _suits_own_loops(a, out) and b.shape == (a.shape[1], out.shape[1]):
+    a, b = operands(a, b)
+    if a.dtype == torch.bfloat16:
+        _widening_product_into(out, a, b, bias, accumulate)
+    elif _suits_own_loops(a, out) and b.shape == (a.shape[1], out.shape[1]):
         padded = pad(b, (0, -b.shape[1] % gemm.LANES))
         panels = array(padded.reshape(len(b), -1, gemm.LANES).transpose(0, 1))
         start = array(b.new_zeros(b.shape[1]) if bias is None else bias)
@@ -48,6 +52,9 @@ def product_into(
 
 def inner_product(a: Tensor, b: Tensor) -> Tensor:
     """aᵀ b."""
+    a, b = operands(a, b)
+    if a.dtype == torch.bfloat16:
+        return torch.mm(a.T, b, out_dtype=torch.float32)
     if not _suits_own_loops(a, b):
         return a.T @ b
     tiles = -(-a.shape[1] // gemm.ROWS), -(-b.shape[1] // gemm.LANES)
@@ -56,6 +63,17 @@ def inner_product(a: Tensor, b: Tensor) -> Tensor:
     b_room = a.new_empty(threads(), tiles[1] * gemm.INNER_BLOCK * gemm.LANES).numpy()
     gemm.inner(*_flat(a), *_flat(b), (*a.shape, b.shape[1]), a_room, b_room, sums.numpy())
     return sums[:, : a.shape[1], : b.shape[1]].sum(0)
+
+
+def _widening_product_into(
+    out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, accumulate: bool
+) -> None:
+    if accumulate:
+        out += torch.mm(a, b, out_dtype=out.dtype)
+        return
+    torch.mm(a, b, out_dtype=out.dtype, out=out)
+    if bias is not None:
+        out += bias
 
 
 def _suits_own_loops(a: Tensor, b: Tensor) -> bool:

@@ -1,7 +1,5 @@
 """Batch norm, ReLU and dropout, fused: no mask or intermediate result is ever stored."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,29 +8,18 @@ import torch
 from torch import Tensor
 
 from distgnn.kernels import buffers
-from distgnn.kernels.backend import array, uses_numba
+from distgnn.kernels.backend import array, uses_numba, uses_triton
 from distgnn.kernels.cpu import norm as cpu
+from distgnn.kernels.gpu.choose import norm_passes
+from distgnn.kernels.gpu.norm import FusedNorm, FusedReluDropout
+from distgnn.kernels.population import EPSILON, Moments, Population
 from distgnn.kernels.random import Dropout, column_salts
 from distgnn.kernels.recompute import with_recipe
 
-EPSILON = 1e-5
-Moments = tuple[Tensor, Tensor]
-
-
-@dataclass(frozen=True)
-class Population:
-    """The rows that statistics cover: how many, and how to add up partial sums over them."""
-
-    count: int
-    total: Callable[[Tensor], Tensor]
-
-    def moments(self, partial_sums: Tensor) -> Moments:
-        """Mean and biased variance from this worker's [Σx, Σx²]."""
-        mean, square = self.total(partial_sums) / self.count
-        return mean, (square - mean * mean).clamp_min(0)
-
 
 def relu_dropout(x: Tensor, dropout: Dropout) -> Tensor:
+    if uses_triton(x):
+        return FusedReluDropout.apply(norm_passes(x, _reference), x, dropout)
     if uses_numba(x):
         return _ReluDropout.apply(x, dropout)
     return dropout.reference(x.relu())
@@ -47,9 +34,13 @@ def norm_relu_dropout(
     relu_first: bool = False,
 ) -> tuple[Tensor, Moments]:
     """dropout(relu(norm(x))), or dropout(norm(relu(x))), and the mean and variance it used."""
-    if not uses_numba(x):
-        return _reference(x, weight, bias, statistics, dropout, relu_first)
-    y, mean, variance = _NormReluDropout.apply(x, weight, bias, statistics, dropout, relu_first)
+    given = x, weight, bias, statistics, dropout, relu_first
+    if uses_triton(x):
+        y, mean, variance = FusedNorm.apply(norm_passes(x, _reference), *given)
+    elif uses_numba(x):
+        y, mean, variance = _NormReluDropout.apply(*given)
+    else:
+        return _reference(*given)
     return y, (mean, variance)
 
 
@@ -72,8 +63,7 @@ def _reference(
 
 
 def _mask(dropout: Dropout, x: Tensor) -> tuple[Any, ...]:
-    if len(dropout.ids) != len(x):
-        raise ValueError(f"{len(dropout.ids)} ids for {len(x)} rows")
+    dropout.check_rows(x)
     salts = column_salts(dropout.key, x.shape[1], x.device).numpy().astype(np.uint32)
     gain = array(x).dtype.type(dropout.gain)
     return array(dropout.ids), dropout.key, salts, np.uint32(dropout.threshold), gain

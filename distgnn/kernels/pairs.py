@@ -14,7 +14,10 @@ from distgnn.kernels.cpu import pairs as cpu
 
 def pair_product(x: Tensor, ends: Tensor) -> Tensor:
     """x[u] * x[v] for each row (u, v) of `ends`."""
-    return _PairProduct.apply(x, ends) if uses_numba(x) else x[ends[:, 0]] * x[ends[:, 1]]
+    if uses_numba(x):
+        return _PairProduct.apply(x, ends)
+    # On a GPU, the backward of x[...] sorts its indices, and that of index_select does not.
+    return x.index_select(0, ends[:, 0]) * x.index_select(0, ends[:, 1])
 
 
 def common_neighbours(graph: Adjacency, ends: Array) -> tuple[Array, Array]:

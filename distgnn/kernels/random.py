@@ -27,8 +27,12 @@ def mix(x: Tensor) -> Tensor:
     return x ^ (x >> 16)
 
 
+def columns_key(key: int) -> int:
+    return random_key(key, "columns")
+
+
 def column_salts(key: int, width: int, device: torch.device) -> Tensor:
-    return mix(mix(torch.arange(width, device=device)) + random_key(key, "columns"))
+    return mix(mix(torch.arange(width, device=device)) + columns_key(key))
 
 
 def random_bits(key: int, ids: Tensor, width: int) -> Tensor:
@@ -52,6 +56,10 @@ class Dropout:
     @property
     def gain(self) -> float:
         return 1 / (1 - self.rate)
+
+    def check_rows(self, x: Tensor) -> None:
+        if len(self.ids) != len(x):
+            raise ValueError(f"{len(self.ids)} ids for {len(x)} rows")
 
     def reference(self, x: Tensor) -> Tensor:
         if not self.rate:

@@ -13,6 +13,7 @@ from torch import Tensor
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba
 from distgnn.kernels.cpu import csr, spmm
+from distgnn.kernels.mapped import upload
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,17 @@ class SparseMatrix:
         return self.indptr + 2 * np.arange(self.rows + 1)
 
     def _reference(self, x: Tensor) -> Tensor:
-        if not len(self.indices):
+        if not len(self.indices) or not x.numel():
             return x.new_zeros(self.rows, x.shape[1])
         if x.device not in self._on_device:
             index = np.int32 if len(self.indices) < 2**31 else np.int64
             lists = (self.indptr.astype(index), self.indices.astype(index), self.values)
-            indptr, indices, values = (torch.from_numpy(part).to(x.device) for part in lists)
+            indptr, indices, values = (upload(part, x.device) for part in lists)
             with warnings.catch_warnings(action="ignore"):  # torch calls this layout a beta
                 matrix = torch.sparse_csr_tensor(indptr, indices, values, (self.rows, self.columns))
             self._on_device[x.device] = matrix
-        return torch.sparse.mm(self._on_device[x.device], x.detach())
+        # A gradient may be a broadcast view, and cuSPARSE takes only dense rows or columns.
+        return torch.sparse.mm(self._on_device[x.device], x.detach().contiguous())
 
 
 def sparse_product(matrix: SparseMatrix, x: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """G-NAMRFF: a graph neural additive model with random Fourier features."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -80,21 +79,22 @@ class Gnamrff(nn.Module):
         if not self._shapes.are_for(self.a, self.b):  # the model was moved, cast or loaded
             self._shapes = ShapeFunctions(self.a, self.b)
         w = self.w * math.sqrt(2 / self.a.shape[1])
-        parts = [self._shapes(filtered, w) for filtered in self._filtered(graph, x)]
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-    def _filtered(self, graph: Graph, x: Signal) -> Iterator[Tensor]:
-        """X̃, for one run of targets after another."""
         coefficients = self.alpha @ self.in_hops
         if x is FEATURES and graph.hops.has("symmetric", self.order):
-            yield from (weighted_sum(coefficients, hops) for hops in graph.hop_stacks(self.order))
-            return
+            return graph.map_hops(self.order, self._from_hops, coefficients, w)
+        return self._shapes(self._filtered(graph, x, coefficients), w)
+
+    def _from_hops(self, hops: Tensor, coefficients: Tensor, w: Tensor) -> Tensor:
+        return self._shapes(weighted_sum(coefficients, hops), w)
+
+    def _filtered(self, graph: Graph, x: Signal, coefficients: Tensor) -> Tensor:
+        """X̃, for a signal whose hops are not cached."""
         hop = graph.whole.select(x)
         filtered = coefficients[0] * hop
         for coefficient in coefficients[1:]:
             hop = graph.whole.aggregate(hop, "symmetric")
             filtered = filtered.addcmul(coefficient, hop)
-        yield graph.select(filtered)
+        return graph.select(filtered)
 
 
 def _filter_in_hops(options: GnamrffOptions) -> Tensor:

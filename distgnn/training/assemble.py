@@ -32,7 +32,7 @@ _ACTIVATIONS_SHARE = 0.6
 
 def needs_of(job: Job) -> Needs:
     links = job.data if job.task == "link" else None
-    return Needs(job.model.uses_edges or bool(links), job.model.hops, job.train.dtype, links)
+    return Needs(job.model.uses_edges or bool(links), job.model.hops, job.train.stored_dtype, links)
 
 
 def check_split(job: Job, prepared: Prepared) -> None:
@@ -47,7 +47,7 @@ def check_split(job: Job, prepared: Prepared) -> None:
 
 def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
     filtered = {norm: [entry["hop"] for entry in found] for norm, found in prepared.hops.items()}
-    hops, dtype = Hops(prepared.graph["features"], filtered), getattr(torch, job.train.dtype)
+    hops, dtype = Hops(prepared.graph["features"], filtered), getattr(torch, job.train.stored_dtype)
     partition = read_partition(prepared.partition) if prepared.partition else None
     seed = job.train.seed + run
     if prepared.links is None:

@@ -8,6 +8,7 @@ import torch
 from distgnn.graph.team import Team
 from distgnn.job.job import Job
 from distgnn.kernels import buffers
+from distgnn.kernels.precision import half_width
 from distgnn.prepare.stages import Prepared
 from distgnn.progress import Progress
 from distgnn.tasks.task import Task
@@ -36,7 +37,7 @@ def work(assignment: Assignment, team: Team, progress: Progress) -> dict[str, An
     progress.start_training(job.train.runs, job.train.epochs)
     runs: list[dict[str, Any]] = []
     try:
-        with folder.writing():
+        with folder.writing(), half_width(job.train.dtype == "bfloat16"):
             for run in range(job.train.runs):
                 task = build_task(job, assignment.prepared, team, run)
                 state = _train(assignment, task, team, run, progress)

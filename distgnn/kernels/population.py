@@ -1,0 +1,22 @@
+"""The statistics that batch norm works with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+EPSILON = 1e-5
+Moments = tuple[Tensor, Tensor]
+
+
+@dataclass(frozen=True)
+class Population:
+    """The rows that statistics cover: how many, and how to add up partial sums over them."""
+
+    count: int
+    total: Callable[[Tensor], Tensor]
+
+    def moments(self, partial_sums: Tensor) -> Moments:
+        """Mean and biased variance from this worker's [Σx, Σx²]."""
+        mean, square = self.total(partial_sums) / self.count
+        return mean, (square - mean * mean).clamp_min(0)

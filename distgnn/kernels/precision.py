@@ -1,0 +1,43 @@
+"""Half width: bfloat16 for the operands of dense products and for rows that travel.
+
+Whatever is stored or summed stays float32.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+from torch import Tensor
+
+# Not thread-local, as autocast is: a GPU's backward runs on another thread.
+_half_width = False
+
+
+@contextmanager
+def half_width(enabled: bool = True) -> Iterator[None]:
+    global _half_width
+    before, _half_width = _half_width, enabled
+    try:
+        yield
+    finally:
+        _half_width = before
+
+
+def narrowed(x: Tensor) -> Tensor:
+    return x.bfloat16() if _half_width and x.dtype == torch.float32 else x
+
+
+def operands(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The two sides of a product, rounded. They stay bfloat16 only where that sums to float32."""
+    narrow = narrowed(a), narrowed(b)
+    if narrow[0] is a or (a.numel() and b.numel() and multiplies_bfloat16(a.device)):
+        return narrow
+    return narrow[0].float(), narrow[1].float()
+
+
+@cache
+def multiplies_bfloat16(device: torch.device) -> bool:
+    """Whether `mm` takes bfloat16 to float32 there: from Ampere and torch 2.8 on."""
+    recent = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return recent and "dtype_out" in torch.ops.aten.mm.overloads()

@@ -1,0 +1,99 @@
+"""Workers that torchrun has started. Rank 0 does all that a lone command does; the rest only train.
+
+torchrun ends every rank once one has failed. So the first to fail reports why, and the others
+hold still until then.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import torch
+
+from distgnn.errors import JobError
+from distgnn.graph.team import Meeting
+from distgnn.job.job import ClusterOptions
+from distgnn.kernels.backend import set_threads
+from distgnn.launch.resources import Resources, resources_for
+from distgnn.progress import Progress
+from distgnn.training.worker import Assignment, work
+
+Result = TypeVar("Result")
+Launch = Callable[[Assignment, Resources, Progress], dict[str, Any]]
+
+_POLL_SECONDS = 0.05
+_LEADERS_HEAD_START_SECONDS = 2
+_HOLD_SECONDS = 20
+
+
+def detected() -> bool:
+    return all(name in os.environ for name in ("TORCHELASTIC_RUN_ID", "RANK", "LOCAL_RANK"))
+
+
+def follows() -> bool:
+    return detected() and os.environ["RANK"] != "0"
+
+
+def torchrun_resources(cluster: ClusterOptions) -> Resources:
+    """torchrun sets the number of workers, and OMP_NUM_THREADS the threads of each."""
+    alone, local = resources_for(replace(cluster, workers=1)), int(os.environ["LOCAL_WORLD_SIZE"])
+    if alone.gpu and (gpus := torch.cuda.device_count()) < local:
+        raise JobError(
+            f"torchrun started {local} workers here, but each needs a GPU and there are {gpus}. "
+            "Lower --nproc-per-node, or set cluster.device=cpu."
+        )
+    return replace(alone, workers=int(os.environ["WORLD_SIZE"]))
+
+
+def run(lead: Callable[[Launch], Result]) -> Result:
+    """Rank 0 calls `lead` with the way to launch all ranks. Every rank returns its result."""
+    meeting = Meeting(f"distgnn/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}")
+
+    def launch(assignment: Assignment, resources: Resources, progress: Progress) -> dict[str, Any]:
+        meeting.post("assignment", (assignment, resources))
+        return _train(meeting, assignment, resources, progress)
+
+    with _one_report(meeting):
+        if not follows():
+            result = lead(launch)
+            meeting.post("result", result)
+            return result
+        if _first_of(meeting, "assignment", "result") == "assignment":
+            assignment, resources = meeting.read("assignment")
+            _train(meeting, assignment, resources, Progress())
+        return cast(Result, meeting.read(_first_of(meeting, "result")))
+
+
+def _train(
+    meeting: Meeting, assignment: Assignment, resources: Resources, progress: Progress
+) -> dict[str, Any]:
+    set_threads(resources.threads)
+    device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if resources.gpu else "cpu")
+    with meeting.team(device) as team:
+        return work(assignment, team, progress)
+
+
+def _first_of(meeting: Meeting, *names: str) -> str:
+    """Wait for a post. A collective would time out while rank 0 prepares a large graph."""
+    while not meeting.has("failures"):
+        for name in names:
+            if meeting.has(name):
+                return name
+        time.sleep(_POLL_SECONDS)
+    raise RuntimeError("another rank has failed")
+
+
+@contextmanager
+def _one_report(meeting: Meeting) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        if follows():  # an error that all ranks meet is rank 0's to report
+            time.sleep(_LEADERS_HEAD_START_SECONDS)
+        if meeting.count("failures") == 1:
+            raise
+        time.sleep(_HOLD_SECONDS)
+        raise SystemExit(1) from None

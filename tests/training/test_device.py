@@ -1,0 +1,85 @@
+"""Training steps on the meta device, where no value exists: reading one on the host is an error."""
+
+from contextlib import nullcontext
+from importlib import import_module
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from benchmarks import gpu_check
+from distgnn.graph import view
+from distgnn.graph.team import Team
+from distgnn.job.job import TrainOptions
+from distgnn.kernels import backend, precision
+from distgnn.kernels.sparse import SparseMatrix
+from distgnn.training.state import TrainingState
+
+META = torch.device("meta")
+
+
+def assert_one_device(name, arguments):
+    devices = {x.device for x in tree_leaves(arguments) if torch.is_tensor(x) and x.ndim}
+    assert len(devices) <= 1, f"{name} mixes devices"
+
+
+class OneDevice(TorchDispatchMode):
+    """Meta lets a CPU tensor into many operations where CUDA does not."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.seen.add(str(function))
+        if not (function is torch.ops.aten.copy_.default and args[0].is_meta):
+            assert_one_device(function, (args, kwargs))
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """Meta stands in for CUDA. What has no meta form is only checked for its arguments."""
+    interpreter, names = pytest.importorskip("triton.runtime.interpreter"), set()
+
+    def launch(kernel, *arguments, **_):
+        assert all(x.is_meta and x.is_contiguous() for x in arguments if torch.is_tensor(x))
+        names.add(kernel.fn.__name__)
+
+    def aggregate(matrix, x):
+        assert x.is_meta and len(x) == matrix.columns
+        return x.new_empty(matrix.rows, x.shape[1])
+
+    monkeypatch.setattr(interpreter.InterpretedFunction, "run", launch)
+    monkeypatch.setattr(SparseMatrix, "_reference", aggregate)
+    monkeypatch.setattr(backend, "_TRITON_DEVICE", "meta")
+    monkeypatch.setattr(precision, "multiplies_bfloat16", lambda _: True)
+    adam = import_module("torch.optim.adam")
+    monkeypatch.setattr(adam, "_device_dtype_check_for_fused", lambda *_: None)
+    monkeypatch.setattr(torch, "get_device_module", lambda _: torch.cpu)
+    return names
+
+
+@pytest.mark.parametrize("form", ["triton", "fallback", "reference"])
+@pytest.mark.parametrize("name", gpu_check.CASES)
+def test_a_step_keeps_to_the_device(launches, monkeypatch, name, form):
+    case = gpu_check.CASES[name]
+    monkeypatch.setattr("distgnn.kernels.gpu.choose.trusted", lambda *_: form == "triton")
+    monkeypatch.setattr(view, "device_budget", lambda _: 0 if case.streamed else None)
+    task = gpu_check.build_task(case, gpu_check.generate(60), Team(device=META))
+    state = TrainingState(task.model, TrainOptions(clip=1), Team(device=META))
+    kernels = backend.reference_kernels() if form == "reference" else nullcontext()
+    with kernels, precision.half_width(case.half), OneDevice() as mode:
+        assert state.step(next(task.losses(1))).is_meta
+        state.keep_if_best({"valid": 1})
+    assert bool(launches) == (form == "triton")
+    assert ("aten.mm.dtype_out" in mode.seen) == case.half
+
+
+def test_a_stray_tensor_or_a_read_on_the_host_would_be_caught():
+    x = torch.ones(2, 2, device=META)
+    with OneDevice(), pytest.raises(AssertionError, match="mixes devices"):
+        x @ torch.ones(2, 2)
+    with OneDevice(), pytest.raises(RuntimeError, match="meta"):
+        x.sum().item()
