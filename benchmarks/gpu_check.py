@@ -32,6 +32,7 @@ from distgnn.graph.shard import Partition
 from distgnn.graph.team import Team, joined_team
 from distgnn.kernels.additive import literal
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
+from distgnn.kernels.backend import set_threads
 from distgnn.kernels.gpu.trust import KernelFallback
 from distgnn.kernels.precision import half_width
 from distgnn.models.embedding import Embedded, sharded_parameters
@@ -179,6 +180,7 @@ def train(case: Case, inputs: Inputs, team: Team) -> Results:
 
 def _worker(rank: int, folder: Path, device: str, nodes: int, names: list[str]) -> None:
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    set_threads(max(1, torch.get_num_threads() // 2))
     inputs = generate(nodes)
     # NCCL refuses two workers on one GPU.
     with joined_team(f"file://{folder / 'meeting'}", rank, 2, torch.device(device), "gloo") as team:
@@ -287,6 +289,7 @@ def main(arguments: list[str]) -> int:
     device = torch.device("cuda:0" if given.device == "cuda" else "cpu")
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
     print(f"torch {torch.__version__} on {hardware}\n\nRelative error against float32 on the CPU")
+    set_threads(torch.get_num_threads())
     inputs, expected, sound = generate(given.nodes), {}, []
     for name in given.only:
         case = CASES[name]

@@ -16,7 +16,7 @@ class Embedded(nn.Module):
 
     def __init__(self, model: nn.Module, graph: Graph, width: int) -> None:
         super().__init__()
-        self.model, self.ids, self.nodes = model, graph.ids.cpu(), graph.nodes
+        self.model, self.ids, self.nodes = model, torch.from_numpy(graph.host_ids), graph.nodes
         key, bound = random_key(int(torch.randint(2**62, ()))), math.sqrt(6 / (graph.nodes + width))
         parts = [random_bits(key, ids, width) / 2**31 - 1 for ids in self.ids.split(_ROWS_AT_ONCE)]
         self.embedding = nn.Parameter(torch.cat(parts) * bound)

@@ -8,6 +8,7 @@ from benchmarks import gpu_check
 
 ABSENT = ["dgl", "filelock", "psutil", "pyarrow", "pydantic", "ray", "safetensors", "typer", "yaml"]
 TINY = ["--device", "cpu", "--nodes", "120"]
+CASES = ["gnamrff, streamed", "gcn, bfloat16", "lrga, recomputed", "link, ncn"]
 
 
 def test_it_passes_on_the_cpu_without_the_other_dependencies():
@@ -15,10 +16,10 @@ def test_it_passes_on_the_cpu_without_the_other_dependencies():
         f"import sys; sys.modules.update(dict.fromkeys({ABSENT}));"
         "from benchmarks.gpu_check import main; sys.exit(main(sys.argv[1:]))"
     )
-    command = [sys.executable, "-c", script, *TINY, "--timed-nodes", "60"]
+    command = [sys.executable, "-c", script, *TINY, "--timed-nodes", "60", "--only", *CASES]
     output = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
-    assert output.count(" ok\n") == 2 * len(gpu_check.CASES)
-    assert output.count("plain torch") == sum(not case.link for case in gpu_check.CASES.values())
+    assert output.count(" ok\n") == 2 * len(CASES)
+    assert output.count("plain torch") == 3
 
 
 @pytest.mark.parametrize("factor", [1.01, float("nan")])

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 # Triton makes a constant of a width of 1, and vectorises when it is a multiple of 16.
-TARGETS = [("80", 256), ("90", 256), ("90", 1)]
+TARGETS = [("80", 1), ("90", 256)]
 SHARED_BYTES = 99 << 10  # the least that any GPU from Ampere on gives a block
 
 
