@@ -13,6 +13,8 @@ from tests.gloo import GlooWorkers
 sys.modules["outdated"] = None
 # Otherwise ogb's attempt to import DGL writes a settings file into the user's home.
 os.environ["DGLBACKEND"] = "pytorch"
+# Triton reads this as it is imported, which torch may do in any test.
+os.environ["TRITON_INTERPRET"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
