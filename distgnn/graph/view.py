@@ -17,6 +17,7 @@ from distgnn.graph.team import Team
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.dense import linear
+from distgnn.kernels.mapped import forget
 from distgnn.kernels.random import Dropout, random_key
 from distgnn.kernels.rows import take_rows
 
@@ -105,6 +106,7 @@ class Graph:
             operator = Operator(self.partition.adjacency, norm, self.dtype)
             rows = self._host_rows + self.bounds[self.team.rank]
             self._operators[norm] = ShardedOperator(operator, rows, self.bounds, self.team)
+            forget(self.partition.adjacency.indices)
         return self._operators[norm](self.whole.select(x), bias)
 
     def convolve(self, x: Signal, norm: Norm, weight: Tensor, bias: Tensor | None) -> Tensor:

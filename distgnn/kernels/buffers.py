@@ -52,9 +52,9 @@ class Arena:
                 self._give_back()
         block = np.ndarray(size, np.uint8, self._memory, start)
         weakref.finalize(block, self._returned.append, (start, start + size))
-        # Not a view of the bytes: autograd refuses to let a view be changed in place.
-        storage = torch.from_numpy(block).untyped_storage()
-        return torch.empty(0, dtype=dtype).set_(storage, 0, shape, ())
+        # `data` makes it the sole owner of its storage, and no view. Only into such a tensor does
+        # autograd add gradients in place.
+        return torch.from_numpy(block).view(dtype)[: math.prod(shape)].view(shape).data
 
     def trim(self) -> None:
         with self._lock:

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distgnn.kernels.buffers import Arena
+from distgnn.kernels.dense import linear
 
 
 def test_memory_comes_back_only_when_the_last_view_dies():
@@ -22,3 +23,14 @@ def test_live_tensors_never_overlap_and_free_ranges_merge(requests):
         assert all((tensor == slot + 1).all() for slot, tensor in live.items())
     live.clear()
     assert arena.take((1 << 20,), torch.float32) is not None
+
+
+def test_autograd_adds_gradients_into_a_pooled_tensor_instead_of_a_new_one():
+    x, weight, made, summed = torch.ones(4096, 128, requires_grad=True), torch.ones(8, 128), [], []
+    y = x * 1
+    y.register_hook(lambda grad: summed.append(grad.data_ptr()))
+    branches = [linear(y, weight) for _ in range(2)]
+    for branch in branches:
+        branch.grad_fn.register_hook(lambda grads, _: made.append(grads[0].data_ptr()))
+    sum(branches).sum().backward()
+    assert summed[0] in made
