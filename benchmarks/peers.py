@@ -56,7 +56,7 @@ class Network(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         for i, norm in enumerate(self.norms):
             x = self.layer(i, x)
-            x = functional.dropout(norm(x.relu()) if self.rank else norm(x).relu(), self.dropout)
+            x = norm(x.relu()) if self.rank else functional.dropout(norm(x).relu(), self.dropout)
         return self.layer(-1, x)
 
     def layer(self, i: int, x: Tensor) -> Tensor:
@@ -66,7 +66,8 @@ class Network(nn.Module):
         u, v, z, t = self.maps[i](x).relu().chunk(4, dim=1)
         eta = u.sum(0) @ v.sum(0) / len(x) + 1e-6
         local = functional.dropout(local.relu(), self.dropout)
-        return self.mixes[i](torch.cat([u @ (v.T @ z) / eta, t, local, x], dim=1))
+        attention = functional.dropout(torch.cat([u @ (v.T @ z) / eta, t], dim=1), self.dropout)
+        return self.mixes[i](torch.cat([attention, local, x], dim=1))
 
 
 def node_step(library: str, data: Data, rank: int) -> tuple[Step, nn.Module]:

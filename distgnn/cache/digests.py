@@ -10,6 +10,7 @@ from typing import Any
 from distgnn.cache.atomic import write_json
 
 _SECOND = 10**9
+_WORTH_WAITING_BYTES = 1 << 26
 
 
 def key_of(*parts: Any) -> str:
@@ -24,17 +25,21 @@ def file_digest(path: Path) -> str:
 
 def remembered_digest(path: Path, memo: Path) -> str:
     """`file_digest`, through a memo file that may be missing, stale or damaged."""
-    now, status = time.time_ns(), path.stat()
+    status = path.stat()
     # Unlike the modification time, the change time cannot be set back.
     stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
     with suppress(OSError, ValueError, TypeError):
         known_stamp, digest = json.loads(memo.read_bytes())
         if known_stamp == stamp:
             return str(digest)
-    digest = file_digest(path)
     # A write within the same tick of the file system's clock would leave the stamp as it is.
     tick = 2 * _SECOND if status.st_ctime_ns % _SECOND == 0 else _SECOND // 20
-    if now - status.st_ctime_ns > tick:
+    wait = status.st_ctime_ns + tick - time.time_ns()
+    if 0 < wait <= tick and status.st_size >= _WORTH_WAITING_BYTES:
+        time.sleep(wait / _SECOND)
+        wait = 0
+    digest = file_digest(path)
+    if wait <= 0:
         with suppress(OSError):  # a read-only cache still works, only slower
             write_json(memo, [stamp, digest])
     return digest

@@ -170,6 +170,8 @@ class Graph:
     def _hops(self, norm: Norm, hops: range) -> Tensor:
         if (norm, hops) not in self._resident:
             stack = self._read(norm, hops, self.host_ids, self.team.device, once=True)
+            if buffers.is_frugal() and stack.device.type == "cpu":
+                return stack  # reading it again is cheap beside recomputing a layer
             self._resident[norm, hops] = stack
         return self._resident[norm, hops]
 

@@ -13,7 +13,6 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 
 import numpy as np
 import torch
@@ -30,8 +29,6 @@ class Arena:
         self._memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         with suppress(AttributeError, OSError):  # not every system has huge pages
             self._memory.madvise(mmap.MADV_HUGEPAGE)
-        self.frugal = False
-        """Whether to hold no more memory than live tensors need, at the price of page faults."""
         self._free = [(0, size)]
         # Finalisers can run in the middle of `take`, so they only queue what they return.
         self._returned: deque[tuple[int, int]] = deque()
@@ -48,8 +45,6 @@ class Arena:
             start, end = self._free.pop(slot)
             if start + size < end:
                 self._free.insert(slot, (start + size, end))
-            if self.frugal and size >= _FRUGAL_BYTES:
-                self._give_back()
         block = np.ndarray(size, np.uint8, self._memory, start)
         weakref.finalize(block, self._returned.append, (start, start + size))
         # `data` makes it the sole owner of its storage, and no view. Only into such a tensor does
@@ -59,11 +54,8 @@ class Arena:
     def trim(self) -> None:
         with self._lock:
             self._merge_returned()
-            self._give_back()
-
-    def _give_back(self) -> None:
-        for start, end in self._free:
-            self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
+            for start, end in self._free:
+                self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
 
     def _merge_returned(self) -> None:
         while self._returned:
@@ -77,28 +69,48 @@ class Arena:
             self._free.insert(slot, (start, end))
 
 
-@cache
-def _arena() -> Arena | None:
-    try:
-        return Arena(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE)
-    except OSError:  # address space is limited here
-        return None
+class _Pool:
+    """Two arenas, so that a small tensor never splits the gap that a large one will need again."""
+
+    def __init__(self) -> None:
+        self.frugal, self._largest = False, 0
+        self._arenas: list[Arena] = []
+        with suppress(OSError):  # where address space is limited, torch allocates as usual
+            self._arenas = [Arena(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE) for _ in range(2)]
+
+    def take(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor | None:
+        size = math.prod(shape) * dtype.itemsize
+        if size < SMALLEST_POOLED_BYTES or not self._arenas:
+            return None
+        self._largest = max(self._largest, size)
+        tensor = self._arenas[size > self._largest / 4].take(shape, dtype)
+        if self.frugal and size >= _FRUGAL_BYTES:
+            self.trim()
+        return tensor
+
+    def trim(self) -> None:
+        for arena in self._arenas:
+            arena.trim()
+
+
+_pool = _Pool()
 
 
 def empty(shape: Sequence[int], like: Tensor) -> Tensor:
     """An uninitialised, contiguous tensor with the dtype and device of `like`."""
-    large = math.prod(shape) * like.dtype.itemsize >= SMALLEST_POOLED_BYTES
-    arena = _arena() if large and like.device.type == "cpu" else None
-    pooled = arena.take(tuple(shape), like.dtype) if arena else None
+    pooled = _pool.take(tuple(shape), like.dtype) if like.device.type == "cpu" else None
     return like.new_empty(tuple(shape)) if pooled is None else pooled
 
 
 def be_frugal(frugal: bool) -> None:
-    if arena := _arena():
-        arena.frugal = frugal
+    """Whether to hold no more memory than live tensors need, at the price of page faults."""
+    _pool.frugal = frugal
+
+
+def is_frugal() -> bool:
+    return _pool.frugal
 
 
 def trim() -> None:
     """Give the memory of all dead tensors back to the system."""
-    if arena := _arena():
-        arena.trim()
+    _pool.trim()

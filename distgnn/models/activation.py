@@ -9,7 +9,9 @@ from distgnn.kernels.norm import Population, drop, norm_relu_dropout, relu_dropo
 from distgnn.kernels.random import Dropout
 
 
-class _Dropping(nn.Module):
+class Masks(nn.Module):
+    """The dropout masks of one place in a model."""
+
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
@@ -20,7 +22,7 @@ class _Dropping(nn.Module):
         return rows.dropout(self.rate if self.training else 0.0, self.salt)
 
 
-class InputDropout(_Dropping):
+class InputDropout(Masks):
     """dropout(X). Without a mask X passes as it is, so that its cached aggregation still serves."""
 
     def forward(self, graph: Graph, x: Signal) -> Signal:
@@ -28,14 +30,14 @@ class InputDropout(_Dropping):
         return drop(graph.select(x), mask) if mask.rate else x
 
 
-class ReluDropout(_Dropping):
+class ReluDropout(Masks):
     """dropout(relu(X))"""
 
     def forward(self, rows: Graph | Pairs, x: Tensor) -> Tensor:
         return relu_dropout(x, self.mask(rows))
 
 
-class NormReluDropout(_Dropping):
+class NormReluDropout(Masks):
     """dropout(relu(norm(X))), or dropout(norm(relu(X))), with the whole graph's batch norm."""
 
     MOMENTUM = 0.1

@@ -98,7 +98,7 @@ class Stack(nn.Module):
     def floats_per_node(self) -> int:
         """About how many values a training step holds for each node, unless it recomputes."""
         hidden, rank = self._options.hidden, self._options.lrga_rank
-        stored = hidden + (hidden + 4 * rank if rank else 0)
+        stored = hidden + (hidden + 6 * rank if rank else 0)
         return stored * len(self.between) + (3 * hidden + 6 * rank if rank else 2 * hidden)
 
 
@@ -131,6 +131,8 @@ def _layer(options: StackOptions, inputs: int, outputs: int, bias: bool) -> nn.M
 
 
 def _activation(options: StackOptions) -> nn.Module:
+    lrga = options.lrga_rank > 0
+    rate = 0.0 if lrga else options.dropout  # an LRGA layer has its dropout inside
     if options.norm == "none":
-        return ReluDropout(options.dropout)
-    return NormReluDropout(options.hidden, options.dropout, relu_first=options.lrga_rank > 0)
+        return ReluDropout(rate)
+    return NormReluDropout(options.hidden, rate, relu_first=lrga)

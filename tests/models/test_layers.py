@@ -78,6 +78,12 @@ def test_lrga_matches_dense_attention(graph, skip, form):
     assert_same(graph, getattr(layer, form)(graph, x), expected, [x, *layer.parameters()])
 
 
+def test_lrga_with_dropout_matches_its_plain_form(graph):
+    layer = randomised(LRGALayer(GCNLayer(WIDTH, 7), (WIDTH, 7, 5), 4, 0.5, True))
+    x = X.clone().requires_grad_()
+    assert_same(graph, layer(graph, x), layer.plain(graph.whole, x), [x, *layer.parameters()])
+
+
 def test_a_stack_matches_torchs_batch_norm_in_training_and_then_in_evaluation(graph):
     model = randomised(StackOptions(name="gcn", layers=2, hidden=12, dropout=0).build(WIDTH, 3))
     norm = torch.nn.BatchNorm1d(12).double()
