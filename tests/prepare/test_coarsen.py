@@ -4,15 +4,14 @@ import pytest
 from distgnn.kernels.adjacency import Adjacency
 from distgnn.prepare import coarsen
 from distgnn.prepare.metis import metis
+from tests.graphs import random_edges
 
 
 def cut(graph, owner):
     return np.mean(np.repeat(owner, np.diff(graph.indptr)) != owner[graph.indices])
 
 
-@pytest.mark.parametrize("sample", [10_000, 2_000_000])
-def test_the_cut_is_near_metis_own_and_the_work_is_even(monkeypatch, sample):
-    monkeypatch.setattr(coarsen, "_COARSE_EDGES", sample)
+def test_the_cut_is_near_metis_own_and_the_work_is_even():
     random, nodes, count = np.random.default_rng(0), 16_384, 150_000
     u, span = (
         random.integers(nodes, size=count),
@@ -35,3 +34,15 @@ def test_a_graph_whose_clusters_share_no_edge_is_still_spread_evenly():
     blocks = coarsen.coarsened_metis(graph, np.ones(2000, np.int64), 8)
     assert np.bincount(blocks).tolist() == [250] * 8
     assert cut(graph, blocks) == 0
+
+
+def test_metis_gets_a_fair_sample_of_the_edges_between_clusters(monkeypatch):
+    seen = []
+    monkeypatch.setattr(coarsen, "_COARSE_EDGES", 10_000)
+    monkeypatch.setattr(coarsen, "metis", lambda indptr, *_: seen.append(indptr) or np.zeros(3))
+    graph = Adjacency.from_edges(random_edges(3000, 100_000), 3000)
+    cluster = np.repeat(np.arange(3, dtype=np.int32), [300, 900, 1800])
+    coarsen._cut_clusters(graph, cluster, np.ones(3), 2)
+    ends = cluster[graph.pairs()[0]]
+    leaving = np.bincount(ends[ends[:, 0] != ends[:, 1]].ravel())
+    assert np.diff(seen[0]) == pytest.approx(20_000 * leaving / leaving.sum(), rel=0.05)
