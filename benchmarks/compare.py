@@ -52,7 +52,7 @@ def contenders(model: str, options: argparse.Namespace) -> Iterator[tuple[str, F
     with tempfile.TemporaryDirectory() as folder:
         export(job, data := Path(folder) / "data.safetensors")
         # One step first, so that compiling the kernels is not counted as training's memory.
-        if model != "link":
+        if model != "link":  # whose evaluation takes too long to do twice
             run_distgnn(job, 1, 1, options.threads)
         for peer in PEERS[model] if not options.scaling else []:
             yield peer, run_peer(peer, model, options, data, job)
@@ -89,7 +89,8 @@ def main() -> None:
             print(line, flush=True)
     target = ROOT / "build" / ("scaling.json" if options.scaling else "benchmark.json")
     target.parent.mkdir(exist_ok=True)
-    target.write_text(json.dumps(results, indent=2))
+    earlier = json.loads(target.read_text()) if target.exists() else {}
+    target.write_text(json.dumps(earlier | results, indent=2))
 
 
 if __name__ == "__main__":

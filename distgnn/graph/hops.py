@@ -22,6 +22,6 @@ class Hops:
     def has(self, norm: Norm, hop: int) -> bool:
         return hop <= len(self.filtered.get(norm, ()))
 
-    def read(self, norm: Norm, hop: int, ids: Array, out: Tensor, once: bool) -> None:
-        """Fill `out` with the rows `ids`. `once` says that they will not be read again soon."""
-        read_rows(self.filtered[norm][hop - 1] if hop else self.features, ids, out, once)
+    def read(self, norm: Norm, hop: int, ids: Array, out: Tensor) -> None:
+        """Fill `out` with the rows `ids`."""
+        read_rows(self.filtered[norm][hop - 1] if hop else self.features, ids, out)

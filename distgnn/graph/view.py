@@ -21,7 +21,7 @@ from distgnn.kernels.mapped import forget
 from distgnn.kernels.random import Dropout, random_key
 from distgnn.kernels.rows import take_rows
 
-_RESIDENT_HOP_BYTES = 1 << 30
+_RESIDENT_HOP_BYTES = 1 << 28
 _STREAMED_HOP_BYTES = 1 << 26
 _CUBLAS_MOST_ROWS = 2**31 - 1
 
@@ -162,24 +162,22 @@ class Graph:
         step, host = max(1, _STREAMED_HOP_BYTES // self._row_bytes(order)), torch.device("cpu")
         for start in range(0, len(self.ids), step):
             ids = self.host_ids[start : start + step]
-            yield self._read("symmetric", range(order + 1), ids, host, once=False)
+            yield self._read("symmetric", range(order + 1), ids, host)
 
     def _row_bytes(self, order: int) -> int:
         return (order + 1) * self.hops.width * self.dtype.itemsize
 
     def _hops(self, norm: Norm, hops: range) -> Tensor:
         if (norm, hops) not in self._resident:
-            stack = self._read(norm, hops, self.host_ids, self.team.device, once=True)
+            stack = self._read(norm, hops, self.host_ids, self.team.device)
             if buffers.is_frugal() and stack.device.type == "cpu":
                 return stack  # reading it again is cheap beside recomputing a layer
             self._resident[norm, hops] = stack
         return self._resident[norm, hops]
 
-    def _read(
-        self, norm: Norm, hops: range, ids: Array, device: torch.device, once: bool
-    ) -> Tensor:
+    def _read(self, norm: Norm, hops: range, ids: Array, device: torch.device) -> Tensor:
         like = torch.empty(0, dtype=self.dtype, device=device)
         stack = buffers.empty((len(hops), len(ids), self.hops.width), like)
         for hop, out in zip(hops, stack, strict=True):
-            self.hops.read(norm, hop, ids, out, once)
+            self.hops.read(norm, hop, ids, out)
         return stack

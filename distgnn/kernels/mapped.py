@@ -26,15 +26,14 @@ def upload(source: NDArray[Any], device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def read_rows(source: NDArray[Any], ids: NDArray[Any], out: Tensor, once: bool) -> None:
-    """out = source[ids], on any device and in any dtype."""
+def read_rows(source: NDArray[Any], ids: NDArray[Any], out: Tensor) -> None:
+    """out = source[ids], on any device and in any dtype. The file's pages are not kept."""
     table = borrow(source)
     if out.device.type == "cpu" and out.dtype == table.dtype:
         torch.index_select(table, 0, borrow(ids), out=out)
     else:
         out.copy_(table.index_select(0, borrow(ids)))
-    if once:
-        forget(source)
+    forget(source)
 
 
 def forget(source: NDArray[Any]) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from distgnn.graph.team import Team
 from distgnn.job.job import TrainOptions
 from distgnn.models.embedding import sharded_parameters
+from distgnn.training.adam import Adam
 
 
 class TrainingState:
@@ -16,9 +17,7 @@ class TrainingState:
         self.model, self.team, self._clip = model, team, options.clip
         self.sharded = sharded_parameters(model)
         self._parameters = dict(model.named_parameters())
-        kind = torch.optim.AdamW if options.optimizer == "adamw" else torch.optim.Adam
-        group = {"params": list(self._parameters.values())}  # as a group, it may be empty
-        self._optimizer = kind([group], options.lr, weight_decay=options.weight_decay, fused=True)
+        self._optimizer = Adam(self._parameters, options)
         self.epoch = 0
         self.best: dict[str, Any] = {}
         """The epoch with the best validation score so far, and its scores."""
@@ -42,8 +41,7 @@ class TrainingState:
         if self._clip:
             norm = (_square_norm(shared, loss) + own_square).sqrt()
             torch._foreach_mul_(list(grads.values()), (self._clip / (norm + 1e-6)).clamp_max(1))
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+        self._optimizer.step(grads)
         return total_loss
 
     def keep_if_best(self, scores: Mapping[str, float]) -> None:
@@ -62,9 +60,7 @@ class TrainingState:
     def tensors(self) -> dict[str, Tensor]:
         """Named `<kind>/<name in the model>`."""
         groups = {"model": self.model.state_dict(), "best": self.best_weights}
-        for name, parameter in self._parameters.items():
-            for moment, tensor in self._optimizer.state.get(parameter, {}).items():
-                groups.setdefault(f"adam.{moment}", {})[name] = tensor
+        groups |= {f"adam.{kind}": group for kind, group in self._optimizer.state.items()}
         return {f"{kind}/{name}": t for kind, group in groups.items() for name, t in group.items()}
 
     def restore(self, tensors: Mapping[str, Tensor], epoch: int, best: dict[str, Any]) -> None:
@@ -72,18 +68,12 @@ class TrainingState:
         for key, tensor in tensors.items():
             kind, _, name = key.partition("/")
             groups.setdefault(kind, {})[name] = tensor
-        self.model.load_state_dict(groups.pop("model"))
+        self.model.load_state_dict(groups["model"])
         self.epoch, self.best = epoch, best
-        self.best_weights = {name: t.to(self.team.device) for name, t in groups.pop("best").items()}
-        moments = {
-            index: {
-                kind.removeprefix("adam."): group[name]
-                for kind, group in groups.items()
-                if name in group
-            }
-            for index, name in enumerate(self._parameters)
-        }
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+        self.best_weights = {name: t.to(self.team.device) for name, t in groups["best"].items()}
+        for kind, group in self._optimizer.state.items():
+            for name, tensor in group.items():
+                tensor.copy_(groups[f"adam.{kind}"][name])
 
 
 def _square_norm(tensors: list[Tensor], like: Tensor) -> Tensor:

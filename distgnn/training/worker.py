@@ -91,6 +91,7 @@ def _save_results(folder: RunFolder, task: Task, state: TrainingState) -> None:
     task.model.eval()
     with torch.no_grad():
         predictions = task.predictions()
+    buffers.trim()  # writing the files needs memory of its own
     weights = state.gathered_best_weights()
     if state.team.leads:
         folder.write_model(weights)

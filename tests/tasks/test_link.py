@@ -77,11 +77,13 @@ def test_embeddings_and_their_moments_resume_on_another_number_of_workers(train,
     assert_same_run(train(job, run_dir=folder), train(job))
 
 
-def test_clipping_matches_torchs(job):
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW])
+def test_clipping_and_the_optimisers_match_torchs(job, kind):
+    job["train"] |= {"optimizer": kind.__name__.lower(), "weight_decay": 0.1}
     inputs = api.prepare(job, {"model.embedding": 4, "train.clip": 0.01}, Progress())
     ours, theirs = (build_task(inputs.job, inputs.prepared, Team(), 0) for _ in range(2))
     state = TrainingState(ours.model, inputs.job.train, Team())
-    optimizer = torch.optim.Adam(theirs.model.parameters(), 0.01)
+    optimizer = kind(theirs.model.parameters(), 0.01, weight_decay=0.1)
     for our_loss, their_loss in zip(ours.losses(1), theirs.losses(1), strict=True):
         state.step(our_loss)
         optimizer.zero_grad()

@@ -1,0 +1,46 @@
+"""torch's fused Adam, without `torch.optim.Optimizer`.
+
+That class imports torch's compiler, which costs each worker seconds and some 150 MB.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from distgnn.job.job import TrainOptions
+
+
+class Adam:
+    def __init__(self, parameters: Mapping[str, nn.Parameter], options: TrainOptions) -> None:
+        self._parameters, self._options = parameters, options
+        self.state: dict[str, dict[str, Tensor]] = {
+            "exp_avg": {name: torch.zeros_like(p) for name, p in parameters.items()},
+            "exp_avg_sq": {name: torch.zeros_like(p) for name, p in parameters.items()},
+            "step": {name: torch.zeros((), device=p.device) for name, p in parameters.items()},
+        }
+
+    @torch.no_grad()
+    def step(self, grads: Mapping[str, Tensor]) -> None:
+        """Update the parameters that have a gradient, and clear it."""
+        averages, squares, steps = ([kind[name] for name in grads] for kind in self.state.values())
+        adam(
+            [self._parameters[name] for name in grads],
+            list(grads.values()),
+            averages,
+            squares,
+            [],
+            steps,
+            fused=True,
+            decoupled_weight_decay=self._options.optimizer == "adamw",
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self._options.lr,
+            weight_decay=self._options.weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
+        for name in grads:
+            self._parameters[name].grad = None
