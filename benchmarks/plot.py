@@ -14,7 +14,7 @@ COLOURS = {"distgnn": "#0072b2", "floor": "#dddddd"}
 def main() -> None:
     results = json.loads((ROOT / "build/benchmark.json").read_text())
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "distgnn", "font.size": 9})
-    figure = Figure((9, 2.2), layout="constrained")
+    figure = Figure((11, 2.2), layout="constrained")
     for axes, (model, rows) in zip(
         figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True
     ):
@@ -23,7 +23,7 @@ def main() -> None:
         axes.bar_label(bars, fmt="%.3g", padding=2)
         axes.set(
             title=TITLES[model],
-            xlabel="seconds an epoch",
+            xlabel="seconds a step",
             xlim=(0, 1.2 * max(seconds)),
             ylim=(4.5, -0.5),
         )
