@@ -33,13 +33,14 @@ def main(folder: str, *counts: str) -> None:
     theirs = dgl.graph(("csc", (*lists, torch.empty(0, dtype=torch.int64))), num_nodes=graph.nodes)
     for workers in map(int, counts or "248"):
         ours = np.repeat(np.arange(workers), np.diff(partition.bounds(workers)))[partition.position]
+        memory.reset_peak()
         started = time.perf_counter()
         with redirect_stdout(None):
             plain = dgl.metis_partition_assignment(theirs, workers).numpy()
-        seconds = time.perf_counter() - started
+        seconds, peak = time.perf_counter() - started, memory.peak_mb()
         print(
             f"{workers} workers: distgnn cuts {cut(graph, ours):.2%}; plain METIS cuts "
-            f"{cut(graph, plain):.2%}, in {seconds:.0f} s and {memory.peak_mb():,.0f} MB",
+            f"{cut(graph, plain):.2%}, in {seconds:.0f} s and {peak:,.0f} MB",
             flush=True,
         )
 

@@ -9,13 +9,14 @@ from torch import Tensor
 from distgnn.graph.team import Team
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array
+from distgnn.kernels.mapped import upload
 from distgnn.kernels.rows import add_rows, take_rows
 
 
 def fetch_rows(x: Tensor, wanted: Array, bounds: list[int], team: Team) -> Tensor:
     """The rows `wanted`, sorted and distinct, of the matrix of which each worker holds its `x`."""
     receiving = np.diff(np.searchsorted(wanted, bounds)).tolist()
-    asked, sending = team.exchange(torch.from_numpy(wanted).to(team.device), receiving)
+    asked, sending = team.exchange(upload(wanted, team.device), receiving)
     return _Fetch.apply(x, asked - bounds[team.rank], sending, receiving, team)
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from distgnn.graph.team import Team
 from distgnn.kernels.adjacency import Array, Operator
+from distgnn.kernels.mapped import upload
 from distgnn.kernels.rows import add_rows, take_rows
 from distgnn.kernels.sparse import SparseMatrix
 
@@ -43,7 +44,7 @@ class ShardedOperator:
                 rows, bounds[peer], bounds[peer + 1]
             ).without_empty_columns()
             receiving = [len(halo) if rank == peer else 0 for rank in range(team.size)]
-            wanted_rows, sending = team.exchange(torch.from_numpy(halo).to(team.device), receiving)
+            wanted_rows, sending = team.exchange(upload(halo, team.device), receiving)
             self._rounds.append(_Round(block, receiving, wanted_rows, sending))
 
     def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:

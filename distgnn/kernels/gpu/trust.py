@@ -29,6 +29,8 @@ def trusted(
             plain = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x)
             with torch.enable_grad(), plain:
                 check(device, width)
+        except torch.OutOfMemoryError:
+            raise  # no fault of the kernel, and the torch form needs more
         except Exception as error:  # Triton's errors have no common base, and it may be missing
             _failed.add((name, device))
             reason = f"{type(error).__name__}: {error}".strip()
