@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+from distgnn.graph import halo
 from distgnn.kernels.backend import reference_kernels
 from distgnn.launch.events import EventReader
 from distgnn.launch.member import hand_out, train_as_member
@@ -17,6 +18,8 @@ from distgnn.launch.member import hand_out, train_as_member
 
 def _member(scratch, rank, reference):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    # So that the tests' graphs take both ways: halos whole below this size, and in pieces above.
+    halo._LARGE_SHARD_ROWS, halo._PIECES = 50, 2
     with reference_kernels() if reference else nullcontext():
         train_as_member(scratch, rank, torch.device("cpu"))
 

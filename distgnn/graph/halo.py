@@ -7,6 +7,7 @@ sends the gradients the opposite way.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise, product
 from typing import Any
 
 import torch
@@ -17,6 +18,9 @@ from distgnn.kernels.adjacency import Array, Operator
 from distgnn.kernels.mapped import upload
 from distgnn.kernels.rows import add_rows, take_rows
 from distgnn.kernels.sparse import SparseMatrix
+
+# Several transfers are in memory at once, so those of a large shard go in pieces.
+_LARGE_SHARD_ROWS, _PIECES = 1 << 17, 8
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,14 @@ class ShardedOperator:
         self._own = operator.block(rows, bounds[team.rank], bounds[team.rank + 1])
         self._own_is_symmetric = operator.symmetric and self._own.rows == self._own.columns
         self._rounds = []
-        for turn in range(1, team.size):
+        large = max(high - low for low, high in pairwise(bounds)) > _LARGE_SHARD_ROWS
+        pieces = _PIECES if large else 1
+        for turn, piece in product(range(1, team.size), range(pieces)):
             peer = (team.rank - turn) % team.size
-            block, halo = operator.block(
-                rows, bounds[peer], bounds[peer + 1]
-            ).without_empty_columns()
+            start, size = bounds[peer], bounds[peer + 1] - bounds[peer]
+            low, high = size * piece // pieces, size * (piece + 1) // pieces
+            block, halo = operator.block(rows, start + low, start + high).without_empty_columns()
+            halo += low
             receiving = [len(halo) if rank == peer else 0 for rank in range(team.size)]
             wanted_rows, sending = team.exchange(upload(halo, team.device), receiving)
             self._rounds.append(_Round(block, receiving, wanted_rows, sending))

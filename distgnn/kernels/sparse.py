@@ -24,6 +24,7 @@ class SparseMatrix:
     indices: NDArray[Any]
     values: NDArray[Any]
     columns: int
+    _shares: dict[int, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
     _on_device: dict[torch.device, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -65,15 +66,14 @@ class SparseMatrix:
         # The loop works on raw pointers, so a wrong shape must not reach it.
         if len(x) != self.columns or out.shape != (self.rows, x.shape[1]):
             raise ValueError(f"cannot multiply {self.rows} × {self.columns} by {tuple(x.shape)}")
-        # Threads get equal work, not equal rows, since degrees are far from even.
-        bounds = np.searchsorted(self._work, np.arange(threads() + 1) * self._work[-1] // threads())
-        lists = (self.indptr, self.indices, self.values, bounds)
+        if threads() not in self._shares:
+            # Threads get equal work, not equal rows, since degrees are far from even.
+            work = self.indptr + 2 * np.arange(self.rows + 1)
+            self._shares[threads()] = np.searchsorted(
+                work, np.arange(threads() + 1) * work[-1] // threads()
+            )
+        lists = (self.indptr, self.indices, self.values, self._shares[threads()])
         spmm.multiply(*lists, array(x), array(bias), accumulate, out.detach().numpy())
-
-    @cached_property
-    def _work(self) -> NDArray[Any]:
-        """The cost of the rows before each row, in edges."""
-        return self.indptr + 2 * np.arange(self.rows + 1)
 
     def _reference(self, x: Tensor) -> Tensor:
         if not len(self.indices) or not x.numel():
