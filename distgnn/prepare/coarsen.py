@@ -1,6 +1,6 @@
 """METIS for graphs on which it would take minutes and many gigabytes.
 
-Label propagation first gathers tightly knit nodes into clusters, a few to a block. METIS cuts
+Label propagation first gathers tightly knit nodes into clusters, many to a block. METIS cuts
 the graph of clusters, and single nodes then change sides in each bisection, from the first down.
 """
 
@@ -13,7 +13,7 @@ from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency, Array
 from distgnn.kernels.cpu import clusters, csr
 from distgnn.prepare.metis import metis
 
-_CLUSTERS_IN_A_BLOCK = 4
+_CLUSTERS_IN_A_BLOCK = 16
 _SWEEPS = 6
 _COARSE_EDGES = 2_000_000
 _IMBALANCE = 1.03
