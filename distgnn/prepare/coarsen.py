@@ -1,6 +1,6 @@
 """METIS for graphs on which it would take minutes and many gigabytes.
 
-Label propagation first gathers tightly knit nodes into clusters, many to a block. METIS cuts
+Label propagation first gathers tightly knit nodes into clusters, a few to a block. METIS cuts
 the graph of clusters, and single nodes then change sides in each bisection, from the first down.
 """
 
@@ -13,7 +13,9 @@ from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency, Array
 from distgnn.kernels.cpu import clusters, csr
 from distgnn.prepare.metis import metis
 
-_CLUSTERS_IN_A_BLOCK = 16
+# Fewer clusters leave METIS too little to balance with. More split communities: at
+# ogbn-products' size, 16 to a block cut 70% more edges than 4.
+_CLUSTERS_IN_A_BLOCK, _FEWEST_CLUSTERS = 4, 512
 _SWEEPS = 6
 _COARSE_EDGES = 2_000_000
 _IMBALANCE = 1.03
@@ -24,7 +26,7 @@ def coarsened_metis(graph: Adjacency, cost: Array, parts: int) -> Array:
     lists, part_cost = (graph.indptr, graph.indices), int(cost.sum()) / parts
     labels = np.arange(graph.nodes, dtype=np.int32)
     visit = np.argsort(cost, kind="stable")  # low degrees first, so that hubs find groups to join
-    limit = int(part_cost / _CLUSTERS_IN_A_BLOCK)
+    limit = int(part_cost / max(_CLUSTERS_IN_A_BLOCK, _FEWEST_CLUSTERS / parts))
     _until_settled(partial(clusters.propagate, *lists, cost, visit, labels, limit), graph.nodes)
     cluster = np.unique(labels, return_inverse=True)[1].astype(np.int32)
     block = _cut_clusters(graph, cluster, np.bincount(cluster, cost).astype(np.int64), parts)[
