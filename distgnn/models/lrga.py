@@ -33,11 +33,12 @@ class LRGALayer(nn.Module):
         self.activation = ReluDropout(dropout)
         self.attention_dropout = Masks(dropout)
         self.maps = nn.Linear(inputs, 4 * rank)
-        nn.init.xavier_normal_(self.maps.weight)
-        nn.init.zeros_(self.maps.bias)
         self.skip = skip
         self.parts = [rank, rank, hidden, *([inputs] if skip else [])]
         self.mix = nn.Linear(sum(self.parts), outputs)
+        for layer in (self.maps, self.mix):
+            nn.init.xavier_normal_(layer.weight)
+            nn.init.zeros_(layer.bias)
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         """`plain` without the concatenation. With no mask, U (VᵀZ) W is taken as U ((VᵀZ) W)."""
