@@ -16,7 +16,7 @@ from distgnn.dgl_import import import_dgl
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.prepare.formats import read_adjacency
 from distgnn.training import memory
-from distgnn.training.assemble import read_partition
+from distgnn.training.shard import read_partition
 
 
 def cut(graph: Adjacency, owner: Array) -> float:

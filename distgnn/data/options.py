@@ -20,6 +20,10 @@ class DataOptions:
     valid_edges_at_test: bool = False
     """Link task: whether validation edges join the graph when test pairs are scored."""
 
+    def paths(self) -> dict[str, str]:
+        """The keys that name a file or a folder, with their values."""
+        return {"path": self.path} if self.path else {}
+
     def __post_init__(self) -> None:
         if not self.path:
             _check_name(self.name)

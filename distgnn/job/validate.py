@@ -17,6 +17,7 @@ from distgnn.job.files import suggestion
 from distgnn.job.job import ClusterOptions, Job, TrainOptions
 from distgnn.models.catalogue import MODELS
 from distgnn.progress import Progress
+from distgnn.storage.address import absolute
 
 Options = TypeVar("Options")
 
@@ -37,6 +38,9 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
     hints = get_type_hints(Job) | {"cache_dir": str | None}
     task, cache_dir, run_dir = (_checked(key, settings.get(key), hints[key]) for key in _PLAIN_KEYS)
     data = _options(DataOptions, "data", sections["data"])
+    paths: dict[str, Any] = {
+        key: absolute(f"data.{key}", path) for key, path in data.paths().items()
+    }
     name = sections["model"].get("name")
     if not isinstance(name, str) or name not in MODELS:
         state = "missing" if name is None else f"{reprlib.repr(name)}, which is not a model"
@@ -45,12 +49,12 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
         )
     job = Job(
         task=task,
-        data=replace(data, path=_absolute("data.path", data.path)) if data.path else data,
+        data=replace(data, **paths),
         model=_options(MODELS[name], "model", sections["model"]),
         train=_options(TrainOptions, "train", sections["train"]),
         cluster=_options(ClusterOptions, "cluster", sections["cluster"]),
-        cache_dir=_absolute("cache_dir", cache_dir or default_cache_dir()),
-        run_dir=_absolute("run_dir", run_dir) if run_dir else None,
+        cache_dir=absolute("cache_dir", cache_dir or default_cache_dir()),
+        run_dir=absolute("run_dir", run_dir) if run_dir else None,
     )
     # Not an error, so that model.name alone can turn one job into another.
     if unused := [
@@ -125,16 +129,9 @@ def _in_words(hint: Any) -> list[str]:
     if origin is Literal:
         return list(arguments)
     if origin is tuple:
-        return [f"a list of {len(arguments)} numbers"]
+        return ["a list of names" if str in arguments else f"a list of {len(arguments)} numbers"]
     return [_TYPE_WORDS[hint]]
 
 
 def _either(words: list[str]) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"
-
-
-def _absolute(key: str, path: str) -> str:
-    try:
-        return str(Path(path).expanduser().resolve())
-    except (OSError, RuntimeError, ValueError) as error:
-        raise JobError(f"{key} is {path!r}, which is not a usable path: {error}") from error

@@ -8,8 +8,6 @@ from torch import nn
 from distgnn.cache.entry import Entry
 from distgnn.data.dataset import LinkSplit
 from distgnn.data.splits import node_split
-from distgnn.graph.hops import Hops
-from distgnn.graph.shard import Partition, even_share
 from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
 from distgnn.job.job import Job
@@ -25,6 +23,7 @@ from distgnn.tasks.node import NodeTask
 from distgnn.tasks.ranking import check_metric
 from distgnn.tasks.task import Task
 from distgnn.training.memory import worker_bytes
+from distgnn.training.shard import open_view
 
 # The rest of a worker's memory is for the features, the operator and everything else.
 _ACTIVATIONS_SHARE = 0.6
@@ -46,17 +45,13 @@ def check_split(job: Job, prepared: Prepared) -> None:
 
 
 def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
-    filtered = {norm: [entry["hop"] for entry in found] for norm, found in prepared.hops.items()}
-    hops, dtype = Hops(prepared.graph["features"], filtered), getattr(torch, job.train.stored_dtype)
-    partition = read_partition(prepared.partition) if prepared.partition else None
-    seed = job.train.seed + run
+    dtype, seed = getattr(torch, job.train.stored_dtype), job.train.seed + run
     if prepared.links is None:
         split, classes = _node_split(job, prepared, run), prepared.graph.info["classes"]
-        graph = Graph(hops, partition or even_share(split, team.rank, team.size), team, dtype)
+        graph = open_view(prepared, team, dtype, split)
         model = _model(job, graph, len(classes), seed)
         return NodeTask(graph, model, prepared.graph["labels"], classes, split)
-    assert partition is not None
-    graph, train = Graph(hops, partition, team, dtype), job.train
+    graph, train = open_view(prepared, team, dtype, None), job.train
     return LinkTask(
         graph,
         _model(job, graph, None, seed),
@@ -66,11 +61,6 @@ def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
         _link_split(job, prepared.links),
         read_adjacency(prepared.valid_edges) if prepared.valid_edges else None,
     )
-
-
-def read_partition(entry: Entry) -> Partition:
-    arrays = (entry[name] for name in ("order", "position", "blocks", "work"))
-    return Partition(read_adjacency(entry), *arrays)
 
 
 def _model(job: Job, graph: Graph, classes: int | None, seed: int) -> nn.Module:

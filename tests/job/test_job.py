@@ -94,8 +94,8 @@ def test_a_missing_job_suggests_a_shipped_one():
         read_job("cora-gcnn")
 
 
-def test_the_job_reference_names_every_key_and_shipped_job():
-    page = (Path(__file__).parents[2] / "docs/jobs.md").read_text()
+def test_the_docs_name_every_key_and_shipped_job():
+    page = "".join(path.read_text() for path in (Path(__file__).parents[2] / "docs").glob("*.md"))
     settings = [load(f"model.name={name}").settings() for name in MODELS]
     keys = {
         key for job in settings for part in job.values() if isinstance(part, dict) for key in part

@@ -10,7 +10,8 @@ from distgnn.errors import JobError
 from distgnn.graph.team import Team
 from distgnn.progress import Progress
 from distgnn.tasks import link
-from distgnn.training.assemble import build_task, read_partition
+from distgnn.training.assemble import build_task
+from distgnn.training.shard import read_partition
 from distgnn.training.state import TrainingState
 from tests.data.writers import write_ogb_links
 from tests.graphs import (
