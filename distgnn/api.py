@@ -1,29 +1,29 @@
 """The steps of a job, joined. The commands call these."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
-from distgnn.cache.digests import key_of
-from distgnn.cache.store import Cache
-from distgnn.data.source import locate
-from distgnn.job.files import overridden, read_job
-from distgnn.job.identity import default_run_dir
-from distgnn.job.job import Job
-from distgnn.job.settle import fit_batches, settle
+from distgnn.errors import JobError
+from distgnn.graph.team import Team
+from distgnn.job.files import overridden, read_job, to_yaml
+from distgnn.job.job import ClusterOptions, Job
 from distgnn.job.validate import validate
-from distgnn.launch import torchrun
-from distgnn.launch.in_process import train_in_process
-from distgnn.launch.local_ray import train_on_local_ray
-from distgnn.launch.resources import Resources, resources_for
-from distgnn.prepare.graph import graph_stage
-from distgnn.prepare.stages import Prepared, prepare_stages
+from distgnn.launch import choose, torchrun
+from distgnn.launch.ray_jobs import Jobs
+from distgnn.launch.resources import resources_for
+from distgnn.launch.signals import deferred_signals
+from distgnn.launch.work import Launch
 from distgnn.progress import Progress
-from distgnn.training.assemble import check_split, needs_of
+from distgnn.storage.address import is_remote
+from distgnn.storage.folder import open_folder
 from distgnn.training.folder import RunFolder
+from distgnn.training.inputs import Inputs, prepare_inputs
 from distgnn.training.summary import versions
-from distgnn.training.worker import Assignment
+from distgnn.training.worker import Assignment, work
 
 JobSource = str | Path | Mapping[str, Any]
 """A job file, the name of a shipped job, or the settings themselves."""
@@ -31,76 +31,83 @@ JobSource = str | Path | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Run:
-    path: Path
+    address: str
     metrics: dict[str, Any]
 
-
-@dataclass(frozen=True)
-class Inputs:
-    """A job with nothing left open, and its data in the cache."""
-
-    job: Job
-    prepared: Prepared
-    content: str
+    @property
+    def path(self) -> Path:
+        return Path(self.address)
 
 
 def prepare(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Inputs:
     """Build the cache entries that the job needs and that are missing."""
-    return _prepare(_load(job, overrides, progress), progress)
+    return _prepare(validate(_settings(job, overrides), progress), progress)
 
 
 def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Run:
     """Train the job, or go on with it where its run folder holds an unfinished run."""
 
-    def lead(launch: torchrun.Launch) -> Run:
-        loaded = _load(job, overrides, progress)
-        resources = torchrun.torchrun_resources(loaded.cluster)
-        cluster = replace(loaded.cluster, workers=resources.workers)
-        return _train(replace(loaded, cluster=cluster), resources, launch, progress)
+    def lead(launcher: Callable[[ClusterOptions], Launch] | None) -> Run:
+        loaded = validate(_settings(job, overrides), progress)
+        launch = None
+        if launcher:
+            loaded = replace(loaded, cluster=torchrun.cluster_of(loaded.cluster))
+            launch = launcher(loaded.cluster)
+        elif not loaded.cluster.address:
+            resources_for(loaded.cluster)  # refuse now what would be refused after preparing
+        return _train(_prepare(loaded, progress), launch, progress)
 
-    if torchrun.detected():
-        return torchrun.run(lead)
-    loaded = _load(job, overrides, progress)
-    resources = resources_for(loaded.cluster)
-    launch = train_in_process if resources.workers == 1 else train_on_local_ray
-    return _train(loaded, resources, launch, progress)
-
-
-def _train(loaded: Job, resources: Resources, launch: torchrun.Launch, progress: Progress) -> Run:
-    inputs = _prepare(loaded, progress)
-    assert inputs.job.run_dir is not None
-    folder, epochs = RunFolder(Path(inputs.job.run_dir)), inputs.job.train.epochs
-    with folder.claimed(inputs.job, inputs.content):
-        if (metrics := folder.metrics()) and metrics["epochs"] == epochs:
-            progress.note("This run has already finished. To train it again, set a new run_dir.")
-            return Run(folder.path, metrics)
-        folder.begin(inputs.job)
-        progress.note(f"Training in {folder.path}")
-        metrics = launch(Assignment(inputs.job, inputs.prepared, folder), resources, progress)
-        metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
-        metrics["notes"] = inputs.prepared.graph.info["notes"]
-        folder.finish(metrics)
-    return Run(folder.path, metrics)
+    return torchrun.run(lead) if torchrun.detected() else lead(None)
 
 
-def _load(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Job:
+def submit(job: JobSource, overrides: Mapping[str, Any], address: str, progress: Progress) -> str:
+    """Start the job on the cluster whose dashboard is at `address`. Returns the job's id there."""
+    settings = overridden(_settings(job, overrides), {"cluster.address": "auto"})
+    loaded = validate(settings, progress)
+    paths = {f"data.{key}": settings["data"][key] for key in loaded.data.paths()}
+    for key, path in (paths | {key: settings.get(key) for key in ("cache_dir", "run_dir")}).items():
+        if path and not is_remote(str(path)) and not str(path).startswith(("/", "~")):
+            raise JobError(
+                f"{key} is {path}, which is relative to this machine, and submit ships no data. "
+                "Give an s3:// address, or the absolute path that the cluster's hosts see."
+            )
+    return Jobs(address).submit(to_yaml(settings), ())
+
+
+def _settings(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:
     settings = job if isinstance(job, Mapping) else read_job(job)
     # Applied to nothing first, so that a job file may use dotted keys too.
-    return validate(overridden(overridden({}, settings), overrides), progress)
+    return overridden(overridden({}, settings), overrides)
 
 
 def _prepare(job: Job, progress: Progress) -> Inputs:
-    cache = Cache(Path(job.cache_dir), progress)
-    source = locate(job.data, cache.downloads, progress)
-    content = key_of(source.format, cache.content_key(source.files))
-    graph = graph_stage(cache, source, content)
-    sizes = (f"{graph.info[what]:,} {what}" for what in ("nodes", "edges", "features"))
-    for note in [f"{source.name}: {', '.join(sizes)}", *graph.info["notes"]]:
-        progress.note(note)
-    job = settle(job, source, graph.info, progress)
-    prepared = prepare_stages(cache, graph, needs_of(job), source.name)
-    check_split(job, prepared)
-    if prepared.links:
-        job = fit_batches(job, prepared.links.info["edges"], progress)
-    run_dir = job.run_dir or str(Path(default_run_dir(job, source.name, content)).resolve())
-    return Inputs(replace(job, run_dir=run_dir), prepared, content)
+    task = partial(prepare_inputs, job, str(Path.cwd()))
+    if not job.cluster.address:
+        return task(progress)
+    inputs: Inputs = choose.preparer(job)(partial(_as_work, task), progress, Event())
+    return inputs
+
+
+def _as_work(task: Callable[[Progress], Any], _: Team, progress: Progress, __: Event) -> Any:
+    return task(progress)
+
+
+def _train(inputs: Inputs, launch: Launch | None, progress: Progress) -> Run:
+    job, stop = inputs.job, Event()
+    assert job.run_dir is not None
+    folder = RunFolder(open_folder(job.run_dir))
+    launch = launch or choose.launcher(job, partial(folder.files.write, "ray.log"))
+    with folder.claimed(job, inputs.content, stop):
+        if (metrics := folder.metrics()) and metrics["epochs"] == job.train.epochs:
+            progress.note("This run has already finished. To train it again, set a new run_dir.")
+            return Run(folder.address, metrics)
+        folder.begin(job)
+        progress.note(f"Training in {folder.address}")
+        with deferred_signals(stop):
+            metrics = launch(
+                partial(work, Assignment(job, inputs.prepared, folder)), progress, stop
+            )
+            metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
+            metrics["notes"] = inputs.prepared.graph.info["notes"]
+            folder.finish(metrics)
+    return Run(folder.address, metrics)

@@ -21,6 +21,18 @@ class TrainingError(DistgnnError):
     """Training could not start or could not go on."""
 
 
+class ClusterError(DistgnnError):
+    """A cluster's Jobs API cannot be reached, or has refused a request."""
+
+
+class Stopped(DistgnnError):
+    """The work ended early because it was asked to."""
+
+
+class PeerLost(TrainingError):
+    """Another worker died or stopped answering. Starting again may succeed."""
+
+
 def require(holds: bool, key: str, value: object, expected: str) -> None:
     """Refuse a job's value unless a condition on it holds."""
     if not holds:

@@ -16,8 +16,8 @@ class Progress:
         """A step that takes a while. Yields a function to call with each count of bytes done."""
         yield lambda _: None
 
-    def start_training(self, runs: int, epochs: int) -> None:
-        """The first epoch is about to begin."""
+    def start_training(self, runs: int, epochs: int, metric: str) -> None:
+        """Training is about to begin, or to begin again after a worker was lost."""
 
     def epoch(self, record: Mapping[str, Any]) -> None:
         """An epoch has ended; `record` is its line of `history.jsonl`."""

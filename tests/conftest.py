@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from distgnn import api
+from distgnn.launch import choose
 from distgnn.progress import Progress
 from tests.gloo import GlooWorkers
 
@@ -39,7 +40,7 @@ def gloo():
 def train(tmp_path, monkeypatch, request):
     """`api.train` with `section__key=value` overrides, and gloo processes in place of Ray."""
     monkeypatch.setattr(
-        api, "train_on_local_ray", lambda *args: request.getfixturevalue("gloo").train(*args)
+        choose, "run_on_ray", lambda *args, **_: request.getfixturevalue("gloo").run(*args)
     )
     numbers = itertools.count()
 

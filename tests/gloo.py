@@ -2,26 +2,28 @@
 
 import multiprocessing
 import os
+import pickle
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
 import torch
 
 from distgnn.graph import halo
 from distgnn.kernels.backend import reference_kernels
-from distgnn.launch.events import EventReader
-from distgnn.launch.member import hand_out, train_as_member
+from distgnn.launch.events import EventFile, outcome
+from distgnn.launch.member import Seat, serve
 
 
-def _member(scratch, rank, reference):
+def _member(scratch, work, rank, workers, reference):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     # So that the tests' graphs take both ways: halos whole below this size, and in pieces above.
     halo._LARGE_SHARD_ROWS, halo._PIECES = 50, 2
     with reference_kernels() if reference else nullcontext():
-        train_as_member(scratch, rank, torch.device("cpu"))
+        seat = Seat(f"file://{scratch / 'meeting'}", rank, workers, torch.device("cpu"), 1, 200)
+        serve(work, seat, EventFile(scratch / "events").send, Event())
 
 
 class GlooWorkers:
@@ -30,16 +32,18 @@ class GlooWorkers:
         self._processes = [ProcessPoolExecutor(1, context) for _ in range(size)]
         self.reference = False
 
-    def train(self, assignment, resources, progress):
-        with tempfile.TemporaryDirectory() as scratch:
-            events = hand_out(Path(scratch), assignment, replace(resources, threads=1))
+    def run(self, request, work, progress, stop):
+        with tempfile.TemporaryDirectory() as name:
+            scratch, work, count = Path(name), pickle.dumps(work), request.most
             calls = [
-                self._processes[rank].submit(_member, Path(scratch), rank, self.reference)
-                for rank in range(resources.workers)
+                self._processes[rank].submit(_member, scratch, work, rank, count, self.reference)
+                for rank in range(count)
             ]
-            for call in calls:
-                call.result(timeout=240)
-            return list(EventReader(events).new_events())[-1][1]
+            failures = [call.exception(timeout=240) for call in calls]
+            for event in EventFile(scratch / "events").new_events():
+                if event[0] in ("result", "error"):
+                    return outcome(*event)
+            raise AssertionError(failures)
 
     def close(self):
         for pool in self._processes:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from distgnn.cache.atomic import write_json
+from distgnn.storage.atomic import write_json
 
 _SECOND = 10**9
 _WORTH_WAITING_BYTES = 1 << 26

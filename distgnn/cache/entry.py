@@ -1,6 +1,7 @@
 """One cache entry: a folder of .npy arrays and a manifest."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from distgnn.cache.digests import remembered_digest
+from distgnn.cache.digests import key_of, remembered_digest
 from distgnn.errors import StorageError
 
 FORMAT = 1
@@ -17,17 +18,29 @@ MANIFEST = "entry.json"
 
 
 @dataclass(frozen=True)
-class Entry:
-    folder: Path
+class Entry(ABC):
+    """It is small, and means the same on every host that shares the cache."""
+
+    name: str
+    digest: str
+    """Of its content. Two builds of one entry may differ, as two partitions do."""
     info: dict[str, Any]
     """What the stage noted beside its arrays."""
 
-    @property
-    def name(self) -> str:
-        return self.folder.name
-
+    @abstractmethod
     def __getitem__(self, array: str) -> NDArray[Any]:
         """An array, mapped read-only."""
+
+    def part(self, array: str, rows: range | NDArray[Any]) -> NDArray[Any]:
+        """The array in its whole shape, of which only `rows` may be read."""
+        return self[array]
+
+
+@dataclass(frozen=True)
+class LocalEntry(Entry):
+    folder: Path
+
+    def __getitem__(self, array: str) -> NDArray[Any]:
         path = self.folder / f"{array}.npy"
         try:
             return np.asarray(np.load(path, mmap_mode="r"))
@@ -35,14 +48,18 @@ class Entry:
             raise StorageError(f"{path} was removed while in use. Run the command again.") from None
 
 
-def open_entry(folder: Path) -> Entry | None:
+def open_entry(folder: Path) -> LocalEntry | None:
     """The entry, if it is there and every file is as it was written."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         intact = manifest["format"] == FORMAT and manifest["sha256"] == _digests(folder)
-        return Entry(folder, manifest["info"]) if intact else None
+        return entry_of(folder, manifest) if intact else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def entry_of(folder: Path, manifest: dict[str, Any]) -> LocalEntry:
+    return LocalEntry(folder.name, key_of(manifest["sha256"]), manifest["info"], folder)
 
 
 def _digests(folder: Path) -> dict[str, str]:
@@ -71,7 +88,9 @@ class EntryWriter:
             for block in blocks:
                 file.write(np.ascontiguousarray(block, dtype).reshape(-1).data)
 
-    def finish(self, label: str) -> None:
-        manifest = {"format": FORMAT, "label": label, "info": self.info}
+    def finish(self, label: str) -> dict[str, Any]:
+        """Write the manifest, and return it."""
+        manifest: dict[str, Any] = {"format": FORMAT, "label": label, "info": self.info}
         manifest["sha256"] = _digests(self._folder)
         (self._folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+        return manifest

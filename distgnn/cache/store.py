@@ -2,23 +2,26 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from distgnn.cache import atomic
 from distgnn.cache.digests import key_of, remembered_digest
-from distgnn.cache.entry import FORMAT, MANIFEST, Entry, EntryWriter, open_entry
+from distgnn.cache.entry import FORMAT, MANIFEST, Entry, EntryWriter, entry_of, open_entry
 from distgnn.data.known import NAMES
 from distgnn.errors import DataError, StorageError
 from distgnn.progress import Progress
+from distgnn.storage import atomic
+from distgnn.storage.folder import explaining
 
 # The folder may hold the user's own things too, which are never listed or removed.
-_ENTRY_NAMES = "*-" + "[0-9a-f]" * 16 + "*"
+ENTRY_NAMES = "*-" + "[0-9a-f]" * 16 + "*"
+COPIES = "copies"
+"""Where a host keeps what it has fetched from object storage."""
 
 
 def default_cache_dir() -> str:
@@ -30,13 +33,15 @@ class Listing:
     name: str
     label: str
     size: int
-    path: Path
+    address: str
 
 
 class Cache:
     def __init__(self, root: Path, progress: Progress | None = None) -> None:
         self.root, self.progress = root, progress or Progress()
+        self.address = str(root)
         self.downloads = root / "downloads"
+        self.copies = root / COPIES
         self._entries = root / "entries"
         self.outcomes: dict[str, str] = {}
         """For each stage asked for: "built" if any of its entries was, else "hit"."""
@@ -58,44 +63,58 @@ class Cache:
         self, stage: str, key: Sequence[Any], label: str, build: Callable[[EntryWriter], None]
     ) -> Entry:
         """The entry for `key`, which holds all that its content depends on; built if need be."""
-        folder = self._entries / f"{stage}-{key_of(FORMAT, *key)}"
+        name = f"{stage}-{key_of(FORMAT, *key)}"
         self.outcomes.setdefault(stage, "hit")
-        if entry := open_entry(folder):
-            return entry
-        with self._writing(), FileLock(self._lock_of(folder.name)):
-            if entry := open_entry(folder):  # another run built it while this one waited
+        with self.explaining():
+            if entry := self._find(name):
                 return entry
-            if folder.exists():
-                self.progress.note(f"The cache entry {folder.name} is damaged; building it again.")
-            for leftover in self._entries.glob(f"{folder.name}*"):
-                atomic.remove(leftover)
-            with self.progress.stage(f"Building {label}"), atomic.atomically(folder) as draft:
-                draft.mkdir(parents=True)
-                writer = EntryWriter(draft)
-                build(writer)
-                writer.finish(label)
-            self.outcomes[stage] = "built"
-            return Entry(folder, writer.info)
+            with FileLock(self._lock_of(name)):
+                if entry := self._find(name):  # another run built it while this one waited
+                    return entry
+                if self._has(name):
+                    self.progress.note(f"The cache entry {name} is damaged; building it again.")
+                with self.progress.stage(f"Building {label}"):
+                    entry = self._build(name, label, build)
+        self.outcomes[stage] = "built"
+        return entry
+
+    def _find(self, name: str) -> Entry | None:
+        return open_entry(self._entries / name)
+
+    def _has(self, name: str) -> bool:
+        return (self._entries / name).exists()
+
+    def _build(self, name: str, label: str, build: Callable[[EntryWriter], None]) -> Entry:
+        for leftover in self._entries.glob(f"{name}*"):
+            atomic.remove(leftover)
+        with atomic.atomically(self._entries / name) as draft:
+            draft.mkdir(parents=True)
+            writer = EntryWriter(draft)
+            build(writer)
+            manifest = writer.finish(label)
+        return entry_of(self._entries / name, manifest)
 
     def list(self) -> list[Listing]:
-        """Entries and downloaded sets, in the order in which they were made."""
-        found = [(path.name, _label(path), path) for path in self._entries.glob(_ENTRY_NAMES)]
+        """Entries, copies and downloaded sets, in the order in which they were made."""
+        found = [(path.name, _label(path), path) for path in self._entries.glob(ENTRY_NAMES)]
+        copies = self.copies.glob(ENTRY_NAMES)
+        found += [(f"copy-{path.name}", "copied from object storage", path) for path in copies]
         sets = (self.downloads / name for name in NAMES if (self.downloads / name).is_dir())
         found += [(f"download-{path.name}", f"{path.name}, as downloaded", path) for path in sets]
         listings = []
         for name, label, path in found:
             with suppress(FileNotFoundError):  # renamed or removed by a running job
-                size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
-                listings.append((path.stat().st_mtime, Listing(name, label, size, path)))
+                size = sum(_stored_bytes(file) for file in path.rglob("*") if file.is_file())
+                listings.append((path.stat().st_mtime, Listing(name, label, size, str(path))))
         return [listing for _, listing in sorted(listings, key=lambda pair: pair[0])]
 
     def remove(self, listing: Listing) -> None:
-        with self._writing():
+        with self.explaining():
             try:
                 with FileLock(self._lock_of(listing.name.split(".")[0]), timeout=0):
                     # Renamed first, so that an interrupted removal leaves nothing that looks whole.
-                    doomed = listing.path.with_name(f"{listing.path.name}.old{atomic.PARTIAL}")
-                    atomic.remove(listing.path.rename(doomed))
+                    doomed = f"{listing.address}.old{atomic.PARTIAL}"
+                    atomic.remove(Path(listing.address).rename(doomed))
             except Timeout:
                 raise StorageError(f"{listing.name} is being built. Try again later.") from None
 
@@ -103,15 +122,14 @@ class Cache:
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
         return self.root / "locks" / name
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise StorageError(
-                f"Cannot write to the cache at {self.root}: {error.strerror or error}. "
-                "Make room there, or set cache_dir to another folder."
-            ) from error
+    def explaining(self) -> AbstractContextManager[None]:
+        return explaining("cache_dir", self.address)
+
+
+def _stored_bytes(file: Path) -> int:
+    """A copy has holes where its host needed nothing."""
+    status = file.stat()
+    return min(status.st_size, 512 * status.st_blocks)
 
 
 def _label(folder: Path) -> str:

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,15 +12,17 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 CacheDir = Annotated[
-    Path | None,
-    typer.Option("--cache-dir", help="The cache folder.", show_default="~/.cache/distgnn"),
+    str | None,
+    typer.Option("--cache-dir", help="A folder or s3:// address.", show_default="~/.cache/distgnn"),
 ]
 
 
-def _open(context: typer.Context, folder: Path | None) -> "Cache":
-    from distgnn.cache.store import Cache, default_cache_dir
+def _open(context: typer.Context, folder: str | None) -> "Cache":
+    from distgnn.cache.remote import open_cache
+    from distgnn.cache.store import default_cache_dir
+    from distgnn.storage.address import absolute
 
-    return Cache(Path(folder or context.obj or default_cache_dir()).expanduser())
+    return open_cache(absolute("--cache-dir", folder or context.obj or default_cache_dir()))
 
 
 @app.callback(invoke_without_command=True)
@@ -39,7 +40,7 @@ def list_entries(context: typer.Context, cache_dir: CacheDir = None) -> None:
     listings = store.list()
     print_table([(item.name, decimal(item.size), item.label) for item in listings])
     print(
-        f"{len(listings)} entries, {decimal(sum(item.size for item in listings))}, in {store.root}"
+        f"{len(listings)} entries, {decimal(sum(item.size for item in listings))}, in {store.address}"
     )
 
 
@@ -62,7 +63,9 @@ def remove(
         )
     for start in starts:
         if not start or not any(item.name.startswith(start) for item in listings):
-            raise StorageError(f"{store.root} has no entry {start!r}. 'distgnn cache' lists them.")
+            raise StorageError(
+                f"{store.address} has no entry {start!r}. 'distgnn cache' lists them."
+            )
     for item in listings:
         if everything or item.name.startswith(starts):
             store.remove(item)

@@ -9,6 +9,7 @@ from typing import Any
 from rich import progress as bars
 from rich.filesize import decimal
 
+from distgnn.metrics import as_text
 from distgnn.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5
@@ -24,7 +25,7 @@ class PlainProgress(Progress):
     def __init__(self) -> None:
         self._runs = self._epochs = 1
         self._last_line = -float("inf")
-        self._scores = ""
+        self._scores = self._metric = ""
 
     def note(self, message: str) -> None:
         print(message, flush=True)
@@ -44,8 +45,9 @@ class PlainProgress(Progress):
 
         yield advance
 
-    def start_training(self, runs: int, epochs: int) -> None:
-        self._runs, self._epochs, self._last_line = runs, epochs, -float("inf")
+    def start_training(self, runs: int, epochs: int, metric: str) -> None:
+        self._runs, self._epochs, self._metric = runs, epochs, metric
+        self._last_line = -float("inf")
 
     def epoch(self, record: Mapping[str, Any]) -> None:
         line = self._describe(record)
@@ -60,7 +62,7 @@ class PlainProgress(Progress):
 
     def _describe(self, record: Mapping[str, Any]) -> str:
         if "valid" in record:
-            self._scores = f"  valid {record['valid']:.2%}"
+            self._scores = f"  valid {as_text(self._metric, record['valid'])}"
         run = f"run {record['run'] + 1}/{self._runs}  " if self._runs > 1 else ""
         loss = "" if record["loss"] is None else f"  loss {record['loss']:.4f}"
         return f"{run}epoch {record['epoch']}/{self._epochs}{loss}{self._scores}"
@@ -70,6 +72,7 @@ class LiveProgress(PlainProgress):
     def __init__(self, display: bars.Progress) -> None:
         super().__init__()
         self._display = display
+        self._training = display.add_task("Training", visible=False)
 
     def note(self, message: str) -> None:
         self._display.console.out(message, highlight=False)
@@ -83,9 +86,9 @@ class LiveProgress(PlainProgress):
             self._display.remove_task(bar)
         self.note(f"{title}: {time.monotonic() - started:.1f} s")
 
-    def start_training(self, runs: int, epochs: int) -> None:
-        super().start_training(runs, epochs)
-        self._training = self._display.add_task("Training", total=runs * epochs)
+    def start_training(self, runs: int, epochs: int, metric: str) -> None:
+        super().start_training(runs, epochs, metric)
+        self._display.reset(self._training, total=runs * epochs, visible=True)
 
     def epoch(self, record: Mapping[str, Any]) -> None:
         done = record["run"] * self._epochs + record["epoch"]

@@ -4,6 +4,7 @@ from typing import Any
 
 from distgnn.cli.arguments import JobArgument, Overrides
 from distgnn.cli.display import print_table, terminal_progress
+from distgnn.metrics import as_text, is_score
 from distgnn.progress import Progress
 
 
@@ -19,26 +20,25 @@ def train(job: JobArgument, overrides: Overrides = None) -> None:
     try:
         with terminal_progress() as progress:
             run = api.train(job, parse_overrides(overrides or []), progress)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):
         print("Stopped. The same command resumes from the last checkpoint.", file=sys.stderr)
         raise
     print()
     print_table(_rows(run.metrics))
-    print(f"\nResults are in {run.path}")
+    print(f"\nResults are in {run.address}")
 
 
 def _rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
     rows = []
     for key in metrics["runs"][0]:
-        if key.startswith(("valid", "test")):
+        if is_score(key):
             part, _, metric = key.partition("_")
-            deviation = metrics[f"{key}_std"]
-            spread = (
-                ""
-                if deviation is None
-                else f" ± {100 * deviation:.2f} ({len(metrics['runs'])} runs)"
-            )
-            rows.append((f"{part} {metric or metrics['metric']}", f"{metrics[key]:.2%}{spread}"))
+            metric, deviation = metric or metrics["metric"], metrics[f"{key}_std"]
+            text = as_text(metric, metrics[key])
+            if deviation is not None:
+                spread = as_text(metric, deviation).removesuffix("%")
+                text += f" ± {spread} ({len(metrics['runs'])} runs)"
+            rows.append((f"{part} {metric}", text))
     rows += [
         ("best epoch", str(metrics["best_epoch"])),
         ("parameters", f"{metrics['parameters']:,}"),

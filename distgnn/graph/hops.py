@@ -10,9 +10,27 @@ from distgnn.kernels.mapped import read_rows
 
 
 @dataclass(frozen=True)
+class Reordered:
+    """A table that is stored in another order than that of the ids."""
+
+    rows: Array
+    position: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.rows.shape)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+Table = Array | Reordered
+
+
+@dataclass(frozen=True)
 class Hops:
-    features: Array
-    filtered: Mapping[Norm, Sequence[Array]]
+    features: Table
+    filtered: Mapping[Norm, Sequence[Table]]
     """For each operator, hop 1 onwards."""
 
     @property
@@ -24,4 +42,7 @@ class Hops:
 
     def read(self, norm: Norm, hop: int, ids: Array, out: Tensor) -> None:
         """Fill `out` with the rows `ids`."""
-        read_rows(self.filtered[norm][hop - 1] if hop else self.features, ids, out)
+        table = self.filtered[norm][hop - 1] if hop else self.features
+        if isinstance(table, Reordered):
+            table, ids = table.rows, table.position[ids]
+        read_rows(table, ids, out)

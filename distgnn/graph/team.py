@@ -1,15 +1,18 @@
 """The workers of one run, and the collectives between them. A team of one sends nothing."""
 
 import pickle
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from distgnn.errors import PeerLost
 from distgnn.kernels import buffers
 from distgnn.kernels.precision import narrowed
 
@@ -47,8 +50,14 @@ class Team:
         """Every worker's small Python value, in rank order. It also serves as a barrier."""
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value)
+            with _peers():
+                dist.all_gather_object(values, value)
         return values
+
+    def any(self, *flags: bool) -> list[bool]:
+        """For each flag, whether any worker has it set. It does not wait for a GPU."""
+        counts = torch.tensor(flags, dtype=torch.int32)
+        return [count > 0 for count in self.total(counts).tolist()]
 
     def start_exchange(
         self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int]
@@ -57,13 +66,15 @@ class Team:
         if self.size == 1:
             return lambda: rows
         received = buffers.empty((sum(receiving), *rows.shape[1:]), rows)
-        work = dist.all_to_all_single(
-            received, rows.contiguous(), list(receiving), list(sending), async_op=True
-        )
+        with _peers():
+            work = dist.all_to_all_single(
+                received, rows.contiguous(), list(receiving), list(sending), async_op=True
+            )
 
         def wait() -> Tensor:
             assert work is not None
-            work.wait()
+            with _peers():
+                work.wait()
             return received
 
         return wait
@@ -80,7 +91,7 @@ class Team:
         if self.size == 1:
             return rows, list(sending)
         ones = [1] * self.size
-        counts = torch.tensor(sending, device=self.device)
+        counts = torch.tensor(sending)  # on the host, so that no GPU is waited for
         receiving = self.start_exchange(counts, ones, ones)().tolist()
         return self.start_exchange(rows, sending, receiving)(), receiving
 
@@ -91,10 +102,15 @@ class Team:
 
 @contextmanager
 def joined_team(
-    meeting: str, rank: int, size: int, device: torch.device, backend: str | None = None
+    meeting: str,
+    rank: int,
+    size: int,
+    device: torch.device,
+    backend: str | None = None,
+    timeout: float = 600,
 ) -> Iterator[Team]:
     """Join the other workers at a torch `init_method` address: over NCCL on GPUs, else gloo."""
-    _join(device, backend, init_method=meeting, rank=rank, world_size=size)
+    _join(device, backend, timeout, init_method=meeting, rank=rank, world_size=size)
     try:
         yield Team(rank, size, device)
     finally:
@@ -122,17 +138,33 @@ class Meeting:
         return self._store.add(name, 1)
 
     @contextmanager
-    def team(self, device: torch.device) -> Iterator[Team]:
-        _join(device, None, store=self._store, rank=self._rank, world_size=self._size)
+    def team(self, device: torch.device, timeout: float) -> Iterator[Team]:
+        _join(device, None, timeout, store=self._store, rank=self._rank, world_size=self._size)
         yield Team(self._rank, self._size, device)
         # Not after an error: leaving would fail the others first, or wait for them forever.
         dist.destroy_process_group()
 
 
-def _join(device: torch.device, backend: str | None, **where: Any) -> None:
+def _join(device: torch.device, backend: str | None, timeout: float, **where: Any) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    dist.init_process_group(backend or ("nccl" if device.type == "cuda" else "gloo"), **where)
+    backend = backend or ("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    with _peers():
+        dist.init_process_group(backend, timeout=timedelta(seconds=timeout), **where)
+
+
+@contextmanager
+def _peers() -> Iterator[None]:
+    """Tell a failure to reach the others, which is worth a restart, from an error in the job."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        what = "did not answer within cluster.timeout"
+        if not re.search("timed? ?out", str(error), re.IGNORECASE):
+            what = "was lost, or cannot be reached"
+        raise PeerLost(f"Another worker {what}.") from error
 
 
 class _Total(torch.autograd.Function):
@@ -141,7 +173,8 @@ class _Total(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
         total = x.clone(memory_format=torch.contiguous_format)
-        dist.all_reduce(total)
+        with _peers():
+            dist.all_reduce(total)
         return total
 
     @staticmethod

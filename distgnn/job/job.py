@@ -1,10 +1,11 @@
 """A validated job, and the sections that belong to the loop and the launcher."""
 
+import re
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from distgnn.data.options import DataOptions
-from distgnn.errors import require
+from distgnn.errors import JobError, require
 from distgnn.models.catalogue import ModelOptions
 
 
@@ -42,13 +43,35 @@ class TrainOptions:
 
 @dataclass(frozen=True)
 class ClusterOptions:
-    workers: int = 1
+    workers: int | tuple[int, int] = 1
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int | None = None
     recompute: bool | None = None
+    address: str | None = None
+    wait: float = 0.0
+    restarts: int = 5
+    timeout: float = 600.0
+
+    @property
+    def least(self) -> int:
+        return self.workers if isinstance(self.workers, int) else self.workers[0]
+
+    @property
+    def most(self) -> int:
+        return self.workers if isinstance(self.workers, int) else self.workers[1]
 
     def __post_init__(self) -> None:
-        require(self.workers >= 1, "cluster.workers", self.workers, "at least 1")
+        given = self.workers if isinstance(self.workers, int) else list(self.workers)
+        expected = "from 1 to 4096, or a range within that, such as [2, 4]"
+        require(1 <= self.least <= self.most <= 4096, "cluster.workers", given, expected)
+        if self.address is not None and not re.fullmatch(r"auto|[\w.:\[\]-]+:\d+", self.address):
+            raise JobError(  # not quoted back: it may hold a secret
+                "cluster.address must be auto or the head's HOST:PORT, as seen from a machine of "
+                "the cluster. From elsewhere, use: distgnn submit JOB --address URL"
+            )
+        require(self.wait >= 0, "cluster.wait", self.wait, "0 or more seconds")
+        require(self.restarts >= 0, "cluster.restarts", self.restarts, "0 or more")
+        require(1 <= self.timeout <= 1e6, "cluster.timeout", self.timeout, "1 to 1e6 seconds")
         enough = self.threads is None or 1 <= self.threads <= 1024
         require(enough, "cluster.threads", self.threads, "from 1 to 1024")
 

@@ -1,35 +1,34 @@
-"""One of several workers, which find their assignment and each other in a scratch folder."""
+"""One of several workers, once it has a process."""
 
 import pickle
-from pathlib import Path
+from dataclasses import dataclass
+from threading import Event
 
 import torch
 
-from distgnn.errors import DistgnnError
 from distgnn.graph.team import joined_team
 from distgnn.kernels.backend import set_threads
-from distgnn.launch.events import EventWriter
-from distgnn.launch.resources import Resources
+from distgnn.launch.events import Relay, Send, reporting_errors, send_result
 from distgnn.progress import Progress
-from distgnn.training.worker import Assignment, work
 
 
-def hand_out(scratch: Path, assignment: Assignment, resources: Resources) -> Path:
-    """Returns the file that the workers' progress, and their result or error, will go to."""
-    (scratch / "assignment").write_bytes(pickle.dumps((assignment, resources)))
-    (scratch / "events").touch()
-    return scratch / "events"
+@dataclass(frozen=True)
+class Seat:
+    meeting: str
+    rank: int
+    workers: int
+    device: torch.device
+    threads: int
+    timeout: float
 
 
-def train_as_member(scratch: Path, rank: int, device: torch.device) -> None:
-    assignment, resources = pickle.loads((scratch / "assignment").read_bytes())
-    events = EventWriter(scratch / "events")
-    set_threads(resources.threads)
-    with joined_team(f"file://{scratch / 'meeting'}", rank, resources.workers, device) as team:
-        try:
-            metrics = work(assignment, team, events if team.leads else Progress())
-        except DistgnnError as error:
-            events.send("error", type(error).__name__, str(error))
-            raise
-    if team.leads:
-        events.send("result", metrics)
+def serve(work: bytes, seat: Seat, send: Send, stop: Event) -> None:
+    set_threads(seat.threads)
+    with (
+        joined_team(seat.meeting, seat.rank, seat.workers, seat.device, None, seat.timeout) as team,
+        # Before leaving the team, which the others would report as the loss of a worker.
+        reporting_errors(send),
+    ):
+        result = pickle.loads(work)(team, Relay(send) if team.leads else Progress(), stop)
+        if team.leads:
+            send_result(send, result)

@@ -23,11 +23,12 @@ def resources_for(cluster: ClusterOptions) -> Resources:
             f"cluster.device is cuda, but torch {torch.__version__} finds no GPU. "
             "Set cluster.device=cpu, or install a CUDA build of torch on a machine with one."
         )
-    if 0 < gpus < cluster.workers:
+    if 0 < gpus < cluster.least:
         raise JobError(
-            f"cluster.workers is {cluster.workers}, but each needs a GPU and there are {gpus}. "
+            f"cluster.workers asks for {cluster.least}, but each needs a GPU and there are {gpus}. "
             "Lower cluster.workers, or set cluster.device=cpu."
         )
     # torch's own count honours OMP_NUM_THREADS and leaves out hyper-threads.
     cores = min(torch.get_num_threads(), os.cpu_count() or 1)
-    return Resources(cluster.workers, gpus > 0, cluster.threads or max(1, cores // cluster.workers))
+    workers = min(cluster.most, gpus or cluster.most)
+    return Resources(workers, gpus > 0, cluster.threads or max(1, cores // workers))

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from threading import Event
 from typing import Any, TypeVar, cast
 
 import torch
@@ -17,12 +19,12 @@ from distgnn.errors import JobError
 from distgnn.graph.team import Meeting
 from distgnn.job.job import ClusterOptions
 from distgnn.kernels.backend import set_threads
-from distgnn.launch.resources import Resources, resources_for
+from distgnn.launch.resources import resources_for
+from distgnn.launch.signals import deferred_signals
+from distgnn.launch.work import Launch, Work
 from distgnn.progress import Progress
-from distgnn.training.worker import Assignment, work
 
 Result = TypeVar("Result")
-Launch = Callable[[Assignment, Resources, Progress], dict[str, Any]]
 
 _POLL_SECONDS = 0.05
 _LEADERS_HEAD_START_SECONDS = 2
@@ -37,43 +39,47 @@ def follows() -> bool:
     return detected() and os.environ["RANK"] != "0"
 
 
-def torchrun_resources(cluster: ClusterOptions) -> Resources:
+def cluster_of(cluster: ClusterOptions) -> ClusterOptions:
     """torchrun sets the number of workers, and OMP_NUM_THREADS the threads of each."""
+    if cluster.address:
+        raise JobError("cluster.address is for Ray, but torchrun has started this. Use only one.")
     alone, local = resources_for(replace(cluster, workers=1)), int(os.environ["LOCAL_WORLD_SIZE"])
     if alone.gpu and (gpus := torch.cuda.device_count()) < local:
         raise JobError(
             f"torchrun started {local} workers here, but each needs a GPU and there are {gpus}. "
             "Lower --nproc-per-node, or set cluster.device=cpu."
         )
-    return replace(alone, workers=int(os.environ["WORLD_SIZE"]))
+    return replace(cluster, workers=int(os.environ["WORLD_SIZE"]))
 
 
-def run(lead: Callable[[Launch], Result]) -> Result:
+def run(lead: Callable[[Callable[[ClusterOptions], Launch]], Result]) -> Result:
     """Rank 0 calls `lead` with the way to launch all ranks. Every rank returns its result."""
     meeting = Meeting(f"distgnn/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}")
 
-    def launch(assignment: Assignment, resources: Resources, progress: Progress) -> dict[str, Any]:
-        meeting.post("assignment", (assignment, resources))
-        return _train(meeting, assignment, resources, progress)
+    def launch(cluster: ClusterOptions, work: Work, progress: Progress, stop: Event) -> Any:
+        meeting.post("work", (cluster, work))
+        return _serve(meeting, cluster, work, progress, stop)
 
     with _one_report(meeting):
         if not follows():
-            result = lead(launch)
+            result = lead(lambda cluster: partial(launch, cluster))
             meeting.post("result", result)
             return result
-        if _first_of(meeting, "assignment", "result") == "assignment":
-            assignment, resources = meeting.read("assignment")
-            _train(meeting, assignment, resources, Progress())
+        if _first_of(meeting, "work", "result") == "work":
+            cluster, work = meeting.read("work")
+            with deferred_signals(stop := Event()):
+                _serve(meeting, cluster, work, Progress(), stop)
         return cast(Result, meeting.read(_first_of(meeting, "result")))
 
 
-def _train(
-    meeting: Meeting, assignment: Assignment, resources: Resources, progress: Progress
-) -> dict[str, Any]:
+def _serve(
+    meeting: Meeting, cluster: ClusterOptions, work: Work, progress: Progress, stop: Event
+) -> Any:
+    resources = resources_for(replace(cluster, workers=1))
     set_threads(resources.threads)
     device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if resources.gpu else "cpu")
-    with meeting.team(device) as team:
-        return work(assignment, team, progress)
+    with meeting.team(device, cluster.timeout) as team:
+        return work(team, progress, stop)
 
 
 def _first_of(meeting: Meeting, *names: str) -> str:

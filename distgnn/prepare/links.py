@@ -53,4 +53,4 @@ def valid_edges_stage(cache: Cache, links: Entry, partition: Entry, name: str) -
         write_adjacency(writer, Adjacency.from_edges(pairs, training.nodes, weights))
 
     label = f"{name} with its validation edges"
-    return cache.get("valid_edges", [VERSION, partition.name], label, build)
+    return cache.get("valid_edges", [VERSION, links.name, partition.digest], label, build)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from distgnn.cache.entry import Entry
 from distgnn.cache.store import Cache
@@ -9,7 +10,9 @@ from distgnn.data.options import DataOptions
 from distgnn.kernels.adjacency import Norm
 from distgnn.prepare.hops import hops_stage
 from distgnn.prepare.links import links_stage, valid_edges_stage
+from distgnn.prepare.ordered import ordered_stage
 from distgnn.prepare.partition import partition_stage
+from distgnn.storage.address import is_remote
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Prepared:
     partition: Entry | None
     valid_edges: Entry | None
     hops: dict[Norm, list[Entry]]
+    ordered: dict[str, Entry]
+    """By the name of the graph's or a hop's entry: its rows in the partition's order, if built."""
     outcomes: dict[str, str]
 
 
@@ -48,4 +53,10 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         norm: hops_stage(cache, edges, graph["features"], norm, order, needs.dtype, name)
         for norm, order in needs.hops.items()
     }
-    return Prepared(graph, links, partition, valid_edges, hops, dict(cache.outcomes))
+    ordered = {}
+    if partition and is_remote(cache.address):
+        tables = [(graph, "features"), *((hop, "hop") for hop in chain(*hops.values()))]
+        for entry, array in tables:
+            label = f"the {'features' if entry is graph else 'hops'} of {name}"
+            ordered[entry.name] = ordered_stage(cache, entry, array, partition, label)
+    return Prepared(graph, links, partition, valid_edges, hops, ordered, dict(cache.outcomes))

@@ -51,14 +51,13 @@ class LinkTask:
         self._test_graph = None if at_test is None else graph.with_edges(at_test)
         self._positives = {"valid": split.valid, "test": split.test}
         self._negatives = {"valid": split.valid_negatives, "test": split.test_negatives}
+        self._starts = range(0, len(batches.edges), batches.size)[: batches.most]
+        self.steps = len(self._starts) if next(model.parameters(), None) is not None else 0
 
-    def losses(self, epoch: int) -> Iterator[Tensor]:
-        if next(self.model.parameters(), None) is None:
-            return
-        starts = range(0, len(self._batches.edges), self._batches.size)[: self._batches.most]
-        for index, start in enumerate(starts):
-            self._graph.step = (epoch - 1) * len(starts) + index
-            yield self._loss(epoch, start)
+    def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
+        for index in range(first, self.steps):
+            self._graph.step = (epoch - 1) * self.steps + index
+            yield self._loss(epoch, self._starts[index])
 
     def _loss(self, epoch: int, start: int) -> Tensor:
         graph, batches = self._graph, self._batches

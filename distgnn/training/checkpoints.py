@@ -1,80 +1,92 @@
-"""Checkpoints of one run: a folder for each, which any number of workers can resume from."""
+"""Checkpoints of one run: a folder for each, which any number of workers can resume from.
+
+What has a row for each node is saved by its owner, beside the original ids of those rows. The
+rest goes in one shared file, which names the others and is written last: with it, the checkpoint
+exists. That needs no rename, which object storage lacks.
+"""
 
 import re
+import uuid
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
+from torch import Tensor
 
-from distgnn.cache import atomic
 from distgnn.progress import Progress
-from distgnn.training.state import TrainingState
+from distgnn.storage.folder import Folder
+from distgnn.training.state import Position, TrainingState
 from distgnn.training.tensors import DamagedFile, read_tensors, write_tensors
 
 _KEPT = 2
 _SHARED = "shared.safetensors"
-# What has a row for each node is saved by its owner, beside the original ids of those rows.
-_ROWS = "rows-{}.safetensors"
 
 
 @dataclass(frozen=True)
 class Checkpoints:
-    folder: Path
+    folder: Folder
 
-    def epochs(self) -> list[int]:
-        """The saved epochs, latest first."""
-        names = (re.fullmatch(r"epoch-(\d+)", path.name) for path in self.folder.glob("*"))
-        return sorted((int(name[1]) for name in names if name), reverse=True)
+    def positions(self) -> list[Position]:
+        """Of the finished checkpoints, latest first."""
+        return [at for at in self._started() if self.folder.has(f"{_name(at)}/{_SHARED}")]
 
-    def _path(self, epoch: int) -> Path:
-        return self.folder / f"epoch-{epoch:06d}"
+    def _started(self) -> list[Position]:
+        names = (re.fullmatch(r"epoch-(\d+)(?:-step-(\d+))?", name) for name in self.folder.names())
+        return sorted((Position(int(n[1]), int(n[2] or 0)) for n in names if n), reverse=True)
 
     def save(self, state: TrainingState) -> None:
-        team, tensors, target = state.team, state.tensors(), self._path(state.epoch)
-        draft = target.with_name(target.name + atomic.PARTIAL)
-        draft.mkdir(parents=True, exist_ok=True)
+        team, tensors, target = state.team, state.tensors(), self.folder / _name(state.position)
         rows = {
             key: tensors.pop(key)
             for key in list(tensors)
             if key.partition("/")[2] in state.sharded and tensors[key].ndim
         }
+        shards = []
         if rows:
-            ids = next(iter(state.sharded.values())).ids
-            write_tensors(draft / _ROWS.format(team.rank), rows | {"ids": ids}, {})
-            atomic.flush(draft / _ROWS.format(team.rank))
-        team.each(None)
+            name = f"rows-{team.rank}-{uuid.uuid4().hex[:8]}.safetensors"
+            write_tensors(target, name, rows | {"ids": next(iter(state.sharded.values())).ids}, {})
+            shards = team.each(name)
         if team.leads:
-            write_tensors(
-                draft / _SHARED, tensors, {"best": state.best, "shards": team.size if rows else 0}
-            )
-            atomic.publish(draft, target)
-            for epoch in self.epochs()[_KEPT:]:
-                atomic.remove(self._path(epoch))
+            write_tensors(target, _SHARED, tensors, state.notes() | {"shards": shards})
+            for position in self.positions()[_KEPT:]:
+                self._remove(position)
 
     def resume(self, state: TrainingState, progress: Progress) -> None:
         """Bring the state to the latest checkpoint that is whole, if there is one."""
-        damaged = []
-        for epoch in state.team.each(self.epochs())[0]:
+        team = state.team
+        usable = team.each(self.positions() if team.leads else None)[0]
+        while usable:
+            damage = None
             try:
-                self._restore(state, epoch)
-                break
+                tensors, notes = self._read(state, usable[0])
             except DamagedFile as error:
-                progress.note(f"{error} Going back to what came before it.")
-                damaged.append(self._path(epoch))
-        state.team.each(None)  # nothing is removed while a worker may still be reading
-        if state.team.leads:
-            for path in [*damaged, *self.folder.glob(f"*{atomic.PARTIAL}")]:
-                atomic.remove(path)
-        state.team.each(None)  # nor while one may already be saving
+                damage = str(error)
+            if not (damage := next(filter(None, team.each(damage)), None)):
+                state.restore(tensors, notes)
+                break
+            progress.note(f"{damage} Going back to what came before it.")
+            del usable[0]
+        if team.leads:
+            for position in set(self._started()) - set(usable):
+                self._remove(position)
+        team.each(None)  # nobody saves until that is done
 
-    def _restore(self, state: TrainingState, epoch: int) -> None:
-        tensors, notes = read_tensors(self._path(epoch) / _SHARED)
-        for index in range(notes["shards"]):
+    def _read(self, state: TrainingState, at: Position) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        tensors, notes = read_tensors(self.folder / _name(at), _SHARED)
+        for name in notes["shards"]:
             mine = next(iter(state.sharded.values())).ids.numpy()
-            shard, _ = read_tensors(self._path(epoch) / _ROWS.format(index))
+            shard, _ = read_tensors(self.folder / _name(at), name)
             _, here, there = np.intersect1d(mine, shard.pop("ids"), return_indices=True)
             for key, rows in shard.items():
                 if key not in tensors:
                     tensors[key] = rows.new_empty(len(mine), rows.shape[1])
                 tensors[key][here] = rows[there]
-        state.restore(tensors, epoch, notes["best"])
+        return tensors, notes
+
+    def _remove(self, position: Position) -> None:
+        self.folder.remove(f"{_name(position)}/{_SHARED}")
+        self.folder.remove(_name(position))
+
+
+def _name(position: Position) -> str:
+    return f"epoch-{position.epoch:06d}" + (f"-step-{position.step:06d}" if position.step else "")

@@ -14,23 +14,31 @@ from distgnn.tasks.task import Task
 from distgnn.training.state import TrainingState
 
 
-def epochs(task: Task, state: TrainingState, options: TrainOptions) -> Iterator[dict[str, Any]]:
-    """Train from where the state stands to the last epoch, yielding a record after each."""
+def steps(
+    task: Task, state: TrainingState, options: TrainOptions
+) -> Iterator[dict[str, Any] | None]:
+    """Train from where the state stands to the last epoch.
+
+    Yields wherever the state can be saved: a record after an epoch, and None between its steps.
+    """
     while state.epoch < options.epochs:
-        state.epoch += 1
         task.model.train()
-        losses, times = [], [time.perf_counter()]
-        for share in task.losses(state.epoch):
-            losses.append(state.step(share))
-            times.append(time.perf_counter())
-        record: dict[str, Any] = {"epoch": state.epoch, "loss": None}
-        if losses:
-            record["loss"] = torch.stack(losses).mean().item()
-            times[-1] = time.perf_counter()  # only now has a GPU finished
-            _stop_if_diverged("The loss is", record["loss"], state.epoch, options)
-        record["seconds"] = times[-1] - times[0]
-        record["step_seconds"] = float(np.median(np.diff(times))) if losses else 0.0
-        if state.epoch % options.eval_every == 0:
+        epoch, done, started = state.epoch + 1, len(state.losses), time.perf_counter()
+        for share in task.losses(epoch, done) if done else task.losses(epoch):
+            state.losses.append(state.step(share))
+            state.seconds.append(time.perf_counter() - started)
+            if len(state.losses) < getattr(task, "steps", 1):
+                yield None
+            started = time.perf_counter()
+        record: dict[str, Any] = {"epoch": epoch, "loss": None}
+        if state.losses:
+            record["loss"] = torch.stack(state.losses).mean().item()
+            state.seconds[-1] += time.perf_counter() - started  # only now has a GPU finished
+            _stop_if_diverged("The loss is", record["loss"], epoch, options)
+        record["seconds"] = math.fsum(state.seconds)
+        record["step_seconds"] = float(np.median(state.seconds or [0]))
+        state.epoch, state.losses, state.seconds = epoch, [], []
+        if epoch % options.eval_every == 0:
             record |= evaluate(task, state, options)
         yield record
 
@@ -40,7 +48,7 @@ def evaluate(task: Task, state: TrainingState, options: TrainOptions) -> dict[st
     with torch.no_grad():
         scores = task.evaluate()
     _stop_if_diverged("The model's outputs are", sum(scores.values()), state.epoch, options)
-    state.keep_if_best(scores)
+    state.keep_if_best(scores, task.metric)
     return scores
 
 

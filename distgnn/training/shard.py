@@ -1,9 +1,11 @@
-"""What one worker takes from the cache."""
+"""What one worker takes from the cache. From object storage, its host fetches no more."""
+
+from dataclasses import dataclass
 
 import torch
 
 from distgnn.cache.entry import Entry
-from distgnn.graph.hops import Hops
+from distgnn.graph.hops import Hops, Reordered, Table
 from distgnn.graph.shard import Partition, even_share
 from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
@@ -14,14 +16,43 @@ from distgnn.prepare.stages import Prepared
 
 def open_view(prepared: Prepared, team: Team, dtype: torch.dtype, groups: Array | None) -> Graph:
     """Without a partition, each worker gets an equal part of each of the nodes' `groups`."""
-    filtered = {norm: [entry["hop"] for entry in found] for norm, found in prepared.hops.items()}
-    hops = Hops(prepared.graph["features"], filtered)
+    owned: Partition | Array
     if prepared.partition:
-        return Graph(hops, read_partition(prepared.partition), team, dtype)
-    assert groups is not None
-    return Graph(hops, even_share(groups, team.rank, team.size), team, dtype)
+        outline = read_partition(_SomeEdges.of(prepared.partition, range(0)))
+        low, high = outline.bounds(team.size)[team.rank : team.rank + 2]
+        ids, indptr = outline.order[low:high], outline.adjacency.indptr
+        # A link task's negatives and common neighbours need every node's list.
+        edges = range(indptr[-1]) if prepared.links else range(indptr[low], indptr[high])
+        owned = read_partition(_SomeEdges.of(prepared.partition, edges))
+    else:
+        assert groups is not None
+        owned = ids = even_share(groups, team.rank, team.size)
+
+    def table(entry: Entry, array: str) -> Table:
+        if ordered := prepared.ordered.get(entry.name):
+            return Reordered(ordered.part(array, range(low, high)), outline.position)
+        return entry.part(array, ids)
+
+    filtered = {norm: [table(hop, "hop") for hop in hops] for norm, hops in prepared.hops.items()}
+    return Graph(Hops(table(prepared.graph, "features"), filtered), owned, team, dtype)
 
 
 def read_partition(entry: Entry) -> Partition:
     arrays = (entry[name] for name in ("order", "position", "blocks", "work"))
     return Partition(read_adjacency(entry), *arrays)
+
+
+@dataclass(frozen=True)
+class _SomeEdges(Entry):
+    """An entry of whose neighbour lists only one stretch may be read."""
+
+    whole: Entry
+    edges: range
+
+    @classmethod
+    def of(cls, whole: Entry, edges: range) -> "_SomeEdges":
+        return cls(whole.name, whole.digest, whole.info, whole, edges)
+
+    def __getitem__(self, array: str) -> Array:
+        by_edge = array in ("indices", "weights")
+        return self.whole.part(array, self.edges) if by_edge else self.whole[array]

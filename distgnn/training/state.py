@@ -1,15 +1,26 @@
 """All that changes while a model trains."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from distgnn.graph.team import Team
 from distgnn.job.job import TrainOptions
+from distgnn.metrics import merit
 from distgnn.models.embedding import sharded_parameters
 from distgnn.training.adam import Adam
+
+
+class Position(NamedTuple):
+    epoch: int
+    """The last that is finished."""
+    step: int
+    """How many steps of the next one are done."""
+
+    def __str__(self) -> str:
+        return f"step {self.step} of epoch {self.epoch + 1}" if self.step else f"epoch {self.epoch}"
 
 
 class TrainingState:
@@ -19,9 +30,16 @@ class TrainingState:
         self._parameters = dict(model.named_parameters())
         self._optimizer = Adam(self._parameters, options)
         self.epoch = 0
+        self.losses: list[Tensor] = []
+        self.seconds: list[float] = []
+        """Like `losses`, of each step of the unfinished epoch."""
         self.best: dict[str, Any] = {}
         """The epoch with the best validation score so far, and its scores."""
         self.best_weights: dict[str, Tensor] = {}
+
+    @property
+    def position(self) -> Position:
+        return Position(self.epoch, len(self.losses))
 
     def parameter_count(self) -> int:
         return sum(
@@ -44,8 +62,8 @@ class TrainingState:
         self._optimizer.step(grads)
         return total_loss
 
-    def keep_if_best(self, scores: Mapping[str, float]) -> None:
-        if not self.best or scores["valid"] > self.best["valid"]:
+    def keep_if_best(self, scores: Mapping[str, float], metric: str) -> None:
+        if not self.best or merit(metric, scores["valid"]) > merit(metric, self.best["valid"]):
             self.best = {"best_epoch": self.epoch, **scores}
             self.best_weights = {name: t.clone() for name, t in self.model.state_dict().items()}
 
@@ -63,13 +81,19 @@ class TrainingState:
         groups |= {f"adam.{kind}": group for kind, group in self._optimizer.state.items()}
         return {f"{kind}/{name}": t for kind, group in groups.items() for name, t in group.items()}
 
-    def restore(self, tensors: Mapping[str, Tensor], epoch: int, best: dict[str, Any]) -> None:
+    def notes(self) -> dict[str, Any]:
+        """The rest of the state, as JSON can hold it."""
+        losses = torch.stack(self.losses).tolist() if self.losses else []
+        return {"epoch": self.epoch, "losses": losses, "seconds": self.seconds, "best": self.best}
+
+    def restore(self, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
         groups: dict[str, dict[str, Tensor]] = {"model": {}, "best": {}}
         for key, tensor in tensors.items():
             kind, _, name = key.partition("/")
             groups.setdefault(kind, {})[name] = tensor
         self.model.load_state_dict(groups["model"])
-        self.epoch, self.best = epoch, best
+        self.epoch, self.seconds, self.best = notes["epoch"], notes["seconds"], notes["best"]
+        self.losses = [next(self.model.parameters()).new_tensor(loss) for loss in notes["losses"]]
         self.best_weights = {name: t.to(self.team.device) for name, t in groups["best"].items()}
         for kind, group in self._optimizer.state.items():
             for name, tensor in group.items():

@@ -7,7 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import distgnn
-from distgnn.training.history import is_score
+from distgnn.metrics import is_score, merit
 
 FORMAT = 1
 
@@ -16,7 +16,7 @@ def summarise(
     metric: str, runs: Sequence[Mapping[str, Any]], history: Sequence[Mapping[str, Any]]
 ) -> dict[str, Any]:
     """Means over the runs. `best_epoch` is that of the best run, whose model is the one saved."""
-    best = max(runs, key=lambda run: run["valid"])
+    best = max(runs, key=lambda run: merit(metric, run["valid"]))
     summary: dict[str, Any] = {"format": FORMAT, "metric": metric}
     for score in filter(is_score, best):
         values = [run[score] for run in runs]

@@ -1,9 +1,11 @@
 """Versioned safetensors files with a checksum. Reading one never runs code."""
 
+import errno
 import json
+import os
+import re
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
@@ -11,6 +13,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from distgnn.errors import StorageError
+from distgnn.storage.folder import Folder
 
 FORMAT = 1
 
@@ -19,31 +22,39 @@ class DamagedFile(StorageError):
     pass
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+def write_tensors(
+    folder: Folder, name: str, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]
+) -> None:
+    plain = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
     metadata = {"distgnn_format": str(FORMAT), "notes": json.dumps(notes)}
-    path.touch()
-    usual_mode = path.stat().st_mode
-    try:
-        save_file(plain, path, metadata | {"crc32": _checksum(plain, metadata["notes"])})
-    except SafetensorError as error:
-        raise OSError(str(error)) from error
-    path.chmod(usual_mode)  # safetensors makes its files private to their owner
+    with folder.writing(name) as path:
+        path.touch()
+        usual_mode = path.stat().st_mode
+        try:
+            save_file(plain, path, metadata | {"crc32": _checksum(plain, metadata["notes"])})
+        except SafetensorError as error:
+            found = re.search(r"os error (\d+)", str(error))
+            number = int(found[1]) if found else errno.EIO
+            raise OSError(number, os.strerror(number) if found else str(error)) from error
+        path.chmod(usual_mode)  # safetensors makes its files private to their owner
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors and the notes."""
-    try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if int(metadata["distgnn_format"]) > FORMAT:
-                raise StorageError(f"{path} was written by a newer distgnn. Upgrade to open it.")
-            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
-        if metadata["crc32"] == _checksum(tensors, metadata["notes"]):
-            return tensors, json.loads(metadata["notes"])
-    except (SafetensorError, OSError, KeyError, ValueError) as error:
-        raise DamagedFile(f"{path} is damaged or missing.") from error
-    raise DamagedFile(f"{path} is damaged.")
+def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors and the notes. A file that merely cannot be reached now is not damaged."""
+    address = f"{folder.address}/{name}"
+    with folder.reading(name) as path:
+        try:
+            path.open("rb").close()  # safetensors reports every failure to open as "not found"
+            with safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                if int(metadata["distgnn_format"]) > FORMAT:
+                    raise StorageError(f"{address} is from a newer distgnn. Upgrade to open it.")
+                tensors = {key: file.get_tensor(key) for key in file.offset_keys()}
+            if metadata["crc32"] == _checksum(tensors, metadata["notes"]):
+                return tensors, json.loads(metadata["notes"])
+        except (SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
+            raise DamagedFile(f"{address} is damaged or missing.") from error
+    raise DamagedFile(f"{address} is damaged.")
 
 
 def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:

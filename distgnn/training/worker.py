@@ -1,23 +1,31 @@
 """What each worker does, from the cache to the run folder. Only the leader writes results."""
 
+import time
 from dataclasses import dataclass
+from threading import Event
 from typing import Any
 
 import torch
 
+from distgnn.errors import Stopped
 from distgnn.graph.team import Team
 from distgnn.job.job import Job
 from distgnn.kernels import buffers
 from distgnn.kernels.precision import half_width
+from distgnn.metrics import merit
 from distgnn.prepare.stages import Prepared
 from distgnn.progress import Progress
 from distgnn.tasks.task import Task
 from distgnn.training import memory
 from distgnn.training.assemble import build_task
 from distgnn.training.folder import RunFolder
-from distgnn.training.loop import epochs, evaluate
+from distgnn.training.history import History
+from distgnn.training.loop import evaluate, steps
 from distgnn.training.state import TrainingState
 from distgnn.training.summary import summarise
+
+# However long epochs take, a lost worker costs no more than this and one step.
+_MOST_UNSAVED_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -29,30 +37,38 @@ class Assignment:
     folder: RunFolder
 
 
-def work(assignment: Assignment, team: Team, progress: Progress) -> dict[str, Any]:
-    """Train every run of the job. Returns the metrics, which are whole on the leader only."""
+def work(assignment: Assignment, team: Team, progress: Progress, stop: Event) -> dict[str, Any]:
+    """Train every run of the job. Returns the metrics, which are whole on the leader only.
+
+    If `stop` is set on any worker, all save a checkpoint after their step and raise `Stopped`.
+    """
     job, folder = assignment.job, assignment.folder
     memory.reset_peak()
-    progress.start_training(job.train.runs, job.train.epochs)
     runs: list[dict[str, Any]] = []
     try:
         with (
-            folder.writing(),
+            folder.explaining(),
             memory.explaining_shortage(),
             half_width(job.train.dtype == "bfloat16"),
         ):
+            history = History(folder.files) if team.leads else None
             for run in range(job.train.runs):
                 task = build_task(job, assignment.prepared, team, run)
-                state = _train(assignment, task, team, run, progress)
-                if all(state.best["valid"] > earlier["valid"] for earlier in runs):
+                metric, state = task.metric, TrainingState(task.model, job.train, team)
+                if run == 0:
+                    progress.start_training(job.train.runs, job.train.epochs, metric)
+                _train(assignment, task, state, run, history, progress, stop)
+                if all(
+                    merit(metric, state.best["valid"]) > merit(metric, r["valid"]) for r in runs
+                ):
                     _save_results(folder, task, state)
                 runs.append({"run": run, "seed": job.train.seed + run, **state.best})
-                metric, parameters = task.metric, state.parameter_count()
+                parameters = state.parameter_count()
                 del task, state  # so that two runs are never in memory at once
     finally:
         buffers.be_frugal(False)
         buffers.trim()
-    return summarise(metric, runs, folder.history.read() if team.leads else []) | {
+    return summarise(metric, runs, history.records if history else []) | {
         "epochs": job.train.epochs,
         "parameters": parameters,
         "peak_memory_mb": round(max(team.each(memory.peak_mb()))),
@@ -62,28 +78,44 @@ def work(assignment: Assignment, team: Team, progress: Progress) -> dict[str, An
 
 
 def _train(
-    assignment: Assignment, task: Task, team: Team, run: int, progress: Progress
-) -> TrainingState:
-    options, history = assignment.job.train, assignment.folder.history
-    state = TrainingState(task.model, options, team)
-    checkpoints = assignment.folder.checkpoints(run)
+    assignment: Assignment,
+    task: Task,
+    state: TrainingState,
+    run: int,
+    history: History | None,
+    progress: Progress,
+    stop: Event,
+) -> None:
+    options, checkpoints = assignment.job.train, assignment.folder.checkpoints(run)
     checkpoints.resume(state, progress)
-    if 0 < state.epoch < options.epochs:
-        progress.note(f"Resuming after epoch {state.epoch}.")
-    if team.leads:
+    if any(state.position) and state.epoch < options.epochs:
+        progress.note(f"Resuming after {state.position}.")
+    if history:
         history.rewind(run, state.epoch, {} if state.epoch % options.eval_every else None)
-    for record in epochs(task, state, options):
-        if team.leads:
-            history.append({"run": run, **record})
-        progress.epoch({"run": run, **record})
-        if state.epoch % options.checkpoint_every == 0 or state.epoch == options.epochs:
+    saved_at = time.monotonic()
+    for record in steps(task, state, options):
+        if record:
+            if history:
+                history.append({"run": run, **record})
+            progress.epoch({"run": run, **record})
+        due = record and (
+            state.epoch % options.checkpoint_every == 0 or state.epoch == options.epochs
+        )
+        late = time.monotonic() - saved_at > _MOST_UNSAVED_SECONDS
+        stopping, late = state.team.any(stop.is_set(), late)
+        if due or late or stopping:
+            if history:
+                history.flush()  # a checkpoint is never ahead of the history
             checkpoints.save(state)
+            saved_at = time.monotonic()
+        if stopping:
+            progress.note(f"Saved a checkpoint after {state.position}.")
+            state.team.each(None)  # the first to leave ends them all
+            raise Stopped("Stopped.")
     # After the checkpoint, so that a run that is extended does not remember where it once ended.
-    if state.epoch % options.eval_every:
-        scores = evaluate(task, state, options)
-        if team.leads:
-            history.rewind(run, state.epoch, scores)
-    return state
+    scores = evaluate(task, state, options) if state.epoch % options.eval_every else None
+    if history:
+        history.rewind(run, state.epoch, scores)
 
 
 def _save_results(folder: RunFolder, task: Task, state: TrainingState) -> None:

@@ -72,7 +72,7 @@ def test_a_step_keeps_to_the_device(launches, monkeypatch, name, form):
     kernels = backend.reference_kernels() if form == "reference" else nullcontext()
     with kernels, precision.half_width(case.half), OneDevice() as mode:
         assert state.step(next(task.losses(1))).is_meta
-        state.keep_if_best({"valid": 1})
+        state.keep_if_best({"valid": 1}, task.metric)
     assert bool(launches) == (form == "triton")
     assert ("aten.mm.dtype_out" in mode.seen) == case.half
 

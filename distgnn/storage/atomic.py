@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ def publish(draft: Path, target: Path) -> None:
     for path in [*draft.iterdir(), draft] if draft.is_dir() else [draft]:
         flush(path)
     draft.replace(target)
+    with suppress(OSError):  # some network file systems cannot flush a folder
+        flush(target.parent)
 
 
 def flush(path: Path) -> None:

@@ -1,0 +1,16 @@
+import typer
+
+from distgnn.cli.arguments import Overrides
+from distgnn.cli.display import PlainProgress
+
+
+def doctor(overrides: Overrides = None) -> None:
+    """Check versions, DGL, GPUs, shared memory, disk, and an exchange between two workers."""
+    from distgnn.doctor import examine
+    from distgnn.job.files import parse_overrides
+
+    failed = False
+    for finding in examine(parse_overrides(overrides or []), PlainProgress()):
+        print(f"{finding.subject:<15}{finding.verdict:<9}{finding.detail}", flush=True)
+        failed = failed or finding.verdict == "failed"
+    raise typer.Exit(int(failed))

@@ -1,0 +1,48 @@
+"""Where a job's work runs: in this process, on a Ray of its own, or on a running cluster."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from distgnn.job.job import Job
+from distgnn.launch.in_process import run_in_process
+from distgnn.launch.on_ray import run_on_ray
+from distgnn.launch.request import Request
+from distgnn.launch.resources import resources_for
+from distgnn.launch.work import Launch
+
+
+def launcher(job: Job, keep_log: Callable[[bytes], None] | None = None) -> Launch:
+    """For work that all of the job's workers do together."""
+    request = _request(job)
+    if not job.cluster.address:
+        resources = resources_for(job.cluster)
+        if resources.workers == 1:
+            return partial(run_in_process, resources)
+        count = resources.workers
+        request = replace(
+            request, least=count, most=count, gpu=resources.gpu, threads=resources.threads
+        )
+    return partial(run_on_ray, request, keep_log=keep_log)
+
+
+def preparer(job: Job) -> Launch:
+    """For the work of one process on the job's cluster, once it is clear that training can run."""
+    data = {f"data.{key}": path for key, path in job.data.paths().items()}
+    return partial(run_on_ray, replace(_request(job), data=data))
+
+
+def _request(job: Job) -> Request:
+    cluster = job.cluster
+    return Request(
+        address=cluster.address,
+        least=cluster.least,
+        most=cluster.most,
+        gpu={"auto": None, "cpu": False, "cuda": True}[cluster.device],
+        threads=cluster.threads,
+        wait=cluster.wait,
+        restarts=cluster.restarts,
+        timeout=cluster.timeout,
+        shared={"cache_dir": job.cache_dir, "run_dir": job.run_dir or str(Path.cwd() / "runs")},
+    )

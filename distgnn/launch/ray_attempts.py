@@ -1,0 +1,71 @@
+"""Running the work again when a worker or its host is lost."""
+
+import os
+import pickle
+import re
+import traceback
+import uuid
+from pathlib import Path
+from threading import Event
+
+import ray
+
+from distgnn.errors import TrainingError
+from distgnn.launch.events import Relay, reporting_errors, send_result
+from distgnn.launch.ray_hosts import Host, muster, on_host
+from distgnn.launch.ray_mailbox import Mailbox
+from distgnn.launch.request import Request
+
+
+def run_with_restarts(request: Request, work: bytes, mailbox: Mailbox, scratch: Path) -> None:
+    """Returns once the workers have sent their result."""
+    os.environ |= {
+        "RAY_TRAIN_V2_ENABLED": "1",
+        "RAY_CHDIR_TO_TRIAL_DIR": "0",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+        "RAY_TRAIN_WORKER_HEALTH_CHECK_TIMEOUT_S": str(max(request.timeout, 60)),
+    }
+    for restart in range(request.restarts + 1):
+        workers, preparer = muster(request, mailbox.send, first=restart == 0)
+        try:
+            if preparer:
+                mailbox.send("waiting", f"Preparing on {preparer.address}")
+                ray.get(on_host(preparer, _work_alone, work, preparer, mailbox))
+            else:
+                from distgnn.launch.ray_train import train_under_ray  # slow, and not for preparing
+
+                mailbox.send("waiting", f"Starting {workers} Ray worker{'s' * (workers > 1)}")
+                train_under_ray(request, workers, work, mailbox, scratch / uuid.uuid4().hex[:8])
+            return
+        except (ray.exceptions.RayError, RuntimeError) as error:
+            traceback.print_exc()
+            cause = _cause(str(error))
+        if restart < request.restarts:
+            again = f"restart {restart + 1} of {request.restarts}"
+            mailbox.send("note", f"{cause}. Going on from what is saved ({again}).")
+            mailbox.send("waiting", "Looking for workers")
+    raise TrainingError(
+        f"{cause}, and cluster.restarts ({request.restarts}) allows no more restarts. Run the same "
+        "command again to resume from the last checkpoint."
+    )
+
+
+def _cause(failure: str) -> str:
+    if re.search("OutOfMemoryError|running low on memory", failure):
+        raise TrainingError(
+            "Ray ended a worker because its host ran out of memory. See what the job needs with "
+            "distgnn plan, and then add hosts or set cluster.recompute=true."
+        )
+    if "cluster.timeout" in failure:
+        return "A worker did not answer within cluster.timeout"
+    return "A worker was lost"
+
+
+def _work_alone(work: bytes, host: Host, mailbox: Mailbox) -> None:
+    with reporting_errors(mailbox.send):
+        from distgnn.graph.team import Team
+        from distgnn.kernels.backend import set_threads
+
+        set_threads(max(1, int(host.resources.get("CPU", 1))))
+        send_result(mailbox.send, pickle.loads(work)(Team(), Relay(mailbox.send), Event()))

@@ -1,0 +1,141 @@
+"""Jobs on a cluster, through Ray's Jobs API. Ray reads the token, if any, and nothing here sees it."""
+
+import logging
+import os
+import re
+import tempfile
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from distgnn.errors import ClusterError
+from distgnn.launch.shipping import staged_modules
+
+# Ray runs this in a shell, and removes the job's folder later: so results go under the home.
+_ENTRYPOINT = 'job="$PWD/job.yaml"; cd && exec python -P -m distgnn train "$job"'
+_SECONDS_TO_SAVE = 300
+_POLL_SECONDS = 1.0
+_OUTAGE_SECONDS = 60
+# Ray's own lines at the top of a job's log.
+_PREAMBLE = re.compile(r"^(\d{4}-\S+ \S+\s+INFO job_manager\.py.*|Running entrypoint .*)\n", re.M)
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str
+    """pending, running, succeeded, failed or stopped."""
+    exit_code: int | None
+    """None until the job has ended, and then 0 only if it succeeded."""
+    problem: str | None
+    """Why Ray itself could not run it."""
+
+
+class Jobs:
+    def __init__(self, address: str) -> None:
+        if not re.fullmatch(r"https?://[^\s@?]+", address):
+            raise ClusterError(  # not quoted back: it may hold a secret
+                "--address must be the URL of Ray's dashboard, such as http://127.0.0.1:8265. "
+                "A token goes in RAY_AUTH_TOKEN."
+            )
+        from ray.job_submission import JobSubmissionClient
+
+        self._address = address
+        for talker in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env"):
+            logging.getLogger(talker).setLevel(logging.ERROR)
+        for variable in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):  # Ray would let these win
+            os.environ.pop(variable, None)
+        with self._explaining():
+            self._client: Any = JobSubmissionClient(address)
+
+    def submit(self, job: str, modules: Iterable[str]) -> str:
+        """Start the job that this YAML text describes, and return its id."""
+        with tempfile.TemporaryDirectory() as scratch, self._explaining():
+            (folder := Path(scratch, "job")).mkdir()
+            (folder / "job.yaml").write_text(job, encoding="utf-8")
+            # Apart from the job, so that hosts keep the package, and its compiled kernels.
+            environment = {
+                "working_dir": str(folder),
+                "py_modules": staged_modules(Path(scratch, "modules"), modules),
+                "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_SAVE)},
+            }
+            name = f"distgnn-{uuid.uuid4().hex[:10]}"
+            self._client.submit_job(
+                entrypoint=_ENTRYPOINT, submission_id=name, runtime_env=environment
+            )
+        return name
+
+    def status(self, name: str) -> Status:
+        with self._explaining(name):
+            job = self._client.get_job_info(_checked(name))
+        state = job.status.value.lower()
+        if not job.status.is_terminal():
+            return Status(state, None, None)
+        code = job.driver_exit_code or 0
+        if state == "succeeded":
+            return Status(state, 0, None)
+        unexplained = state == "failed" and not code
+        problem = (job.message or "").strip().partition("\n")[0] if unexplained else None
+        return Status(state, 128 - code if code < 0 else code or 1, problem)
+
+    def log(self, name: str) -> str:
+        with self._explaining(name):
+            return _PREAMBLE.sub("", self._client.get_job_logs(_checked(name)))
+
+    def follow(self, name: str) -> Iterator[str]:
+        """The log in pieces of whole lines, until the job ends. It sits out a short outage."""
+        shown, heard = 0, None
+        while True:
+            try:
+                ended, log = self.status(name).exit_code is not None, self.log(name)
+            except ClusterError:
+                if heard is None or time.monotonic() - heard > _OUTAGE_SECONDS:
+                    raise
+            else:
+                whole, heard = len(log) if ended else log.rfind("\n") + 1, time.monotonic()
+                yield log[shown:whole]
+                shown = max(shown, whole)
+                if ended:
+                    return
+            time.sleep(_POLL_SECONDS)
+
+    def stop(self, name: str) -> Status:
+        """Ask the job to save a checkpoint and stop, and wait until it has."""
+        with self._explaining(name):
+            self._client.stop_job(_checked(name))
+        while (status := self.status(name)).exit_code is None:
+            time.sleep(_POLL_SECONDS)
+        return status
+
+    @contextmanager
+    def _explaining(self, name: str | None = None) -> Iterator[None]:
+        from ray.exceptions import AuthenticationError
+
+        try:
+            yield
+        except AuthenticationError:
+            raise ClusterError(
+                f"The cluster at {self._address} needs its token. Set RAY_AUTH_MODE=token, and "
+                "put the right token in RAY_AUTH_TOKEN or in ~/.ray/auth_token."
+            ) from None
+        except (OSError, RuntimeError, ValueError, KeyError) as error:
+            if name and "status code 404" in str(error):
+                raise ClusterError(
+                    f"The cluster at {self._address} has no job {name}. Give the id that "
+                    "distgnn submit printed."
+                ) from None
+            reason = str(error).strip().partition("\n")[0][:200].rstrip(".")
+            raise ClusterError(
+                f"Cannot use Ray's Jobs API at {self._address} ({reason}). Give the URL of the "
+                "head's dashboard, and check the tunnel to it."
+            ) from None
+
+
+def _checked(name: str) -> str:
+    """An id becomes part of a URL."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise ClusterError(f"{name!r} is not a job's id. Give the one that distgnn submit printed.")
+    return name

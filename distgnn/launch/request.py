@@ -1,0 +1,24 @@
+"""What the command asks of its Ray driver. Unpickling it imports no torch."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Request:
+    address: str | None
+    """Of a running cluster. Without it, the driver starts a Ray of its own."""
+    least: int
+    most: int
+    gpu: bool | None
+    """None: if the cluster has any."""
+    threads: int | None
+    """None: a worker's share of its host."""
+    wait: float
+    restarts: int
+    timeout: float
+    shared: dict[str, str] = field(default_factory=dict)
+    """Storage that the hosts must share, by the job's key."""
+    data: dict[str, str] | None = None
+    """If given, the work is one process's, on a host that sees these paths."""
+    modules: tuple[str, ...] = ()
+    """The user's own files or packages, which the workers import."""

@@ -1,0 +1,16 @@
+"""What a score means."""
+
+_ERRORS = ("mae", "rmse")
+
+
+def is_score(key: str) -> bool:
+    return key.startswith(("valid", "test"))
+
+
+def merit(metric: str, score: float) -> float:
+    """Of two scores, the better has the higher merit."""
+    return -score if metric in _ERRORS else score
+
+
+def as_text(metric: str, score: float) -> str:
+    return f"{score:.4g}" if metric in _ERRORS else f"{score:.2%}"

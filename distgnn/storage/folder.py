@@ -1,0 +1,72 @@
+"""What the cache and the run folder ask of storage. Every failure is an OSError."""
+
+import errno
+import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from threading import Event
+from typing import Protocol
+
+from distgnn.errors import StorageError
+from distgnn.storage.address import is_remote
+from distgnn.storage.local import LocalFolder
+from distgnn.storage.s3 import S3Folder
+
+
+class Folder(Protocol):
+    """It need not exist yet. Names may have slashes. A file appears whole or not at all."""
+
+    @property
+    def address(self) -> str: ...
+
+    def __truediv__(self, name: str) -> "Folder": ...
+
+    def names(self) -> list[str]:
+        """The files and folders directly inside."""
+
+    def has(self, name: str) -> bool: ...
+
+    def read(self, name: str) -> bytes | None:
+        """None if there is no such file."""
+
+    def write(self, name: str, content: bytes) -> None: ...
+
+    def reading(self, name: str) -> AbstractContextManager[Path]:
+        """The file on a local disk. If there is no such file, nothing is at that path."""
+
+    def writing(self, name: str) -> AbstractContextManager[Path]:
+        """A free local path. What is made there becomes the file."""
+
+    def remove(self, name: str) -> None:
+        """Remove a file or a folder, if it is there."""
+
+    def claimed(self, lost: Event) -> AbstractContextManager[bool]:
+        """Whether this process now holds the folder. `lost` is set if another takes it over."""
+
+
+def open_folder(address: str) -> Folder:
+    return S3Folder(address) if is_remote(address) else LocalFolder(Path(address))
+
+
+@contextmanager
+def explaining(key: str, address: str) -> Iterator[None]:
+    """Turn a failure of the storage that the job's `key` names into a message."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if not is_remote(address):
+            advice = f"{'Make room there' if full else 'Check the path'}, or set {key} to another."
+        elif error.errno:  # the object store's own errors have no number
+            advice = (
+                f"Its files pass through the disk of {platform.node()}: make room there, or "
+                "point XDG_CACHE_HOME and TMPDIR elsewhere."
+            )
+        else:
+            advice = (
+                "Check that the bucket exists and has room, and that each host has its AWS keys, "
+                "region and endpoint."
+            )
+        reason = " ".join(str(error.strerror or error).split()).rstrip(".")
+        raise StorageError(f"Cannot use {key} {address}: {reason}. {advice}") from error

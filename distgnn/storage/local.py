@@ -1,0 +1,66 @@
+"""A folder on a file system, which hosts may share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+from filelock import FileLock, Timeout
+
+from distgnn.storage import atomic
+
+
+@dataclass(frozen=True)
+class LocalFolder:
+    path: Path
+
+    @property
+    def address(self) -> str:
+        return str(self.path)
+
+    def __truediv__(self, name: str) -> "LocalFolder":
+        return LocalFolder(self.path / name)
+
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self.path.glob("*"))
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return (self.path / name).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def write(self, name: str, content: bytes) -> None:
+        with self.writing(name) as draft:
+            draft.write_bytes(content)
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        yield self.path / name
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        with atomic.atomically(self.path / name) as draft:
+            yield draft
+
+    def remove(self, name: str) -> None:
+        atomic.remove(self.path / name)
+
+    @contextmanager
+    def claimed(self, lost: Event) -> Iterator[bool]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
