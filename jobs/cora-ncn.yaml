@@ -4,8 +4,8 @@ model:
   name: gcn
   layers: 1
   hidden: 256
-  input_dropout: 0.6
-  dropout: 0
+  input_dropout: 0.7
+  dropout: 0.5
   decoder: ncn
   decoder_layers: 2
-train: {epochs: 30, lr: 0.003, weight_decay: 1e-4, batch_size: 1024}
+train: {epochs: 100, lr: 0.003, batch_size: 1024}

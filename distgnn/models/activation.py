@@ -30,6 +30,14 @@ class InputDropout(Masks):
         return drop(graph.select(x), mask) if mask.rate else x
 
 
+class PairDropout(Masks):
+    """dropout(X), for a row of each pair."""
+
+    def forward(self, pairs: Pairs, x: Tensor) -> Tensor:
+        mask = self.mask(pairs)
+        return drop(x, mask) if mask.rate else x
+
+
 class ReluDropout(Masks):
     """dropout(relu(X))"""
 

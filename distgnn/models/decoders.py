@@ -4,12 +4,15 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import cast
 
+import numpy as np
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
 from distgnn.graph.pairs import Pairs
-from distgnn.kernels.dense import linear
-from distgnn.models.activation import ReluDropout
+from distgnn.kernels.adjacency import Array
+from distgnn.kernels.dense import add_linear, linear
+from distgnn.kernels.mapped import upload
+from distgnn.models.activation import PairDropout, ReluDropout
 from distgnn.models.options import TrainedOptions
 
 
@@ -42,22 +45,34 @@ class MlpDecoder(nn.Module):
 
 
 class NcnDecoder(MlpDecoder):
-    """MLP([norm(W (zᵤ ∘ zᵥ)), Σ z over N(u) ∩ N(v)]), after Wang, Yang and Zhang.
+    """MLP([norm(W dropout(zᵤ ∘ zᵥ) + b), Σ z over N(u) ∩ N(v), log(1 + the two degrees)])
 
-    The product is quadratic in z and the sum linear. Without the norm, which is over each pair's
-    own values, one of them drowns the other.
+    After Wang, Yang and Zhang. The product is quadratic in z and the sum linear. Without the norm,
+    which is over each pair's own values, one of them drowns the other; without b, the norm would
+    erase the product's size. The authors' encoder adds its bias before it aggregates, which tells
+    their decoder of the degrees. The encoders here do not, so the degrees are an input.
     """
 
     def __init__(self, options: TrainedOptions) -> None:
         super().__init__(options)
-        self.product = nn.Linear(options.hidden, options.hidden, bias=False)
+        self.product = nn.Linear(options.hidden, options.hidden)
+        self.product_dropout = PairDropout(options.dropout)
+        self.degrees = nn.Linear(2, self.first.out_features, bias=False)
         # With a single layer, the normalised product needs a map of its own to one score.
         self.to_score = nn.Linear(options.hidden, 1, bias=False) if not self.rest else nn.Identity()
 
     def first_layer(self, pairs: Pairs, z: Tensor) -> Tensor:
-        product = layer_norm(linear(pairs.product(z), self.product.weight), z.shape[1:], eps=1e-10)
-        common = linear(pairs.common_sum(z), self.first.weight, self.first.bias)
-        return common.add_(self.to_score(product))
+        product = self.product_dropout(pairs, pairs.product(z))
+        product = linear(product, self.product.weight, self.product.bias)
+        product = layer_norm(product, z.shape[1:], eps=1e-10)
+        degrees = upload(_degrees(pairs), z.device).log1p().to(z.dtype)
+        x = linear(pairs.common_sum(z), self.first.weight, self.first.bias)
+        return add_linear(x, degrees, self.degrees.weight).add_(self.to_score(product))
+
+
+def _degrees(pairs: Pairs) -> Array:
+    """Each pair's two degrees, the smaller first."""
+    return np.sort(pairs._adjacency.degrees[pairs._ends], axis=1)
 
 
 DECODERS: dict[str, Callable[[TrainedOptions], nn.Module]] = {

@@ -5,8 +5,10 @@ import pytest
 import torch
 
 from distgnn.dgl_import import import_dgl
+from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import FEATURES
 from distgnn.kernels.backend import reference_kernels
+from distgnn.models.decoders import NcnDecoder
 from distgnn.models.gcn import GCNLayer
 from distgnn.models.lrga import LRGALayer
 from distgnn.models.sage import SAGELayer
@@ -107,3 +109,34 @@ def test_dropout_changes_with_the_step_and_is_off_in_evaluation(graph):
     assert not torch.equal(at(1), at(2))
     model.eval()
     assert torch.equal(at(1), at(2))
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_ncn_matches_its_formula_with_hidden_edges_and_either_end_first(layers):
+    options = StackOptions(name="gcn", hidden=WIDTH, dropout=0.4, decoder_layers=layers)
+    decoder, z = randomised(NcnDecoder(options)), X.double().clone().requires_grad_()
+    graph, hidden = view_of(EDGES, X), EDGES[:30][EDGES[:30, 0] != EDGES[:30, 1]]
+    graph = graph.with_edges(graph.partition.adjacency.without(hidden))
+    adjacency = dense_adjacency(EDGES, NODES) - dense_adjacency(hidden, NODES)
+    ends = np.concatenate([hidden, random_edges(NODES, 40, 1)])
+    (u, v), ids = ends.T, np.arange(len(ends))
+    pairs = Pairs(graph, ends, ids)
+
+    product = decoder.product_dropout.mask(pairs).reference(z[u] * z[v])
+    assert 0.3 < (product == 0).double().mean() < 0.5
+    product = decoder.product(product)
+    product = (product - product.mean(1, True)) / product.std(1, correction=0, keepdim=True)
+    du, dv = adjacency[u].sum(1), adjacency[v].sum(1)
+    expected = (
+        decoder.to_score(product)
+        + decoder.first((adjacency[u] * adjacency[v]) @ z)
+        + decoder.degrees(torch.stack([du.minimum(dv), du.maximum(dv)], 1).add(1).log())
+    )
+    for activation, layer in zip(decoder.between, decoder.rest, strict=True):
+        expected = layer(activation.mask(pairs).reference(expected.relu()))
+
+    ours, expected, inputs = decoder(pairs, z), expected[:, 0], [z, *decoder.parameters()]
+    assert_near(
+        [ours, *gradients([ours], inputs)], [expected, *gradients([expected], inputs)], 1e-8
+    )
+    assert decoder(Pairs(graph, ends[:, ::-1], ids), z).equal(ours)
