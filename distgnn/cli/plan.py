@@ -1,0 +1,114 @@
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.filesize import decimal
+
+from distgnn.cli.arguments import JobArgument, Overrides
+from distgnn.cli.display import print_table, terminal_progress
+from distgnn.errors import JobError
+
+if TYPE_CHECKING:
+    from distgnn.training.plan import Plan, Planner
+
+_POWERS = {"m": 2, "g": 3, "t": 4}
+
+
+def _count(text: str) -> Any:
+    return typer.Option(min=1, metavar="N", help=text, rich_help_panel="Plan for another size")
+
+
+def plan(
+    job: JobArgument,
+    overrides: Overrides = None,
+    memory: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Find the fewest workers of this size, such as 16GB."),
+    ] = None,
+    nodes: Annotated[int | None, _count("Nodes.")] = None,
+    edges: Annotated[int | None, _count("Undirected edges. By default, the same degree.")] = None,
+    features: Annotated[int | None, _count("Features of a node.")] = None,
+    classes: Annotated[int | None, _count("Classes.")] = None,
+    train_nodes: Annotated[int | None, _count("Training nodes. By default, the same share.")] = None,
+) -> None:
+    """Show each worker's nodes, edges, halo, traffic and memory, without training."""
+    from distgnn import api
+    from distgnn.job.files import parse_overrides
+    from distgnn.training.plan import Planner
+
+    limit = None if memory is None else _bytes(memory)
+    with terminal_progress() as progress:
+        inputs = api.prepare(job, parse_overrides(overrides or []), progress)
+    sizes = {"nodes": nodes, "edges": edges, "features": features, "classes": classes}
+    planner = Planner(inputs.job, inputs.prepared, **sizes, training=train_nodes)
+    asked: Any = inputs.job.cluster.workers
+    least, most = (asked, asked) if isinstance(asked, int) else asked
+    if planner.is_scaled:
+        print(
+            f"\nScaled to {planner.size.nodes:,} nodes and {planner.size.edges:,} edges. Every "
+            "figure is an estimate, for a graph that divides as this one does."
+        )
+    _print_plan(planner.plan(most, limit))
+    if not planner.estimates_memory:
+        print(f"\nTraffic and memory are not estimated for the model {inputs.job.model.name}.")
+        return
+    print("Memory is an estimate for CPU workers. `needed` leaves out mapped cache files.")
+    if least < most:
+        fewer = planner.plan(least, limit)
+        print(f"On {_workers(least)}, the least allowed, {_largest(fewer)}.")
+    if limit:
+        _print_fewest(planner, limit)
+
+
+def _bytes(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([mgt])(i?)b?", text.strip().lower())
+    size = found and int(float(found[1]) * (1024 if found[3] else 1000) ** _POWERS[found[2]])
+    if not size:
+        raise JobError(f"--memory is {text!r}, but must be a size such as 16GB, 1.5GiB or 800MB.")
+    return size
+
+
+def _print_plan(plan: "Plan") -> None:
+    rows = [["worker", "nodes", "edges", "halo"]]
+    if plan.workers[0].memory:
+        rows[0] += ["sent an epoch", "peak memory", "needed"]
+    for rank, worker in enumerate(plan.workers):
+        rows.append([str(rank), *(f"{n:,}" for n in (worker.nodes, worker.edges, worker.halo))])
+        if worker.memory:
+            sizes = (worker.halo_bytes or 0, worker.memory.peak, worker.memory.needed)
+            rows[-1] += map(decimal, sizes)
+    print()
+    print_table(rows)
+    if plan.workers[0].memory:
+        print()
+    if plan.pair_bytes:
+        print(f"Each worker also sends about {decimal(plan.pair_bytes)} an epoch for its pairs.")
+    if plan.summed_bytes:
+        print(f"The workers also add up {decimal(plan.summed_bytes)} of gradients an epoch.")
+    if plan.recompute:
+        print("Hidden layers are recomputed in backward, to save memory.")
+
+
+def _print_fewest(planner: "Planner", limit: int) -> None:
+    print(f"\nThe fewest workers that need at most {decimal(limit)} each:")
+    rows = []
+    for recompute in planner.ways:
+        count = planner.fewest(limit, recompute)
+        way = "recomputing" if recompute else "without recomputing"
+        if count is None:
+            rows.append([f"  {way}", f"no number up to {planner.most_workers:,}", ""])
+            continue
+        settings = f"cluster.workers={count}"
+        if len(planner.ways) > 1:
+            settings += f" cluster.recompute={str(recompute).lower()}"
+        rows.append([f"  {way}", str(count), settings])
+    print_table(rows)
+
+
+def _largest(plan: "Plan") -> str:
+    needed = max(worker.memory.needed for worker in plan.workers if worker.memory)
+    return f"the largest needs {decimal(needed)}" + (", recomputing" if plan.recompute else "")
+
+
+def _workers(count: int) -> str:
+    return "1 worker" if count == 1 else f"{count} workers"
