@@ -1,4 +1,7 @@
-"""Time and memory on ogbn-products: a cold `prepare`, then each model. Linux only."""
+"""Time and memory on ogbn-products: a cold `prepare`, then each model. Linux only.
+
+Beside each measured peak stands the estimate of `distgnn plan`.
+"""
 
 import argparse
 import json
@@ -10,6 +13,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from distgnn import api
+from distgnn.job.files import parse_overrides
+from distgnn.progress import Progress
+from distgnn.training.plan import Planner
 
 MODELS = ("gnamrff", "gcn", "lrga")
 
@@ -46,6 +54,12 @@ def watch(arguments: Sequence[str], history: Path | None = None) -> Usage:
     return usage
 
 
+def planned_gb(job: Sequence[str], workers: int) -> float:
+    inputs = api.prepare(job[0], parse_overrides(list(job[1:])), Progress())
+    plan = Planner(inputs.job, inputs.prepared).plan(workers)
+    return max(worker.memory.peak for worker in plan.workers if worker.memory) / 1e9
+
+
 def train(job: Sequence[str], epochs: int, workers: int) -> str:
     with tempfile.TemporaryDirectory() as name:
         history = Path(name, "history.jsonl")
@@ -57,6 +71,8 @@ def train(job: Sequence[str], epochs: int, workers: int) -> str:
         first_epoch = json.loads(history.read_text().splitlines()[0])["seconds"]
     peak, start = metrics["peak_memory_mb"] * 2**20 / 1e9, usage.first_line_seconds - first_epoch
     line = f"epoch {metrics['epoch_seconds']:.2f} s, largest worker's peak {peak:.2f} GB"
+    planned = planned_gb(job, workers)
+    line += f" (planned {planned:.2f} GB, {planned / peak - 1:+.0%})"
     if workers == 1:
         line += f", own {usage.own_gb:.2f} GB, training starts after {start:.1f} s"
     return f"{line}, whole command {usage.seconds:.0f} s"
@@ -64,16 +80,17 @@ def train(job: Sequence[str], epochs: int, workers: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="ogbn-products in OGB's layout, at any scale")
+    parser.add_argument("folder", help="the jobs' set in OGB's layout, at any scale")
     parser.add_argument(
         "--steps", nargs="+", choices=["prepare", *MODELS], default=["prepare", *MODELS]
     )
     parser.add_argument("--workers", type=int, nargs="+", default=[1])
+    parser.add_argument("--jobs", choices=["ogbn-products", "ogbn-arxiv"], default="ogbn-products")
     parser.add_argument("--epochs", type=int, default=2)
     options = parser.parse_args()
     for step in options.steps:
         job = [
-            f"ogbn-products-{'gcn' if step == 'prepare' else step}",
+            f"{options.jobs}-{'gcn' if step == 'prepare' else step}",
             f"data.path={options.folder}",
         ]
         if step == "prepare":

@@ -29,7 +29,9 @@ def plan(
     edges: Annotated[int | None, _count("Undirected edges. By default, the same degree.")] = None,
     features: Annotated[int | None, _count("Features of a node.")] = None,
     classes: Annotated[int | None, _count("Classes.")] = None,
-    train_nodes: Annotated[int | None, _count("Training nodes. By default, the same share.")] = None,
+    train_nodes: Annotated[
+        int | None, _count("Training nodes. By default, the same share.")
+    ] = None,
 ) -> None:
     """Show each worker's nodes, edges, halo, traffic and memory, without training."""
     from distgnn import api

@@ -10,7 +10,7 @@ from distgnn.graph import halo, view
 from distgnn.kernels.cpu.additive import lanes_for
 from distgnn.models.gnamrff import GnamrffOptions
 from distgnn.models.stack import StackOptions
-from distgnn.tasks import link, node
+from distgnn.tasks import node
 from distgnn.training.shares import Rows, Share
 from distgnn.training.workload import Layer, Workload
 
@@ -65,7 +65,8 @@ def _stack(
         yield from ([*held, *own, *moment] for moment in [*forward, *backward])
         if not again:
             held = [*held, *own, *saved]
-    yield [*held, share.training.count * work.outputs, *_decoder(work, share)]
+    for moment in _decoder(work, share):
+        yield [*held, share.training.count * work.outputs, *moment]
     # Predicting takes the last layer to every row.
     last = work.layers[-1]
     for moment in _layer(work, options, last, share, share.whole)[0]:
@@ -115,20 +116,18 @@ def _layer(
 
 def _gnamrff(work: Workload, options: GnamrffOptions, share: Share) -> Iterator[Moment]:
     n, t, width, outputs = share.whole.count, share.training.count, work.inputs, work.outputs
-    top = [t * padded(outputs), *_decoder(work, share)]
+    top = [t * padded(outputs), *max(_decoder(work, share), key=sum)]
     held, hops = [], options.order + 1
     if work.cached:
         held = [hops * t * width]
         yield [*held, t * width, t * width, *top]
     else:
-        # Every hop is kept for the gradient of its coefficient. Two sums and a gradient come on top.
+        # Every hop is kept for the gradient of its coefficient. Then two sums and a gradient.
         chain = [n * width] * (hops + 3)
         yield [n * work.size.features, *chain, *_transit(share, share.whole, width), *top]
-    if work.embedding:
+    if work.embedding or (work.links and work.cached):  # links evaluate on the training view
         return
     for rows in [share.scored.count, n] if scores_apart(work) else [n]:
-        if work.links and held:  # it evaluates on the view that it trains on
-            break
         if hops * rows * width * work.itemsize <= view._RESIDENT_HOP_BYTES:
             held = [*held, hops * rows * width]
             yield [*held, rows * width, rows * padded(outputs)]
@@ -144,17 +143,21 @@ def _parts(values: int, runs: int) -> Sequence[int]:
     return [values // runs] * runs
 
 
-def _decoder(work: Workload, share: Share) -> Moment:
+def _decoder(work: Workload, share: Share) -> list[Moment]:
+    """Beside the node vectors: among the pairs' layers, and when their gradient comes back."""
     if not work.links:
-        return []
+        return [[]]
     options = work.job.model
     assert isinstance(options, StackOptions | GnamrffOptions)
-    pairs = max(2 * work.batch, min(work.size.scored, link._PAIRS_AT_ONCE) // 2) // share.workers
-    # Each layer's input is saved, and two more are alive in either direction.
-    tensors = {"dot": 1, "mlp": options.decoder_layers + 1, "ncn": options.decoder_layers + 4}
-    fetched = [work.fetched(share.workers) * work.outputs] * (3 if share.workers > 1 else 0)
-    z_grad = [share.whole.count * work.outputs] * (2 if options.decoder == "ncn" else 1)
-    return [*[pairs * work.outputs] * tensors[options.decoder], *fetched, *z_grad]
+    pairs = 2 * work.batch // share.workers * work.outputs
+    # The product and the common neighbours' sum each fetch rows, and each return a gradient.
+    uses = 2 if options.decoder == "ncn" else 1
+    saved = 0 if options.decoder == "dot" else options.decoder_layers + 2 * (uses - 1)
+    fetched = work.fetched(share.workers) * work.outputs if share.workers > 1 else 0
+    return [
+        [*[pairs] * (saved + 2), fetched],
+        [pairs, fetched, fetched, *[share.whole.count * work.outputs] * uses],
+    ]
 
 
 def _transit(share: Share, rows: Rows, width: int) -> Moment:

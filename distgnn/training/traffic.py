@@ -30,7 +30,7 @@ def pair_bytes(work: Workload, workers: int) -> int:
 
 
 def _aggregations(work: Workload, recompute: bool) -> Iterator[tuple[int, bool, int, int]]:
-    """Each one's width, whether it serves only the loss's rows, and its passes in each direction."""
+    """Each one's width, whether it serves only the loss's rows, and its passes each way."""
     options = work.job.model
     if isinstance(options, GnamrffOptions) and not work.cached:
         yield work.inputs, False, options.order, options.order if work.embedding else 0

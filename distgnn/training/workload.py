@@ -9,6 +9,7 @@ import torch
 
 from distgnn.errors import JobError
 from distgnn.job.job import Job
+from distgnn.kernels.adjacency import Array
 from distgnn.kernels.pairs import common_neighbours
 from distgnn.models.gnamrff import GnamrffOptions
 from distgnn.models.link import HeuristicOptions, LinkModel
@@ -72,16 +73,17 @@ class Workload:
         """The model without its embeddings or decoder, and the count of all shared weights."""
         if not self.weights:
             self.steps = 0
-        features = prepared.graph["features"]
-        sample = features[:: 1 + len(features) // _SAMPLED_ROWS]
-        self.feature_range = float(sample.max(initial=0) - sample.min(initial=0))
+        self.feature_range = 0.0
+        """About how far G-NAMRFF's tables must reach."""
+        if isinstance(options, GnamrffOptions):
+            sample = _sample(prepared.graph["features"])
+            self.feature_range = float(sample.max(initial=0) - sample.min(initial=0))
         self.common = 0.0
         """The mean number of common neighbours that a training edge brings in."""
         if prepared.links and getattr(options, "decoder", None) == "ncn":
-            pairs = prepared.links["pairs"]
-            pairs = pairs[:: 1 + len(pairs) // _SAMPLED_ROWS].astype(np.int64)
-            self.common = len(common_neighbours(read_adjacency(prepared.links), pairs)[1])
-            self.common /= len(pairs)
+            pairs = _sample(prepared.links["pairs"]).astype(np.int64)
+            _, common = common_neighbours(read_adjacency(prepared.links), pairs)
+            self.common = len(common) / len(pairs)
 
     def fetched(self, workers: int) -> int:
         """About how many distinct nodes one worker's part of a batch of links needs.
@@ -103,8 +105,8 @@ class Workload:
                 model = LinkModel(encoder, options) if self.links else encoder
         except (MemoryError, RuntimeError) as error:
             raise JobError(
-                f"A model from {self.inputs:,} inputs to {self.outputs:,} outputs does not fit this "
-                "machine's memory. Lower model.hidden, model.embedding, --features or --classes."
+                f"A model from {self.inputs:,} inputs to {self.outputs:,} outputs does not fit "
+                "in memory. Lower model.hidden, model.embedding, --features or --classes."
             ) from error
         return encoder, sum(weight.numel() for weight in model.parameters())
 
@@ -128,3 +130,7 @@ class Workload:
             ends = route == "after" and options.name == "gcn" and not options.lrga_rank
             layers.append(Layer(inputs, local, outputs, route, first, last, fixed, ends))
         return layers
+
+
+def _sample(table: Array) -> Array:
+    return table[:: 1 + len(table) // _SAMPLED_ROWS]

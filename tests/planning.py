@@ -1,0 +1,45 @@
+"""A planner for a job, and a meter on what a gloo worker really sends."""
+
+import inspect
+from collections import Counter
+
+from distgnn import api
+from distgnn.graph import team
+from distgnn.progress import Progress
+from distgnn.training.plan import Planner
+
+_sent = Counter()
+_real = {}
+
+
+def prepared(job, **overrides):
+    given = {key.replace("__", "."): value for key, value in overrides.items()}
+    return api.prepare(job, given, Progress())
+
+
+def planner(job, sizes=None, **overrides):
+    inputs = prepared(job, **overrides)
+    return Planner(inputs.job, inputs.prepared, **sizes or {})
+
+
+def start_meter():
+    """In a worker: count the bytes that leave it, under the module that asked for the exchange."""
+    _sent.clear()
+    exchange = _real["exchange"] = team.dist.all_to_all_single
+
+    def counted(received, rows, receiving, sending, **options):
+        frame, modules = inspect.currentframe(), set()
+        while frame := frame.f_back:
+            modules.add(frame.f_globals.get("__name__"))
+        if len(rows):
+            leaving = (len(rows) - sending[team.dist.get_rank()]) * rows[0].nbytes
+            _sent["halo"] += leaving * ("distgnn.graph.halo" in modules) * rows.is_floating_point()
+            _sent["pairs"] += leaving * ("distgnn.graph.fetch" in modules)
+        return exchange(received, rows, receiving, sending, **options)
+
+    team.dist.all_to_all_single = counted
+
+
+def stop_meter():
+    team.dist.all_to_all_single = _real.pop("exchange")
+    return _sent
