@@ -8,7 +8,8 @@ from typing import Any
 from distgnn.errors import DistgnnError
 
 
-def import_dgl() -> Any:
+def clear_way_for_dgl() -> None:
+    """Let a plain `import dgl` succeed, such as the one in a user's model. Imports nothing."""
     if "dgl" not in sys.modules:
         # A failed import, such as the one that ogb tries, leaves parts that would break this one.
         for name in [name for name in sys.modules if name.startswith("dgl.")]:
@@ -17,6 +18,10 @@ def import_dgl() -> Any:
         os.environ.setdefault("DGLBACKEND", "pytorch")
         # GraphBolt, DGL's sampler, is compiled for old torch versions only, and is not used here.
         sys.modules["dgl.graphbolt"] = ModuleType("dgl.graphbolt")
+
+
+def import_dgl() -> Any:
+    clear_way_for_dgl()
     try:
         import dgl
     except (ImportError, OSError) as error:

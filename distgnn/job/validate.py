@@ -1,5 +1,6 @@
 """From plain settings to a job. Each component's dataclass says what its keys and types are."""
 
+import json
 import math
 import reprlib
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from distgnn.errors import JobError
 from distgnn.job.files import suggestion
 from distgnn.job.job import ClusterOptions, Job, TrainOptions
 from distgnn.models.catalogue import MODELS
+from distgnn.models.own.options import OwnOptions, names_own_model
 from distgnn.progress import Progress
 from distgnn.storage.address import absolute
 
@@ -23,11 +25,12 @@ Options = TypeVar("Options")
 
 _SECTIONS: dict[str, list[Any]] = {
     "data": [DataOptions],
-    "model": list(MODELS.values()),
+    "model": [*MODELS.values(), OwnOptions],
     "train": [TrainOptions],
     "cluster": [ClusterOptions],
 }
 _PLAIN_KEYS = ("task", "cache_dir", "run_dir")
+_LONGEST_ARGUMENT = 1 << 16
 _TYPE_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -42,15 +45,18 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
         key: absolute(f"data.{key}", path) for key, path in data.paths().items()
     }
     name = sections["model"].get("name")
-    if not isinstance(name, str) or name not in MODELS:
+    own = names_own_model(name)
+    if not isinstance(name, str) or not (own or name in MODELS):
         state = "missing" if name is None else f"{reprlib.repr(name)}, which is not a model"
         raise JobError(
-            f"model.name is {state}.{suggestion(name, MODELS)} Use {_either(list(MODELS))}."
+            f"model.name is {state}.{suggestion(name, MODELS)} Use {', '.join(MODELS)}, "
+            "or my_module:MyModel for a class of your own."
         )
+    kind: Any = OwnOptions if own else MODELS[name]
     job = Job(
         task=task,
         data=replace(data, **paths),
-        model=_options(MODELS[name], "model", sections["model"]),
+        model=_options(kind, "model", sections["model"]),
         train=_options(TrainOptions, "train", sections["train"]),
         cluster=_options(ClusterOptions, "cluster", sections["cluster"]),
         cache_dir=absolute("cache_dir", cache_dir or default_cache_dir()),
@@ -60,7 +66,14 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
     if unused := [
         f"model.{key}" for key in sections["model"] if key not in job.settings()["model"]
     ]:
-        progress.note(f"Ignoring {', '.join(unused)}: {name} has no such setting.")
+        hint = " Its constructor gets only model.args." if own else ""
+        progress.note(f"Ignoring {', '.join(unused)}: {name} has no such setting.{hint}")
+    if own and task != "link":
+        for key in ("hidden", "dropout"):
+            if getattr(job.model, key) != getattr(OwnOptions, key):
+                progress.note(
+                    f"model.{key} sets only a link decoder. For {name}, set model.args.{key}."
+                )
     return job
 
 
@@ -74,6 +87,8 @@ def _refuse_unknown_keys(settings: Mapping[str, Any]) -> None:
         homes = [f"{section}.{key}" for section in known if key in known[section]]
         nearest = suggestion(key, siblings).replace("mean ", f"mean {prefix}")
         hint = f" Did you mean {homes[0]}?" if homes else nearest
+        if prefix == "model." and names_own_model(settings["model"].get("name")):
+            hint += f" To pass it to your model's constructor, write model.args.{key}."
         return JobError(f"Unknown key {prefix}{key}.{hint or f' Use {_either(siblings)}.'}")
 
     for name, section in settings.items():
@@ -97,6 +112,8 @@ def _options(kind: type[Options], section: str, given: Mapping[str, Any]) -> Opt
 
 
 def _checked(key: str, value: Any, hint: Any) -> Any:
+    if get_origin(hint) is dict:
+        return _arguments(key, value)
     plain = (
         tuple(value)
         if isinstance(value, list)
@@ -119,6 +136,31 @@ def _checked(key: str, value: Any, hint: Any) -> Any:
         ) from None
     if isinstance(checked, float) and not math.isfinite(checked):
         raise JobError(f"{key} is {value}, but must be a finite number.")
+    return checked
+
+
+def _arguments(key: str, value: Any) -> dict[str, Any]:
+    """Names with plain values, as they will come back from the run folder."""
+    value = {} if value is None else value
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+        raise JobError(
+            f"{key} is {reprlib.repr(value)}, but must be a section of keys, such as {key}.heads."
+        )
+    checked = {}
+    for name, argument in sorted(value.items()):
+        text = ""
+        try:
+            # In pieces, since a few lines of YAML aliases can stand for a huge value.
+            for piece in json.JSONEncoder(allow_nan=False).iterencode(argument):
+                text += piece
+                if len(text) > _LONGEST_ARGUMENT:
+                    raise JobError(f"{key}.{name} is over 64 KB. Pass a file's name instead.")
+            checked[name] = json.loads(text)
+        except (TypeError, ValueError, RecursionError):
+            raise JobError(
+                f"{key}.{name} is {reprlib.repr(argument)}, but must be a finite number, text, "
+                "true, false, null, or a list or section of those."
+            ) from None
     return checked
 
 

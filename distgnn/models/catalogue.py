@@ -4,12 +4,14 @@ from typing import get_args, get_type_hints
 
 from distgnn.models.gnamrff import GnamrffOptions
 from distgnn.models.link import HeuristicOptions
+from distgnn.models.own.options import OwnOptions
 from distgnn.models.stack import StackOptions
 
-ModelOptions = StackOptions | GnamrffOptions | HeuristicOptions
+ModelOptions = StackOptions | GnamrffOptions | HeuristicOptions | OwnOptions
 
 MODELS: dict[str, type[ModelOptions]] = {
     name: options
     for options in get_args(ModelOptions)
     for name in get_args(get_type_hints(options)["name"])
 }
+"""The built-in ones. A user's own model has a name of the form module:Class."""

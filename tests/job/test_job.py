@@ -1,4 +1,6 @@
+import pickle
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -67,6 +69,57 @@ def test_another_models_keys_are_ignored_aloud():
     assert seen.notes == ["Ignoring model.layers: gnamrff has no such setting."]
 
 
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model.name=nets/sage.py:Net", "such as nets.sage:MyModel"),
+        ("model.name=sage.py:Net", "such as nets.sage:MyModel"),
+        ("model.name='sage:'", "a module and a class"),
+        ("model.name=nets.Net", "or my_module:MyModel for a class of your own"),
+        ("model.heads=4", "write model.args.heads."),
+        ("model.args=[4]", "model.args is [4], but must be a section of keys"),
+        ("model.args.rate=.nan", "model.args.rate is nan, but must be a finite number"),
+        ("model.args.loop=&a [*a]", "model.args.loop"),
+    ],
+)
+def test_a_bad_setting_of_an_own_model_is_named(override, message):
+    with pytest.raises(JobError, match=re.escape(message)):
+        load("model.name=my:Model", override)
+
+
+def test_arguments_that_stand_for_a_huge_value_are_refused():
+    value = [0]
+    for _ in range(60):
+        value = [value, value]
+    with pytest.raises(JobError, match=r"model\.args\.sizes is over 64 KB"):
+        validate(LEAST | {"model": {"name": "my:Model", "args": {"sizes": value}}}, Recorder())
+
+
+def test_keys_that_do_not_reach_an_own_models_constructor_are_noted():
+    seen = Recorder()
+    load("model.name=my:Model", "model.layers=2", "model.hidden=8", progress=seen)
+    assert "gets only model.args" in seen.notes[0]
+    assert "set model.args.hidden" in seen.notes[1]
+
+
+def test_an_own_models_job_is_saved_read_and_sent_without_running_its_code(tmp_path, monkeypatch):
+    (tmp_path / "untrusted").mkdir()
+    for name in ("__init__", "net"):
+        (tmp_path / "untrusted" / f"{name}.py").write_text("raise AssertionError('imported')")
+    monkeypatch.chdir(tmp_path)
+    job = load("model.name=untrusted.net:Net", "model.args={sizes: [8, 4]}", "model.args.rate=1e-3")
+    assert job.model.args == {"sizes": [8, 4], "rate": 0.001}
+    (tmp_path / "job.yaml").write_text(to_yaml(job.settings()))
+    assert validate(read_job(tmp_path / "job.yaml"), Recorder()) == job
+    sent, digest = pickle.dumps(job), job.model.code_digest()
+    (tmp_path / "untrusted" / "net.py").write_text("raise AssertionError('changed')")
+    assert job.model.code_digest() != digest
+    monkeypatch.chdir(tmp_path.parent)
+    assert job.model.code_path() is None
+    assert pickle.loads(sent).model.code_path() == tmp_path / "untrusted"
+    assert "untrusted" not in sys.modules
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_job_files_from_windows_are_read(tmp_path, encoding):
     (tmp_path / "job.yaml").write_bytes("train:\r\n  lr: 1e-3\r\n".encode(encoding))
@@ -96,7 +149,7 @@ def test_a_missing_job_suggests_a_shipped_one():
 
 def test_the_docs_name_every_key_and_shipped_job():
     page = "".join(path.read_text() for path in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    settings = [load(f"model.name={name}").settings() for name in MODELS]
+    settings = [load(f"model.name={name}").settings() for name in [*MODELS, "my:Model"]]
     keys = {
         key for job in settings for part in job.values() if isinstance(part, dict) for key in part
     }

@@ -1,0 +1,113 @@
+"""A user's model trains as it would on a plain DGL graph, on any number of workers."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+
+from distgnn.dgl_import import import_dgl
+from distgnn.models.own.code import import_class
+from distgnn.training.tensors import read_tensors
+from tests.data.writers import write_ogb_nodes
+from tests.graphs import Recorder, dense_adjacency, history, losses, predictions, random_edges
+
+NAME, EPOCHS = "tests.models.users_models:Branches", 5
+# Each has isolated nodes; the second leaves two of three workers without any node.
+GRAPHS = {"ordinary": (120, 300), "too small to cut": (12, 14)}
+
+
+def node_set(folder, graph):
+    nodes, count = GRAPHS[graph]
+    numbers = np.random.default_rng(0)
+    labels, edges = np.arange(nodes) % 3, random_edges(nodes, count)
+    features = numbers.integers(-16, 16, size=(nodes, 6)) / 8 + np.eye(6)[labels]
+    parts = np.split(numbers.permutation(nodes), 3)
+    path = str(write_ogb_nodes(folder / "set", edges, features, labels, *parts))
+    return path, dense_adjacency(edges, nodes), torch.tensor(features), labels, parts[0]
+
+
+def job_for(path, rate, **model):
+    return {
+        "data": {"path": path},
+        "model": {"name": NAME, "args": {"width": 4, "rate": rate}, **model},
+        "train": {"epochs": EPOCHS, "dtype": "float64", "weight_decay": 1e-3},
+    }
+
+
+def plain_graph(matrix):
+    targets, sources = matrix.nonzero().T
+    return import_dgl().graph((sources, targets), num_nodes=len(matrix))
+
+
+def assert_same_run(run, expected):
+    assert len(set(losses(run))) == EPOCHS
+    np.testing.assert_allclose(losses(run), losses(expected), rtol=0, atol=1e-8)
+    assert [line["valid"] for line in history(run)] == [line["valid"] for line in history(expected)]
+
+
+@pytest.mark.parametrize(("graph", "workers"), [("ordinary", (1, 2, 3)), ("too small to cut", [3])])
+def test_training_matches_a_plain_dgl_script(train, tmp_path, graph, workers):
+    path, matrix, x, labels, training = node_set(tmp_path, graph)
+    kind, whole, labels = import_class(NAME, None), plain_graph(matrix), torch.tensor(labels)
+    torch.manual_seed(0)
+    model, expected, confidences = kind(6, 4, 3).double(), [], []
+    optimizer = torch.optim.Adam(model.parameters(), 0.01, weight_decay=1e-3)
+    for _ in range(EPOCHS):
+        loss = cross_entropy(model.train()(whole, x.clone())[training], labels[training])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        expected.append(loss.item())
+        confidences.append(model.eval()(whole, x.clone()).detach().softmax(1).amax(1))
+    for count in workers:
+        run = train(job_for(path, 0.0), cluster__workers=count)
+        np.testing.assert_allclose(losses(run), expected, rtol=0, atol=1e-8)
+        best = confidences[run.metrics["best_epoch"] - 1]
+        np.testing.assert_allclose(predictions(run).confidence, best, rtol=0, atol=1e-8)
+
+
+def test_dropout_depends_on_neither_the_workers_nor_a_restart(train, tmp_path):
+    job = job_for(node_set(tmp_path, "ordinary")[0], 0.3) | {"run_dir": str(tmp_path / "stopped")}
+    alone = train(job)
+    assert_same_run(train(job, cluster__workers=3), alone)
+    with pytest.raises(KeyboardInterrupt):
+        train(job, Recorder(stop_at=3), run_dir=job["run_dir"], train__checkpoint_every=2)
+    assert_same_run(train(job, run_dir=job["run_dir"], cluster__workers=2), alone)
+
+
+def test_links_agree_across_workers_and_with_a_plain_dgl_graph(train, tmp_path):
+    path, matrix, x, *_ = node_set(tmp_path, "ordinary")
+    job = job_for(path, 0.3, hidden=5, embedding=2, decoder="dot") | {"task": "link"}
+    job["train"] |= {"hide_edges": True, "batch_size": 50, "steps": 1, "metric": "hits@3"}
+    alone = train(job)
+    for workers in (2, 3):
+        assert_same_run(run := train(job, cluster__workers=workers), alone)
+    scored, weights = predictions(run), read_tensors(run.path / "model.safetensors")[0]
+    u, v = torch.tensor(scored.source.to_numpy()), torch.tensor(scored.target.to_numpy())
+    held_out = torch.tensor(scored.label.to_numpy() == 1)
+    matrix[u[held_out], v[held_out]] = matrix[v[held_out], u[held_out]] = 0
+    x = torch.cat([x, weights.pop("encoder.embedding")], dim=1)
+    model = import_class(NAME, None)(8, 4, 5).double().eval()
+    model.load_state_dict({k.removeprefix("encoder.model.module."): t for k, t in weights.items()})
+    z = model(plain_graph(matrix), x).detach()
+    np.testing.assert_allclose(scored.score, (z[u] * z[v]).sum(1), rtol=0, atol=1e-8)
+
+
+def test_the_documented_examples_train_from_the_current_folder(train, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "own-models.md").read_text()
+    files = re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL)
+    assert len(files) == page.count("```") / 2
+    for name, text in files:
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    small = {"train__epochs": EPOCHS, "train__dtype": "float64"}
+    nodes, links = train("job.yaml", **small), train("links.yaml", **small)
+    for run in (nodes, links):
+        assert losses(run)[-1] < losses(run)[0]
+    # These workers started in another folder.
+    assert_same_run(train("links.yaml", cluster__workers=2, **small), links)
