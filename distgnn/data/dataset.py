@@ -5,6 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from distgnn.data.options import LabelKind
+
 # A node's place in a split; SPLIT_NAMES is indexed by these codes.
 UNUSED, TRAIN, VALID, TEST = range(4)
 SPLIT_NAMES = (None, "train", "valid", "test")
@@ -35,9 +37,9 @@ class Dataset:
     features: NDArray[Any]
     """float32 [nodes, width], all finite."""
     labels: NDArray[Any]
-    """int32 [nodes]: an index into `classes`, or UNLABELLED."""
-    classes: list[int] | list[str]
-    """The labels as the files spell them, in sorted order."""
+    """int32 [nodes]: an index into `classes`, or UNLABELLED. Beside `label_values`, 0 or that."""
+    classes: list[Any]
+    """The labels as the files spell them, or the names of the columns of `label_values`."""
     splits: NDArray[Any]
     """int8 [splits, nodes] of split codes. It has no rows if the set has no split of its own."""
     notes: list[str] = field(default_factory=list)
@@ -46,3 +48,13 @@ class Dataset:
     """float32 [edges], if the set weights its edges."""
     links: LinkSplit | None = None
     """A link set's own split. `edges` then holds only the training edges."""
+    repeats_add_up: bool = True
+    """Whether an edge that is listed twice has the sum of its weights, or the largest."""
+    label_kind: LabelKind = "multiclass"
+    label_values: NDArray[Any] | None = None
+    """Multi-label and regression: floats [nodes, len(classes)], with NaN where there is none."""
+    ids: Any = None
+    """An Arrow array of each node's id, if the user knows nodes by other than their numbers."""
+    feature_names: list[str] | None = None
+    columns: list[dict[str, Any]] = field(default_factory=list)
+    """How a table's columns became the first features: see `data.features`."""

@@ -2,9 +2,15 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Literal
 
 from distgnn.data.known import NAMES
 from distgnn.errors import JobError, require
+
+LabelKind = Literal["multiclass", "binary", "multilabel", "regression"]
+
+_PATHS = ("path", "edges", "nodes", "feature_file")
+_FEATURE_FILES = (".npy", ".npz", ".json")
 
 
 @dataclass(frozen=True)
@@ -12,7 +18,26 @@ class DataOptions:
     name: str | None = None
     """A known set, downloaded once."""
     path: str | None = None
-    """A folder in any supported format; wins over `name`."""
+    """A folder or a file in any supported format; wins over `name`."""
+    edges: str | None = None
+    """A table of edges; wins over both."""
+    nodes: str | None = None
+    label: str | tuple[str, ...] | None = None
+    label_kind: LabelKind | None = None
+    split_column: str | None = None
+    id: str | None = None
+    source: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    features: str | tuple[str, ...] | None = None
+    """The columns that become features. By default, all that are fit to."""
+    feature_file: str | None = None
+    degrees: bool = False
+    """Whether each node's degree joins its features."""
+    directed: bool = False
+    header: bool | None = None
+    """Whether the edge table starts with names, where that cannot be told."""
+    decimal: Literal["point", "comma"] | None = None
     split: int | tuple[float, float, float] | None = None
     """The index of one of the set's splits, or train, valid and test fractions."""
     split_seed: int = 0
@@ -22,18 +47,50 @@ class DataOptions:
 
     def paths(self) -> dict[str, str]:
         """The keys that name a file or a folder, with their values."""
-        return {"path": self.path} if self.path else {}
+        return {key: value for key in _PATHS if (value := getattr(self, key))}
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return _names(self.label) or ()
+
+    @property
+    def feature_columns(self) -> tuple[str, ...] | None:
+        return _names(self.features)
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return self.decimal and {"point": ".", "comma": ","}[self.decimal]
 
     def __post_init__(self) -> None:
-        if not self.path:
+        if self.edges:
+            self._check_tables()
+        elif self.nodes:
+            raise JobError(
+                "data.nodes is set, but data.edges is not. Set it to the table of edges."
+            )
+        elif not self.path:
             _check_name(self.name)
         require(self.split_seed >= 0, "data.split_seed", self.split_seed, "0 or more")
         if self.split is not None:
             _check_split(self.split)
 
+    def _check_tables(self) -> None:
+        for name in self.feature_columns or ():
+            if name.lower().endswith(_FEATURE_FILES):
+                raise JobError(f"data.features names columns. Give {name} as data.feature_file.")
+        known = not self.feature_file or self.feature_file.lower().endswith(_FEATURE_FILES)
+        require(known, "data.feature_file", self.feature_file, "a .npy, .npz or .json file")
+        for key in ("label", "split_column", "id", "features"):
+            if getattr(self, key) and not self.nodes:
+                raise JobError(f"data.{key} names a column of data.nodes. Set that to a table.")
+
+
+def _names(given: str | tuple[str, ...] | None) -> tuple[str, ...] | None:
+    return (given,) if isinstance(given, str) else given
+
 
 def _check_name(name: str | None) -> None:
-    choices = f"Set data.name to one of {', '.join(NAMES)}, or data.path to a folder."
+    choices = f"Set data.name to one of {', '.join(NAMES)}; or set data.path, or data.edges."
     if not name:
         raise JobError(f"The job names no data. {choices}")
     if name not in NAMES:

@@ -1,23 +1,43 @@
 """From a job's `data` section to the files that it means, without parsing them."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from distgnn.data import demo, geom_gcn, ogb_layout, ogb_links, ogb_nodes, planetoid
+from distgnn.data import (
+    demo,
+    geom_gcn,
+    graph_objects,
+    npz,
+    ogb_layout,
+    ogb_links,
+    ogb_nodes,
+    planetoid,
+    tables,
+)
+from distgnn.data.arrays import relabelled, to_dataset
 from distgnn.data.dataset import Dataset
 from distgnn.data.download import fetch
+from distgnn.data.encoding import as_trained, check_version
 from distgnn.data.known import DEMO
 from distgnn.data.options import DataOptions
-from distgnn.errors import DataError
+from distgnn.errors import DataError, JobError
 from distgnn.progress import Progress
 
 _FORMATS = (
     "OGB (raw/edge.csv.gz, raw/num-node-list.csv.gz, ...), Planetoid (ind.NAME.x, "
     f"ind.NAME.graph, ...) or Geom-GCN ({geom_gcn.NODES}, {geom_gcn.EDGES})"
 )
+_OTHERS = "A single file may be an .npz graph or DGL's; for tables, set data.edges instead."
+# The keys that shape a parse, by what can use them.
+_ANY_KEYS = ("label_kind", "directed", "degrees")
+_OBJECT_KEYS = (*_ANY_KEYS, "label", "features", "weight")
+_TABLE_KEYS = (*_OBJECT_KEYS, "split_column", "id", "source", "target", "header", "decimal")
+
+Encoding = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -25,19 +45,104 @@ class Source:
     name: str
     """Short, for display and folder names."""
     format: str
+    """With the files' content, all that the result depends on."""
     files: tuple[Path, ...]
     """Every file whose content affects the result, in a stable order."""
     task: Literal["node", "link"]
     """What the data is for."""
     reader: Callable[[], Dataset] = field(repr=False, compare=False)
+    directed: bool = False
+    degrees: bool = False
 
     def read(self) -> Dataset:
         """Parse and check the files."""
         return self.reader()
 
 
-def locate(options: DataOptions, downloads: Path, progress: Progress) -> Source:
-    """Find the data, downloading a known set into `downloads` if it is not there yet."""
+def locate(
+    options: DataOptions, downloads: Path, progress: Progress, encoding: Encoding | None = None
+) -> Source:
+    """Find the data, downloading a known set into `downloads` if it is not there yet.
+
+    With a trained model's `encoding`, the graph is read for that model to predict on.
+    """
+    if options.edges:
+        return _shaped(_tables(options, encoding, progress), options, _TABLE_KEYS, encoding)
+    if options.path and (found := _single_file(options)):
+        keys = _OBJECT_KEYS if found.format == "dgl" else _ANY_KEYS
+        return _shaped(found, options, keys, encoding)
+    source = _published(options, downloads, progress)
+    if kind := options.label_kind:
+        read = source.reader
+        source = replace(source, reader=lambda: relabelled(source.name, read(), kind))
+    return _shaped(source, options, _ANY_KEYS, encoding)
+
+
+def from_object(graph: Any, options: DataOptions, encoding: Encoding | None = None) -> Source:
+    """A graph in memory, of any kind that `graph_objects.to_arrays` takes. It has no files."""
+    arrays = graph_objects.to_arrays(graph, options)
+    reader = partial(to_dataset, "The graph", arrays, options.label_kind)
+    source = Source("graph", f"arrays-{arrays.digest()}", (), "node", reader)
+    return _shaped(source, options, _OBJECT_KEYS, encoding)
+
+
+def _shaped(
+    source: Source, options: DataOptions, keys: tuple[str, ...], encoding: Encoding | None
+) -> Source:
+    """The source with the options that it uses in its format, and so in the cache's key."""
+    given = {
+        key: getattr(options, key)
+        for key in (*_TABLE_KEYS, *(() if options.edges else ("feature_file",)))
+        if getattr(options, key) != getattr(DataOptions, key)
+    }
+    if unused := [key for key in given if key not in keys]:
+        raise JobError(
+            f"data.{unused[0]} is for tables, and has no meaning for {source.name}. Leave it out, "
+            "or set data.edges."
+        )
+    source = replace(source, directed=options.directed, degrees=options.degrees)
+    if encoding is not None:
+        check_version(encoding)
+        given["encoding"], name, read = dict(encoding), source.name, source.reader
+        source = replace(
+            source,
+            reader=lambda: as_trained(name, read(), encoding),
+            directed=encoding["directed"],
+            degrees=encoding["degrees"],
+        )
+    suffix = f" {json.dumps(given, sort_keys=True)}" if given else ""
+    return replace(source, format=source.format + suffix)
+
+
+def _tables(options: DataOptions, encoding: Encoding | None, progress: Progress) -> Source:
+    files = tables.TableFiles.of(options)
+    stem = Path(options.edges or "").name.partition(".")[0]
+    name = stem.removesuffix("edges").rstrip("_- ") or "tables"
+    # A split by fractions leaves the split column unread, so the two parses differ.
+    by_column = bool(options.split_column) and not isinstance(options.split, tuple)
+    layout = f"tables-{tables.VERSION}-{len(files.edges)}-{len(files.nodes)}-{by_column}"
+    reader = partial(tables.read, files, options, encoding, progress)
+    return Source(name, layout, (*files.edges, *files.nodes, *files.features), "node", reader)
+
+
+def _single_file(options: DataOptions) -> Source | None:
+    try:
+        path = Path(options.path or "").expanduser().absolute()
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            is_dgl = file.read(8) == graph_objects.DGL_MAGIC
+    except (OSError, RuntimeError, ValueError) as error:
+        raise DataError(f"data.path: cannot read {options.path} ({error}).") from error
+    if is_dgl:
+        reader = partial(graph_objects.read_dgl, path, options)
+        return Source(path.stem, "dgl", (path,), "node", reader)
+    if path.suffix.lower() == ".npz":
+        return Source(path.stem, "npz", (path,), "node", partial(npz.read, path, options))
+    return None
+
+
+def _published(options: DataOptions, downloads: Path, progress: Progress) -> Source:
     if options.path:
         return _detect(options.path, options.name)
     assert options.name is not None
@@ -55,7 +160,7 @@ def _detect(given: str, wanted: str | None) -> Source:
         if not path.is_dir():
             raise DataError(
                 f"data.path: {path} is a file. Set it to a folder, unpacked, in one of these "
-                f"formats: {_FORMATS}."
+                f"formats: {_FORMATS}. {_OTHERS}"
             )
         # A linked raw/ belongs with the split/ beside the link, so links are not followed.
         if path.name == "..":
@@ -71,7 +176,7 @@ def _detect(given: str, wanted: str | None) -> Source:
     hint = f" Did you mean {path / inside[0]}?" if inside else ""
     raise DataError(
         f"data.path: {path} holds no data set that can be recognised.{hint} Set it to a folder "
-        f"in one of these formats: {_FORMATS}."
+        f"in one of these formats: {_FORMATS}. {_OTHERS}"
     )
 
 

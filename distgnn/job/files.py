@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,46 @@ import yaml
 from distgnn.errors import JobError
 
 _LARGEST_FILE = 1 << 20
+_DEEPEST, _MOST_VALUES = 20, 100_000
 
 
 class _Loader(yaml.SafeLoader):
+    """Counts an alias as all that it stands for, since a few lines of them can mean billions."""
+
+    def __init__(self, stream: str | bytes) -> None:
+        super().__init__(stream)
+        self._depth = self._values = 0
+        self._extents: dict[int, tuple[int, int]] = {}
+        """By a finished node's id: how many values it holds, and how deep they go."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, before = self.peek_event(), self._values
+        self._depth += 1
+        self._check(event, 0)
+        node: Any = super().compose_node(parent, index)
+        if isinstance(event, yaml.AliasEvent):
+            # An alias of an unfinished node is inside that node, and so endlessly deep.
+            count, height = self._extents.get(id(node), (0, _DEEPEST))
+            self._values += count
+        else:
+            inside = [] if isinstance(node, yaml.ScalarNode) else node.value
+            inside = chain(*inside) if isinstance(node, yaml.MappingNode) else inside
+            height = max((self._extents[id(child)][1] + 1 for child in inside), default=0)
+            self._values += 1
+            self._extents[id(node)] = self._values - before, height
+        self._check(event, height)
+        self._depth -= 1
+        return node
+
+    def _check(self, event: Any, height: int) -> None:
+        if self._depth + height > _DEEPEST:
+            problem = f"it is nested over {_DEEPEST} levels deep"
+        elif self._values > _MOST_VALUES:
+            problem = f"it holds over {_MOST_VALUES:,} values, counting those of aliases"
+        else:
+            return
+        raise yaml.MarkedYAMLError(None, None, problem, event.start_mark)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -85,6 +123,8 @@ def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     """The settings with each dotted key replaced. A mapping adds to its section."""
     result = dict(settings)
     for key, value in overrides.items():
+        if str(key).count(".") >= _DEEPEST:
+            raise JobError(f"The key {str(key)[:40]}… is nested over {_DEEPEST} levels deep.")
         head, _, rest = str(key).partition(".")
         if rest or (isinstance(value, Mapping) and isinstance(result.get(head), Mapping)):
             section = result.get(head)

@@ -7,7 +7,7 @@ from distgnn.cache.digests import key_of
 from distgnn.job.job import Job
 
 # These say where and how long a run goes on, not what it computes. Data is known by its content.
-_FREE = ("cluster.", "data.name", "data.path", "train.epochs", "train.checkpoint_every")
+_FREE = ("cluster.", "data.name", "train.epochs", "train.checkpoint_every")
 
 
 def changed_settings(job: Job) -> dict[str, Any]:
@@ -16,10 +16,11 @@ def changed_settings(job: Job) -> dict[str, Any]:
     Leaving defaults out keeps a run's identity when a later version adds a key.
     """
     changed: dict[str, Any] = {"task": job.task}
+    free = (*_FREE, *(f"data.{key}" for key in job.data.paths()))
     for section, options in vars(job).items():
         for field in fields(options) if is_dataclass(options) else ():
             key, value = f"{section}.{field.name}", getattr(options, field.name)
-            if not key.startswith(_FREE) and (field.default is MISSING or value != field.default):
+            if not key.startswith(free) and (field.default is MISSING or value != field.default):
                 changed[key] = list(value) if isinstance(value, tuple) else value
     return changed
 

@@ -21,7 +21,7 @@ NO_WEIGHTS = np.empty(0, np.float32)
 
 @dataclass(frozen=True)
 class Adjacency:
-    """An undirected, simple graph as sorted compressed rows, which may be mapped from disk."""
+    """A simple graph as sorted compressed rows, which may be mapped from disk."""
 
     indptr: Array
     indices: Array
@@ -31,18 +31,29 @@ class Adjacency:
     """Each row's total weight."""
     hidden: Array = field(default_factory=lambda: np.empty(0, np.uint8))
     """1 for each entry of `indices` that counts as absent; empty if none does."""
+    directed: bool = False
+    """If so, a node's row lists the sources of its edges, and `degrees` are in-degrees."""
 
     @classmethod
-    def from_edges(cls, edges: Array, nodes: int, weights: Array | None = None) -> "Adjacency":
-        """Drop directions, self-loops and repeats. Weights of repeated edges add up."""
-        unsorted = csr.both_directions(edges, NO_WEIGHTS if weights is None else weights, nodes)
-        indptr, indices, values = csr.transpose(*unsorted, nodes)
-        kept = csr.merge_repeats(indptr, indices, values)
+    def from_edges(
+        cls,
+        edges: Array,
+        nodes: int,
+        weights: Array | None = None,
+        directed: bool = False,
+        add_up: bool = True,
+    ) -> "Adjacency":
+        """Drop self-loops and repeats. Weights of repeats add up, or else the largest counts."""
+        given = NO_WEIGHTS if weights is None else weights
+        indptr, indices, values = csr.transpose(
+            *csr.by_source(edges, given, nodes, not directed), nodes
+        )
+        kept = csr.merge_repeats(indptr, indices, values, add_up)
         if len(values):
             degrees = np.diff(np.append(0, np.cumsum(values[:kept], dtype=np.float64))[indptr])
         else:
             degrees = np.diff(indptr).astype(np.float64)
-        return cls(indptr, indices[:kept], values[:kept], degrees)
+        return cls(indptr, indices[:kept], values[:kept], degrees, directed=directed)
 
     @property
     def nodes(self) -> int:
@@ -53,8 +64,11 @@ class Adjacency:
         return find_edges(self.indptr, self.indices, np.ascontiguousarray(ends, np.int64))
 
     def pairs(self) -> tuple[Array, Array | None]:
-        """The edges as sorted int32 pairs with u < v, and their weights if they have any."""
+        """The edges as int32 pairs, and any weights. Undirected ones are sorted, with u < v."""
         rows = np.repeat(np.arange(self.nodes, dtype=np.int32), np.diff(self.indptr))
+        if self.directed:
+            values = np.array(self.weights) if len(self.weights) else None
+            return np.column_stack([self.indices, rows]), values
         upper = rows < self.indices
         weights = self.weights[upper] if len(self.weights) else None
         return np.column_stack([rows[upper], self.indices[upper]]), weights
@@ -70,6 +84,11 @@ class Adjacency:
 
     def renumbered(self, order: Array) -> "Adjacency":
         """The same graph, in which node `order[i]` is node i."""
+        if self.directed:
+            pairs, weights = self.pairs()
+            return self.from_edges(
+                inverse(order).astype(np.int32)[pairs], self.nodes, weights, True
+            )
         arrays = csr.renumber(self.indptr, self.indices, self.weights, order, inverse(order))
         return Adjacency(arrays[0], arrays[1], arrays[2], self.degrees[order])
 
@@ -79,9 +98,11 @@ class Operator:
 
     def __init__(self, adjacency: Adjacency, norm: Norm, dtype: torch.dtype) -> None:
         self._adjacency = adjacency
-        self.symmetric = norm == "symmetric"
+        self._loops = norm == "symmetric"
+        self.symmetric = self._loops and not adjacency.directed
+        """Whether the matrix is its own transpose."""
         degrees, real = adjacency.degrees, np.float64 if dtype == torch.float64 else np.float32
-        if self.symmetric:
+        if self._loops:
             self._left = self._right = ((degrees + 1) ** -0.5).astype(real)
         else:
             self._left = (1 / np.where(degrees > 0, degrees, 1)).astype(real)
@@ -92,7 +113,7 @@ class Operator:
         graph = self._adjacency
         lists = (graph.indptr, graph.indices, graph.weights, graph.hidden)
         indptr, indices, values = csr.scaled_block(
-            *lists, rows, low, high, self._left, self._right, self.symmetric
+            *lists, rows, low, high, self._left, self._right, self._loops
         )
         return SparseMatrix(indptr, indices, values, high - low)
 

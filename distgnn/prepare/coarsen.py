@@ -45,7 +45,7 @@ def _cut_clusters(graph: Adjacency, cluster: Array, weights: Array, parts: int) 
     crossing = partial(clusters.crossing_edges, graph.indptr, graph.indices, cluster)
     edges = np.empty((2 * _COARSE_EDGES, 2), np.int32)
     kept = crossing(_COARSE_EDGES / max(crossing(1.0, edges[:0]), 1), edges)
-    indptr, indices, _ = csr.both_directions(edges[:kept], NO_WEIGHTS, len(weights))
+    indptr, indices, _ = csr.by_source(edges[:kept], NO_WEIGHTS, len(weights), True)
     return metis(indptr, indices, weights, parts).astype(np.int32)
 
 

@@ -1,4 +1,7 @@
-"""How graphs and link splits are laid out in cache entries."""
+"""How graphs, users' ids and link splits are laid out in cache entries."""
+
+import numpy as np
+import pyarrow as pa
 
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.data.dataset import LinkSplit
@@ -11,11 +14,34 @@ _HELD_OUT = ("valid", "valid_negatives", "test", "test_negatives")
 def write_adjacency(writer: EntryWriter, adjacency: Adjacency) -> None:
     for name in _ADJACENCY:
         writer.add(name, getattr(adjacency, name))
-    writer.info |= {"nodes": adjacency.nodes, "edges": len(adjacency.indices) // 2}
+    edges = len(adjacency.indices) // (1 if adjacency.directed else 2)
+    writer.info |= {"nodes": adjacency.nodes, "edges": edges, "directed": adjacency.directed}
 
 
 def read_adjacency(entry: Entry) -> Adjacency:
-    return Adjacency(*(entry[name] for name in _ADJACENCY))
+    indptr, indices, weights, degrees = (entry[name] for name in _ADJACENCY)
+    return Adjacency(indptr, indices, weights, degrees, directed=entry.info["directed"])
+
+
+def write_ids(writer: EntryWriter, ids: pa.Array | None) -> None:
+    if ids is None:
+        writer.info["ids"] = None
+    elif pa.types.is_integer(ids.type):
+        writer.info["ids"] = "integer"
+        writer.add("ids", ids.to_numpy())
+    else:
+        writer.info["ids"] = "text"
+        _, offsets, text = ids.cast(pa.large_string()).buffers()
+        writer.add("id_offsets", np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset))
+        writer.add("id_text", np.frombuffer(text, np.uint8))
+
+
+def user_ids(graph: Entry, numbers: Array) -> pa.Array:
+    """The ids by which the user knows these nodes of a graph entry: integers or text."""
+    if graph.info["ids"] != "text":
+        return pa.array(graph["ids"][numbers] if graph.info["ids"] else numbers)
+    buffers = (pa.py_buffer(graph[name]) for name in ("id_offsets", "id_text"))
+    return pa.LargeStringArray.from_buffers(graph.info["nodes"], *buffers).take(numbers)
 
 
 def write_links(writer: EntryWriter, training: Array, split: LinkSplit) -> None:

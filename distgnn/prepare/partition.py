@@ -40,6 +40,8 @@ def block_count(nodes: int) -> int:
 
 def _blocks(adjacency: Adjacency, cost: Array) -> Array:
     count = block_count(adjacency.nodes)
+    if adjacency.directed:  # METIS takes only symmetric lists
+        adjacency = Adjacency.from_edges(adjacency.pairs()[0], adjacency.nodes)
     if len(adjacency.indices) > COARSEN_ABOVE:
         return coarsened_metis(adjacency, cost, count)
     return metis(adjacency.indptr, adjacency.indices, cost, count)

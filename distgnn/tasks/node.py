@@ -1,4 +1,4 @@
-"""Node classification."""
+"""Predicting each node's label."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,68 +6,72 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, VALID
+from distgnn.data.options import LabelKind
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
+from distgnn.tasks.targets import METRICS, target_of
 
 # Past this share of the nodes, an operator for the scored rows costs more memory than it saves.
 _MOSTLY_SCORED = 0.75
 
 
 class NodeTask:
-    metric = "accuracy"
-
     def __init__(
-        self, graph: Graph, model: nn.Module, labels: Array, classes: Sequence[Any], split: Array
+        self,
+        graph: Graph,
+        model: nn.Module,
+        labels: Array,
+        classes: Sequence[Any],
+        split: Array,
+        kind: LabelKind = "multiclass",
+        metric: str | None = None,
     ) -> None:
-        """`labels` and `split` cover the whole graph, by original id."""
-        self.model, self._graph = model, graph
-        self._labels, self._classes, self._split = labels, classes, split
+        """`labels`, as `tasks.targets` has them, and `split` cover the whole graph, by number."""
+        self.model, self._graph, self.metric = model, graph, metric or METRICS[kind][0]
+        self._labels, self._split = labels, split
+        self._target = target_of(kind, classes, model, labels[split == TRAIN])
         self._counts = np.bincount(split, minlength=len(SPLIT_NAMES)).tolist()
         owned = split[graph.host_ids]
         self._training = graph.restrict(np.flatnonzero(owned == TRAIN))
-        self._training_labels = self._on_targets(labels, self._training)
+        self._training_labels = self._on_device(labels[self._training.host_ids])
         self._scored = graph
         if self._counts[VALID] + self._counts[TEST] < _MOSTLY_SCORED * graph.nodes:
             self._scored = graph.restrict(np.flatnonzero((owned == VALID) | (owned == TEST)))
-        self._scored_labels = self._on_targets(labels, self._scored)
-        self._scored_split = self._on_targets(split, self._scored)
+        self._parts = {}
+        for name, code in (("valid", VALID), ("test", TEST)):
+            rows = np.flatnonzero(split[self._scored.host_ids] == code)
+            truth = labels[self._scored.host_ids[rows]]
+            self._parts[name] = self._on_device(rows), self._on_device(truth)
 
-    @staticmethod
-    def _on_targets(values: Array, view: Graph) -> Tensor:
-        return torch.from_numpy(values[view.host_ids]).to(view.team.device, torch.int64)
+    def _on_device(self, values: Array) -> Tensor:
+        tensor = torch.from_numpy(values).to(self._graph.team.device)
+        return tensor if tensor.is_floating_point() else tensor.long()
 
     def losses(self, epoch: int) -> Iterator[Tensor]:
         self._graph.step = epoch
-        loss = cross_entropy(self.model(self._training), self._training_labels, reduction="sum")
+        loss = self._target.loss(self.model(self._training), self._training_labels)
         yield loss / self._counts[TRAIN]
 
     def evaluate(self) -> dict[str, float]:
-        best, predicted = self.model(self._scored).max(1)
-        right = predicted == self._scored_labels
-        counts = [(right & (self._scored_split == part)).sum() for part in (VALID, TEST)]
-        broken = best.isfinite().logical_not().sum()
-        valid, test, broken = self._graph.total(torch.stack([*counts, broken])).tolist()
-        if broken:
-            valid = test = np.nan
-        return {"valid": valid / self._counts[VALID], "test": test / self._counts[TEST]}
+        outputs = self.model(self._scored)
+        if self._graph.total(outputs.amax(1).isfinite().logical_not().sum()[None]).item():
+            return dict.fromkeys(self._parts, np.nan)
+        return {
+            name: self._target.score(self.metric, self._graph, outputs[rows], labels)
+            for name, (rows, labels) in self._parts.items()
+        }
 
     def predictions(self) -> dict[str, Any]:
-        logits = self.model(self._graph)
-        best, predicted = logits.max(1)
-        confidence = (best - logits.logsumexp(1)).exp()
-        ids, predicted, confidence = (
-            self._graph.team.gather(column).cpu().numpy()
-            for column in (self._graph.ids, predicted, confidence)
+        summary = self._target.summarise(self.model(self._graph))
+        ids, *gathered = (
+            self._graph.team.gather(column).cpu().numpy() for column in (self._graph.ids, *summary)
         )
         by_id = np.argsort(ids)
         ids = ids[by_id]
         return {
             "id": ids,
             "split": (self._split[ids] - 1, SPLIT_NAMES[1:]),
-            "label": (self._labels[ids], self._classes),
-            "prediction": (predicted[by_id], self._classes),
-            "confidence": confidence[by_id],
+            **self._target.columns([column[by_id] for column in gathered], self._labels[ids]),
         }

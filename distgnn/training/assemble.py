@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 from distgnn.cache.entry import Entry
-from distgnn.data.dataset import LinkSplit
+from distgnn.data.dataset import SPLIT_NAMES, TEST, VALID, LinkSplit
 from distgnn.data.splits import node_split
+from distgnn.errors import JobError
 from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
 from distgnn.job.job import Job
@@ -21,6 +22,7 @@ from distgnn.prepare.stages import Needs, Prepared
 from distgnn.tasks.link import Batches, LinkTask
 from distgnn.tasks.node import NodeTask
 from distgnn.tasks.ranking import check_metric
+from distgnn.tasks.targets import rankable
 from distgnn.tasks.task import Task
 from distgnn.training.memory import worker_bytes
 from distgnn.training.shard import open_view
@@ -37,7 +39,8 @@ def needs_of(job: Job) -> Needs:
 def check_split(job: Job, prepared: Prepared) -> None:
     """Raise now, before any worker starts, what the task would raise about its split."""
     if prepared.links is None:
-        _node_split(job, prepared, 0)
+        for run in range(job.train.runs if job.train.metric == "auc" else 1):
+            _check_node_split(job, _labels(prepared.graph), _node_split(job, prepared, run))
         return
     split = _link_split(job, prepared.links)
     for metric in split.metrics:
@@ -50,7 +53,8 @@ def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
         split, classes = _node_split(job, prepared, run), prepared.graph.info["classes"]
         graph = open_view(prepared, team, dtype, split)
         model = _model(job, graph, len(classes), seed)
-        return NodeTask(graph, model, prepared.graph["labels"], classes, split)
+        labels, kind = _labels(prepared.graph), prepared.graph.info["label_kind"]
+        return NodeTask(graph, model, labels, classes, split, kind, job.train.metric)
     graph, train = open_view(prepared, team, dtype, None), job.train
     return LinkTask(
         graph,
@@ -88,6 +92,21 @@ def _should_recompute(job: Job, model: Stack, graph: Graph) -> bool:
     needed = len(graph.ids) * model.floats_per_node() * graph.dtype.itemsize
     # If one worker does, all do: recomputing repeats collectives.
     return any(graph.team.each(needed > _ACTIVATIONS_SHARE * worker_bytes(graph.team)))
+
+
+def _labels(graph: Entry) -> Array:
+    has_values = graph.info["label_kind"] in ("multilabel", "regression")
+    return graph["label_values" if has_values else "labels"]
+
+
+def _check_node_split(job: Job, labels: Array, split: Array) -> None:
+    for code in (VALID, TEST) if job.train.metric == "auc" else ():
+        if not len(rankable(labels.reshape(len(labels), -1)[split == code])):
+            other = "accuracy" if labels.ndim == 1 else "f1"
+            raise JobError(
+                f"The {SPLIT_NAMES[code]} nodes are all of one class, so they have no ROC AUC. "
+                f"Give that part more nodes, or set train.metric to {other}."
+            )
 
 
 def _node_split(job: Job, prepared: Prepared, run: int) -> Array:

@@ -9,14 +9,14 @@ from distgnn.kernels.cpu.compile import Array, parallel, prange, serial
 
 
 @serial
-def both_directions(edges: Array, weights: Array, nodes: int) -> tuple[Array, Array, Array]:
-    """Every edge under both of its ends, without self-loops. Rows are not sorted yet."""
+def by_source(edges: Array, weights: Array, nodes: int, both: bool) -> tuple[Array, Array, Array]:
+    """Every edge under its source or under `both` ends, without self-loops. Rows are not sorted."""
     indptr = np.zeros(nodes + 1, np.int64)
     for edge in range(len(edges)):
         u, v = edges[edge, 0], edges[edge, 1]
         if u != v:
             indptr[u + 1] += 1
-            indptr[v + 1] += 1
+            indptr[v + 1] += both
     indptr = np.cumsum(indptr)
     indices = np.empty(indptr[nodes], np.int32)
     values = np.empty(indptr[nodes] if len(weights) else 0, np.float32)
@@ -24,11 +24,12 @@ def both_directions(edges: Array, weights: Array, nodes: int) -> tuple[Array, Ar
     for edge in range(len(edges)):
         u, v = edges[edge, 0], edges[edge, 1]
         if u != v:
-            indices[filled[u]], indices[filled[v]] = v, u
-            if len(weights):
-                values[filled[u]] = values[filled[v]] = weights[edge]
-            filled[u] += 1
-            filled[v] += 1
+            for _ in range(1 + both):
+                indices[filled[u]] = v
+                if len(weights):
+                    values[filled[u]] = weights[edge]
+                filled[u] += 1
+                u, v = v, u
     return indptr, indices, values
 
 
@@ -54,15 +55,19 @@ def transpose(
 
 
 @serial
-def merge_repeats(indptr: Array, indices: Array, weights: Array) -> int:
-    """Keep one of each repeated entry, adding up weights, in place. Returns how many are left."""
+def merge_repeats(indptr: Array, indices: Array, weights: Array, add: bool) -> int:
+    """Keep one of each repeated entry, in place, with the sum of its weights or else the largest.
+    Returns how many are left.
+    """
     kept = first = 0
     for row in range(len(indptr) - 1):
         last = indptr[row + 1]
         for edge in range(first, last):
             if kept > indptr[row] and indices[kept - 1] == indices[edge]:
-                if len(weights):
+                if len(weights) and add:
                     weights[kept - 1] += weights[edge]
+                elif len(weights):
+                    weights[kept - 1] = max(weights[kept - 1], weights[edge])
             else:
                 indices[kept] = indices[edge]
                 if len(weights):

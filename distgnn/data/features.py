@@ -1,0 +1,191 @@
+"""From a table's columns to features.
+
+A column's encoding is a dictionary that JSON can hold, so that it can be kept with a model and
+applied to another table: `name`, `flag` (whether a feature marks missing cells), and by `kind`
+the `mean` and `scale` of a number, the `values` of a category or the `width` of a vector.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from distgnn.data.cells import (
+    Numbers,
+    as_categories,
+    as_text,
+    is_code,
+    is_list,
+    is_numeric,
+    is_text,
+)
+from distgnn.data.limits import MOST_CATEGORIES
+from distgnn.data.rows import Rows, first, listed, match_column, name_key, quoted
+from distgnn.data.split_column import is_split
+from distgnn.errors import DataError
+
+Column = dict[str, Any]
+
+LEAVE_OUT = ", or name the other columns in data.features"
+# Unless data.features names it, a column with more distinct values is taken for ids or prose.
+_USUAL_CATEGORIES, _FEW, _PROSE_LENGTH = 1000, 20, 80
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$)|[a-z]I[dD]$")
+_INDEX_NAME = re.compile(r"(?i)index|column 1|unnamed: 0|__index_level_0__")
+
+
+def fit_columns(
+    rows: Rows, names: Sequence[str], numbers: Numbers, chosen: bool, notes: list[str]
+) -> list[Column]:
+    """The encodings, in order of name. Columns that the user has not `chosen` may be left out."""
+    columns: list[Column] = []
+    left_out: dict[str, list[str]] = {}
+    for name in sorted(names, key=name_key):
+        fitted = _fit(rows, name, numbers, chosen)
+        if isinstance(fitted, dict):
+            columns.append({"name": name, **fitted})
+        elif chosen:
+            raise DataError(
+                f"{rows.where(0, name)} is {fitted}, so it cannot be a feature. Take it out of "
+                "data.features."
+            )
+        else:
+            left_out.setdefault(fitted, []).append(name)
+    if columns:
+        notes.append(f"Features come from {listed([column['name'] for column in columns])}.")
+    notes += [f"Left out as {reason}: {listed(found)}." for reason, found in left_out.items()]
+    return columns
+
+
+def _fit(rows: Rows, name: str, numbers: Numbers, chosen: bool) -> Column | str:
+    """The encoding, or why there is none."""
+    column = rows.table[name]
+    if column.null_count == len(rows):
+        return "empty"
+    if is_list(column.type) and is_numeric(column.type.value_type):
+        width = len(column.drop_null()[0])
+        return {"kind": "vector", "width": width, "flag": column.null_count > 0}
+    if not (is_text(column.type) or is_numeric(column.type) or pa.types.is_boolean(column.type)):
+        return f"of the type {column.type}"
+    share, id_name = numbers.share(rows, name), not chosen and bool(_ID_NAME.search(name))
+    if share == 1 and not id_name and not (is_text(column.type) and is_code(column)):
+        return _fit_number(name, numbers.read(rows, name, LEAVE_OUT), chosen)
+    text = as_categories(rows, name)
+    values, present = text.unique().drop_null(), len(text) - text.null_count
+    if not present:
+        return "empty"
+    if 0.5 < share < 1 and len(values) > _FEW and not id_name and not is_code(text):
+        numbers.read(rows, name, LEAVE_OUT)  # names the cell that spoils a column of numbers
+    if not chosen:
+        if is_split(values):
+            return "a split, which data.split_column can use"
+        prose = pc.mean(pc.utf8_length(values)).as_py() > _PROSE_LENGTH
+        if prose or len(values) > min(_USUAL_CATEGORIES, max(2, present / 2)):
+            return "free text or ids"
+    if len(values) > MOST_CATEGORIES:
+        return f"over the limit of {MOST_CATEGORIES:,} categories, with {len(values):,}"
+    return {"kind": "category", "values": sorted(values.to_pylist()), "flag": present < len(text)}
+
+
+def _fit_number(name: str, values: NDArray[Any], chosen: bool) -> Column | str:
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return "empty"
+    if not chosen and _are_ids(name, present):
+        return "free text or ids"
+    # A constant's deviation may come out as rounding error, not as 0.
+    scale = float(present.std()) if np.ptp(present) else 1.0
+    flag = len(present) < len(values)
+    return {"kind": "number", "mean": float(present.mean()), "scale": scale or 1.0, "flag": flag}
+
+
+def _are_ids(name: str, values: NDArray[Any]) -> bool:
+    """Distinct whole numbers that count the rows, or are too long for a quantity."""
+    if (values % 1).any() or len(np.unique(values)) < len(values):
+        return False
+    counting = np.ptp(values) == len(values) - 1 or np.median(values) >= 1e9
+    return bool(_INDEX_NAME.fullmatch(name) or (len(values) > _FEW and counting))
+
+
+def feature_names(column: Column) -> list[str]:
+    name = column["name"]
+    if column["kind"] == "category":
+        names = [f"{name}={value}" for value in column["values"]]
+    elif column["kind"] == "vector":
+        names = [f"{name}[{index}]" for index in range(column["width"])]
+    else:
+        names = [name]
+    return names + [f"{name} missing"] * column["flag"]
+
+
+def encode_columns(
+    where: object,
+    rows: Rows,
+    columns: Sequence[Column],
+    numbers: Numbers,
+    out: NDArray[Any],
+    notes: list[str],
+) -> None:
+    """Fill `out`, which is zero. A missing number takes the mean; an unseen category, no value."""
+    names = [match_column(rows.table.column_names, column["name"]) for column in columns]
+    if absent := [column["name"] for column, name in zip(columns, names, strict=True) if not name]:
+        raise DataError(
+            f"{where} lacks {listed(absent)}, which the model was trained on; it has "
+            f"{listed(rows.table.column_names)}. Add what is missing, even if empty, or set "
+            "data.nodes to another table."
+        )
+    start = 0
+    for column, name in zip(columns, filter(None, names), strict=True):
+        block = out[:, start : (start := start + len(feature_names(column)))]
+        if column["kind"] == "number":
+            values = numbers.read(rows, name, LEAVE_OUT)
+            missing = np.isnan(values)
+            block[:, 0] = np.where(missing, 0, (values - column["mean"]) / column["scale"])
+        elif column["kind"] == "category":
+            missing = _encode_category(rows, name, column["values"], block, notes)
+        else:
+            missing = _encode_vector(rows, name, column["width"], block)
+        if column["flag"]:
+            block[:, -1] = missing
+
+
+def _encode_category(
+    rows: Rows, name: str, values: list[str], out: NDArray[Any], notes: list[str]
+) -> NDArray[Any]:
+    text = as_categories(rows, name) if {"true", "false"} >= set(values) else as_text(rows, name)
+    codes = pc.index_in(text, pa.array(values, text.type)).fill_null(-1).to_numpy()
+    out[codes >= 0, codes[codes >= 0]] = 1
+    missing = text.is_null().to_numpy(zero_copy_only=False)
+    if (unseen := (codes < 0) & ~missing).any():
+        notes.append(
+            f"{unseen.sum():,} nodes have a value of {quoted(name)} that training never saw, such "
+            f"as {quoted(text[int(unseen.argmax())].as_py())}. They count as none of its values."
+        )
+    return missing
+
+
+def _encode_vector(rows: Rows, name: str, width: int, out: NDArray[Any]) -> NDArray[Any]:
+    column = rows.table[name].combine_chunks()
+    missing = column.is_null().to_numpy(zero_copy_only=False)
+    if missing.all():
+        return missing
+    if not (is_list(column.type) and is_numeric(column.type.value_type)):
+        raise DataError(
+            f"{rows.where(0, name)} must hold lists of {width} numbers, as in training."
+        )
+    if (row := first(pc.not_equal(pc.list_value_length(column), width))) is not None:
+        raise DataError(
+            f"{rows.where(row, name)}: the list has {len(column[row])} numbers, not {width}. "
+            f"Give all lists one length{LEAVE_OUT}."
+        )
+    values = column.flatten().cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
+    out[~missing, :width] = values.reshape((~missing).sum(), width)
+    if (row := first(~np.isfinite(out).all(1))) is not None:
+        raise DataError(
+            f"{rows.where(row, name)}: the list holds an empty, NaN or infinite value. Replace it "
+            f"with a finite number{LEAVE_OUT}."
+        )
+    return missing

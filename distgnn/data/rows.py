@@ -1,0 +1,94 @@
+"""Rows of a user's table, which remember where they came from, and columns found by name."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distgnn.errors import DataError
+
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Rows:
+    table: pa.Table
+    origins: tuple[str, ...]
+    """Such as "nodes.csv, line"."""
+    origin: NDArray[Any]
+    """For each row, an index into `origins`."""
+    number: NDArray[Any]
+
+    @classmethod
+    def of(cls, table: pa.Table, origin: str, number: NDArray[Any]) -> "Rows":
+        return cls(table, (origin,), np.zeros(len(number), np.int32), number)
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
+        """The pieces must have the same columns, in the same order."""
+        origins = {name: None for piece in pieces for name in piece.origins}
+        place = {name: index for index, name in enumerate(origins)}
+        try:
+            table = pa.concat_tables([p.table for p in pieces], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise DataError(
+                f"{pieces[0].where(0)}: the parts of this table differ in a column's type "
+                f"({error}). Export them all in one way."
+            ) from error
+        origin = [np.int32([place[name] for name in p.origins])[p.origin] for p in pieces]
+        number = np.concatenate([piece.number for piece in pieces])
+        return cls(table, tuple(origins), np.concatenate(origin), number)
+
+    def __len__(self) -> int:
+        return len(self.number)
+
+    def where(self, row: int, column: str | None = None) -> str:
+        place = f"{self.origins[self.origin[row]]} {self.number[row]}"
+        return place if column is None else f"{place}, column {column!r}"
+
+    def take(self, rows: NDArray[Any]) -> "Rows":
+        return Rows(self.table.take(rows), self.origins, self.origin[rows], self.number[rows])
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return re.sub(r"[\s_\-#]+", "", name).casefold()
+
+
+def match_column(names: Sequence[str], wanted: str) -> str | None:
+    if wanted in names:
+        return wanted
+    matches = [name for name in names if name_key(name) == name_key(wanted)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def find_column(where: object, names: Sequence[str], wanted: str, key: str) -> str:
+    if (name := match_column(names, wanted)) is not None:
+        return name
+    nearest = get_close_matches(wanted, names, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise DataError(
+        f"{where} has no column {wanted!r}.{hint} Set {key} to one of its columns: {listed(names)}."
+    )
+
+
+def listed(names: Sequence[Any]) -> str:
+    shown = ", ".join(map(quoted, names[:_MOST_LISTED]))
+    return shown + (f" and {len(names) - _MOST_LISTED:,} more" if names[_MOST_LISTED:] else "")
+
+
+def quoted(value: Any) -> str:
+    """A user's value for a message: short, and with control characters escaped."""
+    return repr(value[:60] + "…" if isinstance(value, str) and len(value) > 60 else value)
+
+
+def first(mask: Any) -> int | None:
+    """The first row at which a NumPy or Arrow mask is true."""
+    if not isinstance(mask, np.ndarray):
+        mask = mask.fill_null(False).to_numpy(zero_copy_only=False)
+    return int(mask.argmax()) if mask.any() else None
