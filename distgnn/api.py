@@ -71,7 +71,7 @@ def submit(job: JobSource, overrides: Mapping[str, Any], address: str, progress:
                 f"{key} is {path}, which is relative to this machine, and submit ships no data. "
                 "Give an s3:// address, or the absolute path that the cluster's hosts see."
             )
-    return Jobs(address).submit(to_yaml(settings), ())
+    return Jobs(address).submit(to_yaml(settings), choose.own_modules(loaded))
 
 
 def _settings(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,9 +38,8 @@ class Finding:
 def examine(overrides: Mapping[str, Any], progress: Progress) -> Iterator[Finding]:
     """`overrides` are a job's keys, of which `cluster`, `cache_dir` and `run_dir` matter."""
     two_gpus = torch.cuda.device_count() > 1 or "cluster.address" in overrides
-    cluster = {"workers": 2, "restarts": 0, "device": "auto" if two_gpus else "cpu"}
-    if "cluster.address" in overrides:
-        cluster["workers"] = [1, 2]
+    workers = [1, 2] if "cluster.address" in overrides else 2
+    cluster = {"workers": workers, "restarts": 0, "device": "auto" if two_gpus else "cpu"}
     settings = {"data": {"name": "demo"}, "model": {"name": "gcn"}, "cluster": cluster}
     job = validate(overridden(settings, overrides), progress)
     checks: dict[str, Callable[[], tuple[Verdict, str]]] = {

@@ -39,9 +39,8 @@ def list_entries(context: typer.Context, cache_dir: CacheDir = None) -> None:
     store = _open(context, cache_dir)
     listings = store.list()
     print_table([(item.name, decimal(item.size), item.label) for item in listings])
-    print(
-        f"{len(listings)} entries, {decimal(sum(item.size for item in listings))}, in {store.address}"
-    )
+    total = decimal(sum(item.size for item in listings))
+    print(f"{len(listings)} entries, {total}, in {store.address}")
 
 
 @app.command()

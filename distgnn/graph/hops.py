@@ -44,5 +44,6 @@ class Hops:
         """Fill `out` with the rows `ids`."""
         table = self.filtered[norm][hop - 1] if hop else self.features
         if isinstance(table, Reordered):
-            table, ids = table.rows, table.position[ids]
-        read_rows(table, ids, out)
+            read_rows(table.rows, table.position[ids], out)
+        else:
+            read_rows(table, ids, out)

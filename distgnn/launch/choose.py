@@ -11,6 +11,7 @@ from distgnn.launch.on_ray import run_on_ray
 from distgnn.launch.request import Request
 from distgnn.launch.resources import resources_for
 from distgnn.launch.work import Launch
+from distgnn.models.own.options import OwnOptions
 
 
 def launcher(job: Job, keep_log: Callable[[bytes], None] | None = None) -> Launch:
@@ -33,6 +34,12 @@ def preparer(job: Job) -> Launch:
     return partial(run_on_ray, replace(_request(job), data=data))
 
 
+def own_modules(job: Job) -> tuple[str, ...]:
+    """The user's code that another host needs."""
+    path = job.model.code_path() if isinstance(job.model, OwnOptions) else None
+    return (str(path),) if path else ()
+
+
 def _request(job: Job) -> Request:
     cluster = job.cluster
     return Request(
@@ -45,4 +52,5 @@ def _request(job: Job) -> Request:
         restarts=cluster.restarts,
         timeout=cluster.timeout,
         shared={"cache_dir": job.cache_dir, "run_dir": job.run_dir or str(Path.cwd() / "runs")},
+        modules=own_modules(job),
     )

@@ -1,4 +1,4 @@
-"""Before each attempt: which hosts answer, whether they can do the job, and how many workers fit."""
+"""Before each attempt: which hosts answer, whether they are fit, and how many workers to start."""
 
 import time
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from distgnn.launch import host_checks
 from distgnn.launch.events import Send
 from distgnn.launch.request import Request
 
-# Beyond `cluster.wait`: for what an earlier attempt held to come free, and for the least to turn up.
+# Beyond `cluster.wait`: for what an earlier attempt held to come free, and for the least to come.
 _SETTLE_SECONDS, _PATIENCE_SECONDS = 3, 15
 
 

@@ -1,4 +1,4 @@
-"""Jobs on a cluster, through Ray's Jobs API. Ray reads the token, if any, and nothing here sees it."""
+"""Jobs on a cluster, through Ray's Jobs API. Only Ray reads the token, if there is one."""
 
 import logging
 import os

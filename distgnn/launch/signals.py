@@ -11,7 +11,7 @@ from distgnn.errors import Stopped
 
 @contextmanager
 def deferred_signals(stop: threading.Event) -> Iterator[None]:
-    """The first signal sets `stop`, and has its usual effect afterwards. A second has it at once."""
+    """The first signal sets `stop`, and takes effect afterwards. A second takes effect at once."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

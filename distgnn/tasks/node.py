@@ -18,6 +18,8 @@ _MOSTLY_SCORED = 0.75
 
 
 class NodeTask:
+    steps = 1
+
     def __init__(
         self,
         graph: Graph,
@@ -49,7 +51,7 @@ class NodeTask:
         tensor = torch.from_numpy(values).to(self._graph.team.device)
         return tensor if tensor.is_floating_point() else tensor.long()
 
-    def losses(self, epoch: int) -> Iterator[Tensor]:
+    def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
         self._graph.step = epoch
         loss = self._target.loss(self.model(self._training), self._training_labels)
         yield loss / self._counts[TRAIN]

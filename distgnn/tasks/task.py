@@ -11,12 +11,14 @@ class Task(Protocol):
 
     model: nn.Module
     metric: str
+    steps: int
+    """In an epoch."""
 
-    def losses(self, epoch: int) -> Iterator[Tensor]:
-        """For each step of the epoch, this worker's share of the loss."""
+    def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
+        """For each step of the epoch from `first` on, this worker's share of the loss."""
 
     def evaluate(self) -> dict[str, float]:
-        """The whole graph's `valid` and `test` scores, where higher is better. NaN if diverged."""
+        """The whole graph's `valid` and `test` scores. NaN if diverged."""
 
     def predictions(self) -> dict[str, Any]:
         """The columns of `predictions.parquet`. Only the leader's have rows.

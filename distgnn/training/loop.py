@@ -24,10 +24,10 @@ def steps(
     while state.epoch < options.epochs:
         task.model.train()
         epoch, done, started = state.epoch + 1, len(state.losses), time.perf_counter()
-        for share in task.losses(epoch, done) if done else task.losses(epoch):
+        for share in task.losses(epoch, done):
             state.losses.append(state.step(share))
             state.seconds.append(time.perf_counter() - started)
-            if len(state.losses) < getattr(task, "steps", 1):
+            if len(state.losses) < task.steps:
                 yield None
             started = time.perf_counter()
         record: dict[str, Any] = {"epoch": epoch, "loss": None}
