@@ -1,7 +1,7 @@
 """What every reader returns."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
@@ -11,6 +11,8 @@ from distgnn.data.options import LabelKind
 UNUSED, TRAIN, VALID, TEST = range(4)
 SPLIT_NAMES = (None, "train", "valid", "test")
 UNLABELLED = -1
+
+Level = Literal["graph", "node", "edge"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,37 @@ class LinkSplit:
     """float32 [len(valid)], if the set weights its edges."""
     metrics: list[str]
     """The first is the main one."""
+
+
+@dataclass(frozen=True)
+class Collection:
+    """What makes a `Dataset` the disjoint union of many graphs.
+
+    Its labels then have a row for each graph, node or listed edge, and its splits are of graphs.
+    """
+
+    starts: NDArray[Any]
+    """int64 [graphs + 1]: graph g has the nodes from `starts[g]` up to `starts[g + 1]`."""
+    level: Level
+    """What is labelled."""
+    edge_features: NDArray[Any]
+    """float32 [edges, width], for the edges as they are listed."""
+    edge_columns: list[dict[str, Any]] = field(default_factory=list)
+    ids: Any = None
+    """An Arrow array of each graph's id, if that is not its number."""
+    metric: str | None = None
+    """The one that the set is published with."""
+    balanced: bool = False
+    """Whether the set's loss weights each class by its rarity."""
+    directed: bool = False
+
+    @property
+    def graphs(self) -> int:
+        return len(self.starts) - 1
+
+    def rows(self, edges: int) -> int:
+        """How many labels there are."""
+        return {"graph": self.graphs, "node": int(self.starts[-1]), "edge": edges}[self.level]
 
 
 @dataclass(frozen=True)
@@ -58,3 +91,4 @@ class Dataset:
     feature_names: list[str] | None = None
     columns: list[dict[str, Any]] = field(default_factory=list)
     """How a table's columns became the first features: see `data.features`."""
+    collection: Collection | None = None

@@ -18,7 +18,9 @@ _DEGREE_BANDS = 16
 def encoding_of(data: Dataset, directed: bool, degrees: bool) -> dict[str, Any]:
     """Features are those of `columns`, then `file_width` as they came, then any from degrees."""
     from_columns = sum(len(feature_names(column)) for column in data.columns)
+    many = data.collection
     return {
+        **({"level": many.level, "edge_columns": many.edge_columns} if many else {}),
         "version": VERSION,
         "columns": data.columns,
         "file_width": data.features.shape[1] - from_columns,
@@ -34,6 +36,15 @@ def check_version(encoding: Mapping[str, Any]) -> None:
         raise DataError("The model's features were encoded by a newer distgnn. Upgrade to use it.")
 
 
+def check_collection(name: str, is_collection: bool, encoding: Mapping[str, Any]) -> None:
+    if is_collection != ("level" in encoding):
+        kinds = ["one graph", "a collection of graphs"]
+        raise DataError(
+            f"{name} is {kinds[is_collection]}, but the model was trained on "
+            f"{kinds[not is_collection]}. Give data of the kind that it was trained on."
+        )
+
+
 def as_trained(name: str, data: Dataset, encoding: Mapping[str, Any]) -> Dataset:
     """A new graph, without labels or a split, for the model that has this encoding."""
     width = sum(len(feature_names(column)) for column in encoding["columns"])
@@ -44,14 +55,19 @@ def as_trained(name: str, data: Dataset, encoding: Mapping[str, Any]) -> Dataset
             f"{width:,}. Give a graph whose features were made in the same way."
         )
     several = encoding["label_kind"] in ("multilabel", "regression")
+    rows, parted, many = data.nodes, data.nodes, data.collection
+    if many:
+        many = replace(many, level=encoding["level"], directed=encoding["directed"])
+        rows, parted = many.rows(len(data.edges)), many.graphs
     return replace(
         data,
+        collection=many,
         columns=encoding["columns"],
         label_kind=encoding["label_kind"],
         classes=encoding["classes"],
-        labels=np.full(data.nodes, -1, np.int32),
-        label_values=np.full((data.nodes, len(encoding["classes"])), np.nan) if several else None,
-        splits=np.empty((0, data.nodes), np.int8),
+        labels=np.full(rows, -1, np.int32),
+        label_values=np.full((rows, len(encoding["classes"])), np.nan) if several else None,
+        splits=np.empty((0, parted), np.int8),
     )
 
 

@@ -19,7 +19,7 @@ BLOCK_BYTES = 1 << 22
 _LARGEST = np.iinfo(np.int32).max
 
 
-def read_integers(path: Path, width: int, expected_rows: int | None = None) -> NDArray[Any]:
+def read_integers(path: Path, width: int | None, expected_rows: int | None = None) -> NDArray[Any]:
     """int32 [rows, width]. `expected_rows` only guides allocation; the caller checks the count."""
     return _read(path, np.int32, width, expected_rows, keep_blank=False)
 

@@ -42,6 +42,10 @@ class DataOptions:
     """The index of one of the set's splits, or train, valid and test fractions."""
     split_seed: int = 0
     """Draws a split by fractions. It is apart from `train.seed`, since the cache depends on it."""
+    folds: int | None = None
+    """Cross-validation: run r tests on fold r of this many."""
+    max_graphs: int | None = None
+    """Of a collection, use only about this many graphs."""
     valid_edges_at_test: bool = False
     """Link task: whether validation edges join the graph when test pairs are scored."""
 
@@ -73,6 +77,11 @@ class DataOptions:
         require(self.split_seed >= 0, "data.split_seed", self.split_seed, "0 or more")
         if self.split is not None:
             _check_split(self.split)
+        require(self.folds is None or self.folds >= 2, "data.folds", self.folds, "2 or more")
+        if self.folds and self.split is not None:
+            raise JobError("data.folds and data.split are both set. Set one of them to null.")
+        few = self.max_graphs
+        require(few is None or few >= 3, "data.max_graphs", few, "3 or more")
 
     def _check_tables(self) -> None:
         for name in self.feature_columns or ():

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from distgnn.data import (
+    collection_source,
     demo,
     geom_gcn,
     graph_objects,
@@ -19,9 +20,11 @@ from distgnn.data import (
     tables,
 )
 from distgnn.data.arrays import relabelled, to_dataset
+from distgnn.data.collection_source import Found
 from distgnn.data.dataset import Dataset
 from distgnn.data.download import fetch
-from distgnn.data.encoding import as_trained, check_version
+from distgnn.data.encoding import as_trained, check_collection, check_version
+from distgnn.data.graph_list import first_graphs
 from distgnn.data.known import DEMO
 from distgnn.data.options import DataOptions
 from distgnn.errors import DataError, JobError
@@ -29,11 +32,12 @@ from distgnn.progress import Progress
 
 _FORMATS = (
     "OGB (raw/edge.csv.gz, raw/num-node-list.csv.gz, ...), Planetoid (ind.NAME.x, "
-    f"ind.NAME.graph, ...) or Geom-GCN ({geom_gcn.NODES}, {geom_gcn.EDGES})"
+    f"ind.NAME.graph, ...), Geom-GCN ({geom_gcn.NODES}, {geom_gcn.EDGES}) or TU "
+    "(NAME_A.txt, NAME_graph_indicator.txt, ...)"
 )
 _OTHERS = "A single file may be an .npz graph or DGL's; for tables, set data.edges instead."
 # The keys that shape a parse, by what can use them.
-_ANY_KEYS = ("label_kind", "directed", "degrees")
+_ANY_KEYS: tuple[str, ...] = ("label_kind", "directed", "degrees")
 _OBJECT_KEYS = (*_ANY_KEYS, "label", "features", "weight")
 _TABLE_KEYS = (*_OBJECT_KEYS, "split_column", "id", "source", "target", "header", "decimal")
 
@@ -48,11 +52,13 @@ class Source:
     """With the files' content, all that the result depends on."""
     files: tuple[Path, ...]
     """Every file whose content affects the result, in a stable order."""
-    task: Literal["node", "link"]
+    task: Literal["node", "link", "graph", "edge"]
     """What the data is for."""
     reader: Callable[[], Dataset] = field(repr=False, compare=False)
     directed: bool = False
     degrees: bool = False
+    collection: bool = False
+    """Whether it holds many graphs."""
 
     def read(self) -> Dataset:
         """Parse and check the files."""
@@ -71,11 +77,15 @@ def locate(
     if options.path and (found := _single_file(options)):
         keys = _OBJECT_KEYS if found.format == "dgl" else _ANY_KEYS
         return _shaped(found, options, keys, encoding)
-    source = _published(options, downloads, progress)
+    source, keys = _published(options, downloads, progress), _ANY_KEYS
+    if isinstance(source, Found):
+        many = source
+        reader, keys = partial(many.read, encoding), (*keys, *many.keys)
+        source = Source(many.name, many.format, many.files, many.level, reader, collection=True)
     if kind := options.label_kind:
         read = source.reader
         source = replace(source, reader=lambda: relabelled(source.name, read(), kind))
-    return _shaped(source, options, _ANY_KEYS, encoding)
+    return _shaped(source, options, keys, encoding)
 
 
 def from_object(graph: Any, options: DataOptions, encoding: Encoding | None = None) -> Source:
@@ -101,8 +111,14 @@ def _shaped(
             "or set data.edges."
         )
     source = replace(source, directed=options.directed, degrees=options.degrees)
+    if most := options.max_graphs:
+        if not source.collection:
+            raise JobError(f"data.max_graphs is set, but {source.name} is one graph. Leave it out.")
+        given["max_graphs"], whole = most, source.reader
+        source = replace(source, reader=lambda: first_graphs(whole(), most))
     if encoding is not None:
         check_version(encoding)
+        check_collection(source.name, source.collection, encoding)
         given["encoding"], name, read = dict(encoding), source.name, source.reader
         source = replace(
             source,
@@ -142,17 +158,17 @@ def _single_file(options: DataOptions) -> Source | None:
     return None
 
 
-def _published(options: DataOptions, downloads: Path, progress: Progress) -> Source:
+def _published(options: DataOptions, downloads: Path, progress: Progress) -> Source | Found:
     if options.path:
-        return _detect(options.path, options.name)
+        return _detect(options.path, options)
     assert options.name is not None
     if options.name == DEMO:
         return Source(DEMO, f"generated-{demo.VERSION}", (), "node", demo.read)
     folder = fetch(options.name, downloads, progress)
-    return replace(_detect(str(folder), options.name), name=options.name)
+    return replace(_detect(str(folder), options), name=options.name)
 
 
-def _detect(given: str, wanted: str | None) -> Source:
+def _detect(given: str, options: DataOptions) -> Source | Found:
     try:
         path = Path(given).expanduser().absolute()
         if not path.exists():
@@ -166,7 +182,7 @@ def _detect(given: str, wanted: str | None) -> Source:
         if path.name == "..":
             path = path.resolve()
         for folder in (path / "raw", path):
-            if folder.is_dir() and (source := _recognise(folder, wanted)):
+            if folder.is_dir() and (source := _recognise(folder, options)):
                 return source
         inside = [raw.parent.name for raw in sorted(path.glob("*/raw"))]
     except (OSError, RuntimeError, ValueError) as error:
@@ -180,17 +196,17 @@ def _detect(given: str, wanted: str | None) -> Source:
     )
 
 
-def _recognise(folder: Path, wanted: str | None) -> Source | None:
+def _recognise(folder: Path, options: DataOptions) -> Source | Found | None:
     name = (folder.parent if folder.name == "raw" else folder).name
     if sets := planetoid.sets_in(folder):
-        return _planetoid(folder, sets, wanted)
+        return _planetoid(folder, sets, options.name)
     if geom_gcn.holds_set(folder):
         return Source(
             name, "geom-gcn", geom_gcn.files(folder), "node", partial(geom_gcn.read, folder)
         )
     if folder.name == "raw" and ogb_layout.holds_tables(folder):
         return _ogb(folder, name)
-    return None
+    return collection_source.in_folder(folder, options)
 
 
 def _planetoid(folder: Path, sets: list[str], wanted: str | None) -> Source:

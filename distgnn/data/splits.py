@@ -1,4 +1,4 @@
-"""Which nodes a run trains, validates and tests on."""
+"""Which nodes or graphs a run trains, validates and tests on."""
 
 from typing import Any
 
@@ -9,20 +9,22 @@ from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, UNUSED, V
 from distgnn.errors import DataError, JobError
 
 DEFAULT_FRACTIONS = (0.6, 0.2, 0.2)
+_VALID_EVERY, _BANDS = 10, 10
 
 
-def node_split(
+def choose_split(
     labels: NDArray[Any],
     splits: NDArray[Any],
     choice: int | tuple[float, float, float] | None,
     run: int,
     seed: int,
+    unit: str = "node",
 ) -> NDArray[Any]:
-    """int8 [nodes] of split codes. `choice` is `data.split`; by default, runs take turns."""
+    """int8 split codes, one a label. `choice` is `data.split`; by default, runs take turns."""
     if choice is None:
         choice = run % len(splits) if len(splits) else DEFAULT_FRACTIONS
     if not isinstance(choice, int):
-        return stratified_split(labels, choice, seed)
+        return stratified_split(labels, choice, seed, unit)
     if not 0 <= choice < len(splits):
         has = {0: "has no split of its own", 1: "has only split 0"}.get(
             len(splits), f"has splits 0 to {len(splits) - 1}"
@@ -33,12 +35,14 @@ def node_split(
         )
     codes = np.array(splits[choice], np.int8)
     if part := _empty_part(codes):
-        raise DataError(f"The set's split {choice} has no {part} node. Set data.split to another.")
+        raise DataError(
+            f"The set's split {choice} has no {part} {unit}. Set data.split to another."
+        )
     return codes
 
 
 def stratified_split(
-    labels: NDArray[Any], fractions: tuple[float, float, float], seed: int
+    labels: NDArray[Any], fractions: tuple[float, float, float], seed: int, unit: str = "node"
 ) -> NDArray[Any]:
     """Split the labelled nodes at random, with each class in proportion in each part."""
     nodes = np.random.default_rng(seed).permutation(np.flatnonzero(labels != UNLABELLED))
@@ -57,10 +61,46 @@ def stratified_split(
         codes[members] = code
     if part := _empty_part(codes):
         raise JobError(
-            f"data.split: {list(fractions)} of {len(nodes):,} labelled nodes leaves the {part} "
-            "part empty. Raise its fraction, or label more nodes."
+            f"data.split: {list(fractions)} of {len(nodes):,} labelled {unit}s leaves the {part} "
+            f"part empty. Raise its fraction, or label more {unit}s."
         )
     return codes
+
+
+def fold_split(labels: NDArray[Any], folds: int, run: int, seed: int, unit: str) -> NDArray[Any]:
+    """Test on fold `run` mod `folds`, and validate on a tenth of the rest, class by class.
+
+    Each `folds` runs share a shuffle, and so test every labelled row exactly once.
+    """
+    repeat, fold = divmod(run, folds)
+    labelled = np.flatnonzero(labels != UNLABELLED)
+    if len(labelled) < max(folds, 4):
+        raise JobError(
+            f"data.folds is {folds}, but there are only {len(labelled):,} labelled {unit}s. Use "
+            f"fewer folds, or label more {unit}s."
+        )
+    codes = np.where(labels == UNLABELLED, UNUSED, TRAIN).astype(np.int8)
+    codes[_by_class(labelled, labels, [seed, repeat, 0])[fold::folds]] = TEST
+    rest = _by_class(np.flatnonzero(codes == TRAIN), labels, [seed, repeat, 1 + fold])
+    count = max(1, round(len(rest) / _VALID_EVERY))
+    codes[rest[(2 * np.arange(count) + 1) * len(rest) // (2 * count)]] = VALID
+    return codes
+
+
+def _by_class(rows: NDArray[Any], labels: NDArray[Any], seed: list[int]) -> NDArray[Any]:
+    """Each class together and shuffled, so that evenly spaced rows are a stratified sample."""
+    rows = np.random.default_rng(seed).permutation(rows)
+    return rows[np.argsort(labels[rows], kind="stable")]
+
+
+def quantile_bands(values: NDArray[Any]) -> NDArray[Any]:
+    """A quantity as classes to stratify by. NaN is unlabelled."""
+    known = ~np.isnan(values)
+    cuts = np.quantile(values[known], np.arange(1, _BANDS) / _BANDS) if known.any() else []
+    return np.where(known, np.searchsorted(cuts, values), UNLABELLED)
+
+
+node_split = choose_split
 
 
 def _empty_part(codes: NDArray[Any]) -> str | None:

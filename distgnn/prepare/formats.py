@@ -23,25 +23,37 @@ def read_adjacency(entry: Entry) -> Adjacency:
     return Adjacency(indptr, indices, weights, degrees, directed=entry.info["directed"])
 
 
-def write_ids(writer: EntryWriter, ids: pa.Array | None) -> None:
+def write_ids(writer: EntryWriter, ids: pa.Array | None, of: str = "") -> None:
+    """`of` is "graph_" for the ids of a collection's graphs."""
     if ids is None:
-        writer.info["ids"] = None
+        writer.info[f"{of}ids"] = None
     elif pa.types.is_integer(ids.type):
-        writer.info["ids"] = "integer"
-        writer.add("ids", ids.to_numpy())
+        writer.info[f"{of}ids"] = "integer"
+        writer.add(f"{of}ids", ids.to_numpy())
     else:
-        writer.info["ids"] = "text"
+        writer.info[f"{of}ids"] = "text"
         _, offsets, text = ids.cast(pa.large_string()).buffers()
-        writer.add("id_offsets", np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset))
-        writer.add("id_text", np.frombuffer(text, np.uint8))
+        writer.add(
+            f"{of}id_offsets", np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
+        )
+        writer.add(f"{of}id_text", np.frombuffer(text, np.uint8))
 
 
 def user_ids(graph: Entry, numbers: Array) -> pa.Array:
     """The ids by which the user knows these nodes of a graph entry: integers or text."""
-    if graph.info["ids"] != "text":
-        return pa.array(graph["ids"][numbers] if graph.info["ids"] else numbers)
-    buffers = (pa.py_buffer(graph[name]) for name in ("id_offsets", "id_text"))
-    return pa.LargeStringArray.from_buffers(graph.info["nodes"], *buffers).take(numbers)
+    return _read_ids(graph, "", graph.info["nodes"], numbers)
+
+
+def graph_ids(graph: Entry, numbers: Array) -> pa.Array:
+    """The same for graphs of a collection."""
+    return _read_ids(graph, "graph_", graph.info["graphs"], numbers)
+
+
+def _read_ids(graph: Entry, of: str, count: int, numbers: Array) -> pa.Array:
+    if (kind := graph.info[f"{of}ids"]) != "text":
+        return pa.array(graph[f"{of}ids"][numbers] if kind else numbers)
+    buffers = (pa.py_buffer(graph[f"{of}{name}"]) for name in ("id_offsets", "id_text"))
+    return pa.LargeStringArray.from_buffers(count, *buffers).take(numbers)
 
 
 def write_links(writer: EntryWriter, training: Array, split: LinkSplit) -> None:

@@ -8,6 +8,7 @@ from distgnn.data.dataset import Dataset
 from distgnn.data.encoding import degree_features, encoding_of
 from distgnn.data.source import Source
 from distgnn.kernels.adjacency import Adjacency
+from distgnn.prepare.collection import write_collection
 from distgnn.prepare.formats import write_adjacency, write_ids, write_links
 
 VERSION = 2
@@ -16,13 +17,19 @@ VERSION = 2
 def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
     def build(writer: EntryWriter) -> None:
         data = source.read()
+        directed = source.directed or bool(data.collection and data.collection.directed)
         adjacency = Adjacency.from_edges(
-            data.edges, data.nodes, data.weights, source.directed, data.repeats_add_up
+            data.edges, data.nodes, data.weights, directed, data.repeats_add_up
         )
         write_adjacency(writer, adjacency)
-        features = data.features
+        features, degrees = data.features, source.degrees
+        if data.collection:
+            data = write_collection(writer, data, adjacency)
+            if not (degrees or features.shape[1]):  # a learned vector is no use on a new graph
+                degrees = True
+                data.notes.append("The nodes have no features, so their degrees are used.")
         names = data.feature_names or [f"feature {index}" for index in range(features.shape[1])]
-        if source.degrees:
+        if degrees:
             extra, extra_names = degree_features(adjacency.degrees)
             features, names = np.hstack([features, extra]), [*names, *extra_names]
         writer.add("features", features)
@@ -35,7 +42,7 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
             write_links(writer, data.edges, data.links)
         writer.info |= {"features": features.shape[1], "feature_names": names}
         writer.info |= {"label_kind": data.label_kind, "classes": data.classes}
-        writer.info["encoding"] = encoding_of(data, source.directed, source.degrees)
+        writer.info["encoding"] = encoding_of(data, directed, degrees)
         writer.info["notes"] = data.notes + _merged_weights(data, writer.info["edges"])
 
     return cache.get("graph", [VERSION, content], f"the graph of {source.name}", build)

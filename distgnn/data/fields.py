@@ -1,0 +1,98 @@
+"""From the arrays that a collection's files hold for its nodes or edges to features.
+
+The encodings are those of `data.features`, with the `field` that each was made from, and a
+category's `codes` beside its readable `values`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgnn.data.features import Column, feature_names
+from distgnn.data.limits import MOST_CATEGORIES, check_matrix
+from distgnn.errors import DataError
+
+
+@dataclass(frozen=True)
+class Field:
+    key: str
+    """What the files call it, and so the same in another set of the format."""
+    name: str
+    kind: Literal["category", "number", "vector"]
+    """A number is standardised. A vector is kept as it is."""
+    values: NDArray[Any]
+    """[rows], or [rows, width] for a vector."""
+    known: Mapping[int, str] | None = None
+    """The categories that the published set has, by code, whether or not they occur."""
+
+
+def each_column(
+    key: str, name: str, kind: Literal["category", "number"], values: NDArray[Any]
+) -> list[Field]:
+    if values.shape[1] == 1:
+        return [Field(key, name, kind, values[:, 0])]
+    return [Field(f"{key}[{i}]", f"{name}[{i}]", kind, row) for i, row in enumerate(values.T)]
+
+
+def fit(where: object, field: Field) -> Column:
+    column = {"name": field.name, "field": field.key, "kind": field.kind, "flag": False}
+    if field.kind == "vector":
+        return column | {"width": field.values.shape[1]}
+    if field.kind == "number":
+        values = field.values if len(field.values) else np.zeros(1)
+        scale = float(values.std(dtype=np.float64)) if np.ptp(values) else 1.0
+        return column | {"mean": float(values.mean(dtype=np.float64)), "scale": scale}
+    known = field.known or {}
+    codes = sorted({*known, *np.unique(field.values).tolist()})
+    if len(codes) > MOST_CATEGORIES:
+        raise DataError(
+            f"{where}: {field.key} has {len(codes):,} categories; the limit is "
+            f"{MOST_CATEGORIES:,}. If they are quantities, give them as attributes."
+        )
+    return column | {"codes": codes, "values": [known.get(code, str(code)) for code in codes]}
+
+
+def encode(
+    where: object, fields: Sequence[Field], columns: Sequence[Column], rows: int, notes: list[str]
+) -> NDArray[Any]:
+    """float32 [rows, features]. A category that `columns` lacks counts as none of its values."""
+    widths = [len(feature_names(column)) for column in columns]
+    check_matrix(where, rows, sum(widths), "Set data.max_graphs to fewer graphs.")
+    out = np.zeros((rows, sum(widths)), np.float32)
+    for column, end, width in zip(columns, np.cumsum(widths), widths, strict=True):
+        values, block = _values_for(where, fields, column), out[:, end - width : end]
+        if column["kind"] == "vector":
+            block[:] = values
+        elif column["kind"] == "number":
+            block[:, 0] = (values - column["mean"]) / column["scale"]
+        else:
+            seen = np.isin(values, column["codes"])
+            block[seen, np.searchsorted(column["codes"], values[seen])] = 1
+            if not seen.all():
+                notes.append(
+                    f"{(~seen).sum():,} rows of {column['field']} have a value that training never "
+                    f"saw, such as {values[seen.argmin()]}. They count as none of its values."
+                )
+    return out
+
+
+def _values_for(where: object, fields: Sequence[Field], column: Column) -> NDArray[Any]:
+    shape = (column["width"],) if column["kind"] == "vector" else ()
+    for field in fields:
+        found = (field.key, field.kind, field.values.shape[1:])
+        if found == (column.get("field"), column["kind"], shape):
+            return field.values
+    raise DataError(
+        f"The model was trained on the {column['kind']} {column.get('field', column['name'])!r}, "
+        f"which {where} lacks or has in another shape. Give graphs in the format that it was "
+        "trained on, with the same features."
+    )
+
+
+def one_hot_spans(columns: Sequence[Column]) -> list[list[int]]:
+    """The first and the past-the-last feature of each category."""
+    ends = np.cumsum([0, *(len(feature_names(column)) for column in columns)]).tolist()
+    return [ends[i : i + 2] for i, column in enumerate(columns) if column["kind"] == "category"]

@@ -1,0 +1,59 @@
+"""What the graph stage stores beside the disjoint union of a collection's graphs.
+
+`starts` is int64 [graphs + 1]. `edge_features`, and the labels of an edge task, have a row for each
+entry of `indices`: the edge from that node to the node of its row.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from distgnn.cache.entry import EntryWriter
+from distgnn.data.dataset import Dataset
+from distgnn.data.features import feature_names
+from distgnn.data.fields import one_hot_spans
+from distgnn.kernels.adjacency import Adjacency, Array
+from distgnn.prepare.formats import write_ids
+
+_EDGES_AT_ONCE = 1 << 20
+
+
+def write_collection(writer: EntryWriter, data: Dataset, adjacency: Adjacency) -> Dataset:
+    """Returns the data with its labels in the order in which they are to be stored."""
+    collection = data.collection
+    assert collection is not None
+    features = np.empty((len(adjacency.indices), 0), np.float32)
+    if collection.edge_features.shape[1] or collection.level == "edge":
+        listed = _listed_as(adjacency, data.edges)
+        features = collection.edge_features[listed]
+        if collection.level == "edge":
+            values = None if data.label_values is None else data.label_values[listed]
+            data = replace(data, labels=data.labels[listed], label_values=values)
+    writer.add("starts", collection.starts)
+    writer.add("edge_features", features)
+    write_ids(writer, collection.ids, "graph_")
+    names = [name for column in collection.edge_columns for name in feature_names(column)]
+    writer.info |= {
+        "graphs": collection.graphs,
+        "level": collection.level,
+        "metric": collection.metric,
+        "balanced": collection.balanced,
+        "categories": one_hot_spans(data.columns),
+        "edge_features": len(names),
+        "edge_feature_names": names,
+        "edge_categories": one_hot_spans(collection.edge_columns),
+    }
+    if loops := int((data.edges[:, 0] == data.edges[:, 1]).sum()):
+        data = replace(data, notes=[*data.notes, f"{loops:,} self-loops are left out."])
+    return data
+
+
+def _listed_as(adjacency: Adjacency, edges: Array) -> Array:
+    """For each entry, the last row of `edges` that lists it, or else that lists its reverse."""
+    listed = np.zeros(len(adjacency.indices), np.int32 if len(edges) < 2**31 else np.int64)
+    for ends in [edges] * (not adjacency.directed) + [edges[:, ::-1]]:
+        for start in range(0, len(edges), _EDGES_AT_ONCE):
+            places = adjacency.find(ends[start : start + _EDGES_AT_ONCE])
+            rows = np.flatnonzero(places >= 0)
+            listed[places[rows]] = start + rows
+    return listed
