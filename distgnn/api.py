@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, TypeVar
 
 from distgnn.errors import JobError
 from distgnn.graph.team import Team
@@ -22,9 +22,12 @@ from distgnn.storage.address import is_remote
 from distgnn.storage.folder import open_folder
 from distgnn.training.folder import RunFolder
 from distgnn.training.inputs import Inputs, prepare_inputs
+from distgnn.training.saved import open_run
+from distgnn.training.saved_data import ModelInputs, prepare_saved
 from distgnn.training.summary import versions
 from distgnn.training.worker import Assignment, work
 
+Result = TypeVar("Result")
 JobSource = str | Path | Mapping[str, Any]
 """A job file, the name of a shipped job, or the settings themselves."""
 
@@ -74,6 +77,18 @@ def submit(job: JobSource, overrides: Mapping[str, Any], address: str, progress:
     return Jobs(address).submit(to_yaml(settings), choose.own_modules(loaded))
 
 
+def reopen(
+    run_dir: str | Path, overrides: Mapping[str, Any], trust_code: bool, progress: Progress
+) -> ModelInputs:
+    """A finished run, with its training graph in the cache, or the graph that `overrides` name."""
+    saved = open_run(run_dir)
+    job, named = saved.job_with(overrides), bool(overridden({}, overrides).get("data"))
+    saved.check_code(trust_code, progress)
+    if not job.cluster.address:
+        resources_for(job.cluster)
+    return _near_the_data(job, partial(prepare_saved, saved, job, named), progress)
+
+
 def _settings(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:
     settings = job if isinstance(job, Mapping) else read_job(job)
     # Applied to nothing first, so that a job file may use dotted keys too.
@@ -81,11 +96,14 @@ def _settings(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _prepare(job: Job, progress: Progress) -> Inputs:
-    task = partial(prepare_inputs, job, str(Path.cwd()))
+    return _near_the_data(job, partial(prepare_inputs, job, str(Path.cwd())), progress)
+
+
+def _near_the_data(job: Job, task: Callable[[Progress], Result], progress: Progress) -> Result:
     if not job.cluster.address:
         return task(progress)
-    inputs: Inputs = choose.preparer(job)(partial(_as_work, task), progress, Event())
-    return inputs
+    result: Result = choose.preparer(job)(partial(_as_work, task), progress, Event())
+    return result
 
 
 def _as_work(task: Callable[[Progress], Any], _: Team, progress: Progress, __: Event) -> Any:
@@ -95,9 +113,9 @@ def _as_work(task: Callable[[Progress], Any], _: Team, progress: Progress, __: E
 def _train(inputs: Inputs, launch: Launch | None, progress: Progress) -> Run:
     job, stop = inputs.job, Event()
     assert job.run_dir is not None
-    folder = RunFolder(open_folder(job.run_dir))
+    folder = RunFolder(open_folder(job.run_dir), inputs.prepared.graph)
     launch = launch or choose.launcher(job, partial(folder.files.write, "ray.log"))
-    with folder.claimed(job, inputs.content, stop):
+    with folder.claimed(job, inputs.content, stop, progress):
         if (metrics := folder.metrics()) and metrics["epochs"] == job.train.epochs:
             progress.note("This run has already finished. To train it again, set a new run_dir.")
             return Run(folder.address, metrics)

@@ -5,6 +5,7 @@ from typing import Any
 
 from distgnn.cache.digests import key_of
 from distgnn.job.job import Job
+from distgnn.models.own.options import OwnOptions
 
 # These say where and how long a run goes on, not what it computes. Data is known by its content.
 _FREE = ("cluster.", "data.name", "train.epochs", "train.checkpoint_every")
@@ -25,6 +26,14 @@ def changed_settings(job: Job) -> dict[str, Any]:
     return changed
 
 
+def code_digest(job: Job) -> str | None:
+    return job.model.code_digest() if isinstance(job.model, OwnOptions) else None
+
+
 def default_run_dir(job: Job, data_name: str, content: str) -> str:
-    model = job.model.name + ("-lrga" if getattr(job.model, "lrga_rank", 0) else "")
-    return f"runs/{data_name}-{model}-{key_of(changed_settings(job), content)[:8]}"
+    """An edit to a user's own model starts a new run, as a changed setting does."""
+    code = [digest] if (digest := code_digest(job)) else []
+    model = job.model.name.rpartition(":")[2] + (
+        "-lrga" if getattr(job.model, "lrga_rank", 0) else ""
+    )
+    return f"runs/{data_name}-{model}-{key_of(changed_settings(job), content, *code)[:8]}"

@@ -13,15 +13,18 @@ from distgnn.cache.remote import RemoteCache
 from distgnn.cache.store import Cache
 from distgnn.data.dataset import Dataset
 from distgnn.data.options import DataOptions
-from distgnn.data.source import Source, locate
+from distgnn.data.source import Encoding, Source, locate
 from distgnn.errors import DataError
 from distgnn.storage.address import is_remote
 
 
-def open_source(cache: Cache, options: DataOptions) -> tuple[Source, str]:
+def open_source(
+    cache: Cache, options: DataOptions, encoding: Encoding | None = None
+) -> tuple[Source, str]:
+    """With a trained model's `encoding`, the data is read as a new graph for that model."""
     paths = options.paths()
-    if not isinstance(cache, RemoteCache) or not all(map(is_remote, paths.values())):
-        return _on_this_host(cache, options)
+    if encoding or not isinstance(cache, RemoteCache) or not all(map(is_remote, paths.values())):
+        return _on_this_host(cache, options, encoding)
     # Any host may be the one to prepare. The memo spares it fetching data only to hash it.
     stamps = {key: listing(f"data.{key}", address) for key, address in paths.items()}
     memo = f"sources/{key_of(distgnn.__version__, asdict(options), stamps)}.json"
@@ -45,7 +48,9 @@ def _read(cache: Cache, options: DataOptions, content: str) -> Dataset:
     return source.read()
 
 
-def _on_this_host(cache: Cache, options: DataOptions) -> tuple[Source, str]:
+def _on_this_host(
+    cache: Cache, options: DataOptions, encoding: Encoding | None = None
+) -> tuple[Source, str]:
     paths = options.paths()
     copies: dict[str, Any] = {
         key: str(local_copy(f"data.{key}", address, cache.copies, cache.progress))
@@ -64,6 +69,6 @@ def _on_this_host(cache: Cache, options: DataOptions) -> tuple[Source, str]:
             raise DataError(message) from error
 
     with by_the_users_names():
-        source = locate(replace(options, **copies), cache.downloads, cache.progress)
+        source = locate(replace(options, **copies), cache.downloads, cache.progress, encoding)
     content = key_of(source.format, cache.content_key(source.files))
     return replace(source, reader=by_the_users_names()(source.reader)), content

@@ -7,29 +7,36 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 from torch import Tensor
 
+from distgnn.cache.entry import Entry
 from distgnn.errors import JobError, StorageError
 from distgnn.job.files import to_yaml
-from distgnn.job.identity import changed_settings
+from distgnn.job.identity import changed_settings, code_digest
 from distgnn.job.job import Job
+from distgnn.progress import Progress
 from distgnn.storage.atomic import PARTIAL
 from distgnn.storage.folder import Folder, explaining
 from distgnn.training import history
 from distgnn.training.checkpoints import Checkpoints
+from distgnn.training.columns import as_table
 from distgnn.training.state import Position
-from distgnn.training.tensors import write_tensors
+from distgnn.training.tensors import read_tensors, write_tensors
 
 FORMAT = 1
 _RESULTS = ("checkpoints", "metrics.json", "model.safetensors", "predictions.parquet")
-_FILES = ("run.json", "job.yaml", history.NAME, *_RESULTS)
+_FILES = ("run.json", "job.yaml", "ids.parquet", history.NAME, *_RESULTS)
+_ADVICE = "Set run_dir to a new folder, or leave it out to get one."
 
 
 @dataclass(frozen=True)
 class RunFolder:
     files: Folder
+    graph: Entry | None = None
+    """While training: the data, whose ids and encoding are written with the results."""
 
     @property
     def address(self) -> str:
@@ -42,7 +49,7 @@ class RunFolder:
         return explaining("run_dir", self.address)
 
     @contextmanager
-    def claimed(self, job: Job, content: str, lost: Event) -> Iterator[None]:
+    def claimed(self, job: Job, content: str, lost: Event, progress: Progress) -> Iterator[None]:
         """Hold the folder for this job, unless it is in use or holds something else."""
         identity = {"format": FORMAT, "data": content, "settings": changed_settings(job)}
         with self.explaining():
@@ -53,37 +60,48 @@ class RunFolder:
                         f"Another process is training in {self.address}. Wait for it, or set "
                         "run_dir."
                     )
-                self._refuse_other(identity)  # again, now that nobody else can change it
-                self._write_json("run.json", identity)
+                begun = self._refuse_other(identity)  # again, now that nobody can change it
+                code = code_digest(job)
+                if begun and begun.get("code") != code:
+                    progress.note(
+                        f"The code of {job.model.name} has changed since this run began. To train "
+                        "the new code from the start, set a new run_dir."
+                    )
+                self._write_json("run.json", begun or identity | {"code": code})
                 yield
 
-    def _refuse_other(self, identity: Mapping[str, Any]) -> None:
-        advice = "Set run_dir to a new folder, or leave it out to get one."
+    def identity(self) -> dict[str, Any]:
+        """What `run.json` says of the job and the data."""
+        try:
+            stored = json.loads(self.files.read("run.json") or b"")
+            if stored["format"] != FORMAT:
+                raise StorageError(f"{self.address} is from a newer distgnn. Upgrade to open it.")
+            return stored | {"data": str(stored["data"]), "settings": dict(stored["settings"])}
+        except (ValueError, KeyError, TypeError):
+            raise StorageError(f"{self.address}/run.json is damaged. {_ADVICE}") from None
+
+    def _refuse_other(self, identity: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Returns the stored identity, if this job has begun here."""
         present = self.files.names()
         if "run.json" not in present:
             for name in _FILES:
                 if name in present:
-                    raise StorageError(f"{self.address} has a {name}, but is not a run. {advice}")
-            return
-        try:
-            stored = json.loads(self.files.read("run.json") or b"")
-            version, data, settings = stored["format"], stored["data"], dict(stored["settings"])
-        except (ValueError, KeyError, TypeError):
-            raise StorageError(f"{self.address}/run.json is damaged. {advice}") from None
-        if version != FORMAT:
-            raise StorageError(f"{self.address} is from a newer distgnn. Upgrade to open it.")
+                    raise StorageError(f"{self.address} has a {name}, but is not a run. {_ADVICE}")
+            return None
+        stored = self.identity()
         if not set(present) & set(_RESULTS) and not history.History(self.files).records:
-            return  # it failed before its first epoch, so there is nothing to lose
-        if data != identity["data"]:
-            raise StorageError(f"{self.address} holds a run on other data. {advice}")
-        mine = identity["settings"]
+            return None  # it failed before its first epoch, so there is nothing to lose
+        if stored["data"] != identity["data"]:
+            raise StorageError(f"{self.address} holds a run on other data. {_ADVICE}")
+        settings, mine = stored["settings"], identity["settings"]
         for key in sorted(settings.keys() | mine.keys()):
             if settings.get(key) != mine.get(key):
                 theirs, ours = (side.get(key, "the default") for side in (settings, mine))
                 raise StorageError(
                     f"{self.address} holds a different run: its {key} is {theirs}, not {ours}. "
-                    + advice
+                    + _ADVICE
                 )
+        return stored
 
     def metrics(self) -> dict[str, Any] | None:
         """The results, if the run has finished."""
@@ -114,24 +132,36 @@ class RunFolder:
                 self.files.remove(name)
         # Without its run_dir, the saved job can start a run of its own.
         self.files.write("job.yaml", to_yaml(job.settings() | {"run_dir": None}).encode())
+        if self.graph and getattr(job.model, "embedding", 0):
+            self._write_table("ids.parquet", {"id": np.arange(self.graph.info["nodes"])})
 
     def write_model(self, weights: Mapping[str, Tensor]) -> None:
-        write_tensors(self.files, "model.safetensors", weights, {})
+        info = self.graph.info if self.graph else {}
+        notes = {key: info.get(key) for key in ("encoding", "feature_names")}
+        write_tensors(self.files, "model.safetensors", weights, notes)
+
+    def read_model(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """The weights, and notes that hold the `encoding` and the `feature_names`."""
+        with self.explaining():
+            return read_tensors(self.files, "model.safetensors")
 
     def write_predictions(self, columns: Mapping[str, Any]) -> None:
-        table = pa.table({name: _column(values) for name, values in columns.items()})
-        with self.files.writing("predictions.parquet") as draft:
-            pyarrow.parquet.write_table(table, draft)
+        self._write_table("predictions.parquet", columns)
+
+    def read_table(self, name: str) -> pa.Table:
+        with self.explaining(), self.files.reading(name) as path:
+            try:
+                return pyarrow.parquet.ParquetFile(path).read()
+            except (FileNotFoundError, pa.ArrowInvalid):
+                raise StorageError(f"{self.address}/{name} is damaged or missing.") from None
+
+    def _write_table(self, name: str, columns: Mapping[str, Any]) -> None:
+        assert self.graph is not None
+        with self.files.writing(name) as draft:
+            pyarrow.parquet.write_table(as_table(columns, self.graph), draft)
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         self._write_json("metrics.json", metrics)
 
     def _write_json(self, name: str, value: Any) -> None:
         self.files.write(name, (json.dumps(value, indent=2) + "\n").encode())
-
-
-def _column(values: Any) -> Any:
-    if not isinstance(values, tuple):
-        return values
-    codes, meanings = values
-    return pa.array(meanings).take(pa.array(codes, mask=codes < 0))

@@ -1,0 +1,110 @@
+"""A finished run, opened again. Opening it runs none of its code and reads none of its data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from distgnn.errors import JobError, StorageError
+from distgnn.job.files import overridden, read_job
+from distgnn.job.identity import changed_settings, code_digest
+from distgnn.job.job import Job
+from distgnn.job.validate import validate
+from distgnn.models.own.options import OwnOptions
+from distgnn.progress import Progress
+from distgnn.storage.address import absolute, is_remote
+from distgnn.storage.folder import open_folder
+from distgnn.training.folder import RunFolder
+
+_SOURCES = ("name", "path", "edges")
+_TABLE_KEYS = ("nodes", "feature_file", "id", "source", "target", "header", "decimal")
+_COLUMN_KEYS = ("label", "split_column", "features", "weight")
+# These say where data lies and how it is written. All else is part of what the model learned.
+_OPEN_KEYS = (*_SOURCES, *_TABLE_KEYS, "weight", "features")
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    folder: RunFolder
+    job: Job
+    """As it was trained, but for one worker on this machine."""
+    metrics: dict[str, Any]
+    content: str
+    """The key of the training data."""
+    code: str | None
+    """The digest of a user's own model, as it was when training began."""
+
+    def job_with(self, overrides: Mapping[str, Any]) -> Job:
+        """The job on other workers, with another cache, or with its data elsewhere."""
+        given = overridden({}, overrides)
+        data = given.get("data")
+        data = data if isinstance(data, Mapping) else {}
+        fixed = [key for key in given if key not in ("data", "cluster", "cache_dir")]
+        settings = overridden(self.job.settings(), {"data": _replaced_by(data, self.job)})
+        job = validate(overridden(settings, given), Progress())  # first, since it spots typos
+        if fixed := fixed + [f"data.{key}" for key in data if key not in _OPEN_KEYS]:
+            raise JobError(
+                f"{fixed[0]} was settled in training, and cannot change now. You may set "
+                f"cluster.*, cache_dir and data.{{{', '.join(_OPEN_KEYS)}}}."
+            )
+        return job
+
+    def check_code(self, trusted: bool, progress: Progress) -> None:
+        """Call before the model is built, which imports whatever module the folder names."""
+        if not isinstance(self.job.model, OwnOptions):
+            return
+        name = self.job.model.name
+        if not trusted:
+            raise JobError(
+                f"The run in {self.folder.address} uses the model {name}, and loading it runs that "
+                "module's code. If you trust it, add --trust-code (in Python, trust_code=True)."
+            )
+        if code_digest(self.job) != self.code:
+            progress.note(f"The code of {name} is not as it was when this run began.")
+
+
+def open_run(run_dir: str | Path) -> SavedRun:
+    folder = RunFolder(open_folder(absolute("run_dir", str(run_dir))))
+    with folder.explaining():
+        if not (folder.files.has("run.json") and folder.files.has("job.yaml")):
+            raise StorageError(
+                f"{folder.address} is not a run folder. Give the one that `distgnn train` named "
+                "at its end."
+            )
+        identity, metrics = folder.identity(), folder.metrics()
+        if not metrics:
+            raise StorageError(
+                f"The run in {folder.address} has not finished. Run its training command again, "
+                "which resumes it."
+            )
+        with folder.files.reading("job.yaml") as path:
+            settings = read_job(path)
+    # The run may come from another machine, whose cluster and cache are not this user's.
+    cache = str(settings.get("cache_dir"))
+    settings["cache_dir"] = cache if is_remote(cache) or _is_folder(cache) else None
+    job = validate(settings | {"cluster": None}, Progress())
+    if changed_settings(job) != identity["settings"]:
+        raise StorageError(
+            f"{folder.address}/job.yaml no longer describes the model that was trained. Undo the "
+            "edit; run.json lists the settings."
+        )
+    job = replace(job, run_dir=folder.address)
+    return SavedRun(folder, job, metrics, identity["data"], identity.get("code"))
+
+
+def _is_folder(path: str) -> bool:
+    try:
+        return Path(path).is_dir()
+    except (OSError, ValueError):
+        return False
+
+
+def _replaced_by(given: Mapping[str, Any], job: Job) -> dict[str, None]:
+    """The training data's keys that do not carry over to the data that is given."""
+    if "path" in given or "name" in given:
+        columns = _COLUMN_KEYS if job.data.edges or "name" in given else ()
+        return dict.fromkeys(("path", "edges", *_TABLE_KEYS, *columns))
+    if "edges" in given and not job.data.edges:
+        return dict.fromkeys(("name", "path", *_COLUMN_KEYS))
+    # A matrix of features may be in the order of the node table's rows.
+    return {"feature_file": None} if "nodes" in given else {}

@@ -1,0 +1,91 @@
+"""The data that a saved model is to run on, in the cache: its training graph, or a new one."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+from distgnn.cache.entry import Entry
+from distgnn.cache.remote import open_cache
+from distgnn.cache.store import Cache
+from distgnn.data.source import Source
+from distgnn.errors import DataError
+from distgnn.job.job import Job
+from distgnn.prepare.graph import graph_stage
+from distgnn.prepare.source import open_source
+from distgnn.prepare.stages import Prepared, prepare_stages
+from distgnn.progress import Progress
+from distgnn.training.assemble import needs_of
+from distgnn.training.saved import SavedRun
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """All that a worker needs to put a saved model on its share of a graph."""
+
+    saved: SavedRun
+    job: Job
+    prepared: Prepared
+    new: bool
+    """Whether this is other than the training graph. It then has no labels and no split."""
+
+
+def prepare_saved(saved: SavedRun, job: Job, named: bool, progress: Progress) -> ModelInputs:
+    """`job` is from `saved.job_with`, and `named` says whether the user has named any data.
+
+    The training files are known by their content, wherever they now lie.
+    """
+    cache, needs = open_cache(job.cache_dir, progress), needs_of(job)
+    if not named:
+        source = _training_source(cache, saved)
+    else:
+        source, content = open_source(cache, job.data)
+        if content != saved.content:
+            return _new_graph(cache, saved, job, progress)
+    graph = graph_stage(cache, source, saved.content)
+    return ModelInputs(saved, job, prepare_stages(cache, graph, needs, source.name), False)
+
+
+def with_all_edges(inputs: ModelInputs, progress: Progress) -> ModelInputs:
+    """For a link model: messages also pass over the edges that training held out."""
+    cache = open_cache(inputs.job.cache_dir, progress)
+    return replace(inputs, prepared=_unsplit(cache, inputs.job, inputs.prepared.graph, "the graph"))
+
+
+def _training_source(cache: Cache, saved: SavedRun) -> Source:
+    paths = saved.job.data.paths()
+    keys = " ".join(f"data.{key}=..." for key in paths or ["path"])
+    try:
+        source, content = open_source(cache, saved.job.data)
+    except DataError as error:
+        reason = error
+
+        def gone() -> NoReturn:
+            raise DataError(
+                f"The run's training data is neither in the cache nor where it was. If it has "
+                f"moved, add {keys} ({reason})"
+            )
+
+        return Source("the training data", "gone", (), "node", gone)
+    if content != saved.content:
+        files = ", ".join(paths.values()) or source.name
+        raise DataError(
+            f"The training data has changed since the run ({files}). Add {keys} to name the "
+            "original files, or to use these as a new graph."
+        )
+    return source
+
+
+def _new_graph(cache: Cache, saved: SavedRun, job: Job, progress: Progress) -> ModelInputs:
+    encoding: dict[str, Any] = saved.folder.read_model()[1]["encoding"]
+    unlabelled = replace(job.data, label=None, label_kind=None, split_column=None)
+    source, content = open_source(cache, unlabelled, encoding)
+    graph = graph_stage(cache, source, content)
+    sizes = f"{graph.info['nodes']:,} nodes, {graph.info['edges']:,} edges"
+    for note in [f"{source.name}, a new graph: {sizes}", *graph.info["notes"]]:
+        progress.note(note)
+    return ModelInputs(saved, job, _unsplit(cache, job, graph, source.name), True)
+
+
+def _unsplit(cache: Cache, job: Job, graph: Entry, name: str) -> Prepared:
+    needs = needs_of(job)
+    prepared = prepare_stages(cache, graph, replace(needs, links=None), name)
+    return replace(prepared, links=graph) if needs.links else prepared
