@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import suppress
 from types import SimpleNamespace
@@ -17,7 +16,8 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.graphs import losses
+from tests.cluster.hosts import wait_for
+from tests.graphs import history, losses
 
 
 def start(tmp_path, *overrides, wrapper=()):
@@ -46,13 +46,6 @@ def start(tmp_path, *overrides, wrapper=()):
     return process, family
 
 
-def wait_for(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
 def test_two_workers_give_the_one_worker_result_and_contact_only_loopback(train, tmp_path):
     trace = tmp_path / "trace"
     strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-o", str(trace)]
@@ -75,17 +68,38 @@ def test_two_workers_give_the_one_worker_result_and_contact_only_loopback(train,
     assert all(ipaddress.ip_address(a.removeprefix("::ffff:")).is_loopback for a in addresses)
 
 
+@pytest.mark.slow
 def test_an_error_in_a_worker_shows_its_own_message(tmp_path):
     process, family = start(tmp_path, "train.lr=1e38")
-    _, errors = process.communicate(timeout=300)
+    output, errors = process.communicate(timeout=300)
     assert process.returncode == 1
+    assert "restart" not in output
     assert re.fullmatch(r"Error: .* diverged\. .*\n", errors)
     assert not family()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_the_last_epoch_and_leaves_no_process(tmp_path, number):
+    process, family = start(tmp_path, "train.epochs=1000000", "train.checkpoint_every=1000000")
+    lines = tmp_path / "ray/history.jsonl"
+    try:
+        wait_for(lambda: lines.exists() and lines.stat().st_size, 300)
+        process.send_signal(number)
+        output, errors = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert (process.returncode, family()) == (128 + number, [])
+    assert errors.startswith("Stopped.")
+    epochs = len(history(SimpleNamespace(path=tmp_path / "ray")))
+    assert f"Saved a checkpoint after epoch {epochs}." in output
+    assert (tmp_path / f"ray/checkpoints/run-0/epoch-{epochs:06d}/shared.safetensors").exists()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["command", "worker"])
 def test_a_kill_leaves_no_process_and_no_success(tmp_path, victim):
-    process, family = start(tmp_path, "train.epochs=1000000")
+    process, family = start(tmp_path, "train.epochs=1000000", "cluster.restarts=0")
     try:
         wait_for((tmp_path / "ray/checkpoints").exists, 300)
         workers = [p for p in family() if p.name().startswith("ray::RayTrainW")]
@@ -98,3 +112,13 @@ def test_a_kill_leaves_no_process_and_no_success(tmp_path, victim):
     assert victim == "command" or re.fullmatch(r"Error: .* resume .*\n", errors)
     wait_for(lambda: not family(), 30)
     assert not (tmp_path / "ray/metrics.json").exists()
+
+
+@pytest.mark.slow
+def test_doctor_passes_here_and_fails_on_a_cache_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    command = [sys.executable, "-m", "distgnn", "doctor", f"cache_dir={tmp_path}/file/cache"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert re.findall(r"^(\w+) +failed", done.stdout, re.M) == ["disk"]
+    assert re.search(r"collective +ok +2 workers", done.stdout)
