@@ -39,14 +39,16 @@ def check_count(path: Path, found: int, expected: int, witness: Path) -> None:
         )
 
 
-def check_node_ids(where: Path | str, ids: NDArray[Any], nodes: int, first_row: int = 1) -> None:
+def check_node_ids(
+    where: Path | str, ids: NDArray[Any], nodes: int, first_row: int = 1, unit: str = "node"
+) -> None:
     """Each entry of `ids`, [rows] or [rows, 2], must be a node."""
     if ids.size == 0 or (ids.min() >= 0 and ids.max() < nodes):
         return
     place = np.unravel_index(np.argmax((ids < 0) | (ids >= nodes)), ids.shape)
     raise DataError(
-        f"{where}, row {place[0] + first_row}: node {ids[place]} does not exist. The graph has "
-        f"{nodes:,} nodes, numbered from 0 to {nodes - 1}. Correct or remove the row."
+        f"{where}, row {place[0] + first_row}: {unit} {ids[place]} does not exist. There are "
+        f"{nodes:,} {unit}s, numbered from 0 to {nodes - 1}. Correct or remove the row."
     )
 
 
@@ -68,9 +70,9 @@ def check_finite(where: Path | str, values: NDArray[Any], first_row: int = 1) ->
 def encode_labels(values: NDArray[Any]) -> tuple[NDArray[Any], list[int]]:
     """Whole numbers, with NaN for no label, as `Dataset.labels` and `Dataset.classes`."""
     known = ~np.isnan(values)
-    classes, codes = np.unique(values[known], return_inverse=True)
+    classes = np.unique(values[known])
     labels = np.full(len(values), UNLABELLED, np.int32)
-    labels[known] = codes
+    labels[known] = np.searchsorted(classes, values[known])
     return labels, [int(value) for value in classes]
 
 
@@ -81,10 +83,11 @@ class Part(NamedTuple):
     ids: NDArray[Any]
     listed: bool = True
     """False if the file gives a mask or a range, so that positions in `ids` are not its rows."""
+    unit: str = "node"
 
     def place(self, position: int) -> str:
         row = f", row {position + 1}" if self.listed else ""
-        return f"{self.where}{row}: node {self.ids[position]}"
+        return f"{self.where}{row}: {self.unit} {self.ids[position]}"
 
 
 def encode_split(parts: Sequence[Part], labels: NDArray[Any]) -> NDArray[Any]:
@@ -93,8 +96,10 @@ def encode_split(parts: Sequence[Part], labels: NDArray[Any]) -> NDArray[Any]:
     for code, part in zip((TRAIN, VALID, TEST), parts, strict=True):
         name, ids = SPLIT_NAMES[code], part.ids
         if len(ids) == 0:
-            raise DataError(f"{part.where}: the {name} part is empty. Give it at least one node.")
-        check_node_ids(part.where, ids, len(labels))
+            raise DataError(
+                f"{part.where}: the {name} part is empty. Give it a {part.unit} or more."
+            )
+        check_node_ids(part.where, ids, len(labels), unit=part.unit)
         repeated = np.ones(len(ids), bool)
         repeated[np.unique(ids, return_index=True)[1]] = False
         if repeated.any():

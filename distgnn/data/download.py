@@ -66,6 +66,13 @@ def _download(name: str, folder: Path, progress: Progress) -> None:
         known = DOWNLOADS[name]
         if isinstance(known, Archive):
             _get_archive(name, known, scratch, progress).rename(folder)
+        elif isinstance(known, tuple):
+            whole = scratch / "parts"
+            whole.mkdir()
+            for part in known:
+                found = _get_archive(name, part, scratch, progress)
+                found.rename(whole / PurePosixPath(part.url).stem)
+            whole.rename(folder)
         else:
             _get_pinned(name, known, scratch, progress).rename(folder)
     finally:
@@ -85,6 +92,7 @@ def _get_pinned(name: str, known: PinnedFiles, scratch: Path, progress: Progress
 
 def _get_archive(name: str, known: Archive, scratch: Path, progress: Progress) -> Path:
     url, path = _address(name, known.url), scratch / "archive.zip"
+    into = scratch / "unpacked"
     with (
         _open(url) as response,
         progress.stage(f"Downloading {name}", _announced_bytes(response)) as advance,
@@ -92,13 +100,17 @@ def _get_archive(name: str, known: Archive, scratch: Path, progress: Progress) -
         _save(url, response, path, advance)
     try:
         with zipfile.ZipFile(path) as archive:
-            return _unpack(name, url, archive, scratch / "unpacked", progress)
+            _unpack(name, url, archive, into, progress)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise _failure(url, f"the zip file is damaged: {error}") from error
+    found = {path.parents[known.sign.count("/")] for path in into.glob(f"**/{known.sign}")}
+    if len(found) != 1:
+        raise _failure(url, f"the zip file does not hold one {known.format} set")
+    return found.pop()
 
 
-def _unpack(name: str, url: str, archive: zipfile.ZipFile, into: Path, progress: Progress) -> Path:
-    """Extract every member, which checks its CRC, and return the set's folder among them."""
+def _unpack(name: str, url: str, archive: zipfile.ZipFile, into: Path, progress: Progress) -> None:
+    """Extract every member, which checks its CRC."""
     members = archive.infolist()
     for member in members:
         if not (into / member.filename).resolve().is_relative_to(into.resolve()):
@@ -107,10 +119,6 @@ def _unpack(name: str, url: str, archive: zipfile.ZipFile, into: Path, progress:
         for member in members:
             archive.extract(member, into)
             advance(member.file_size)
-    found = {path.parent.parent for path in into.glob("**/raw/num-node-list.csv*")}
-    if len(found) != 1:
-        raise _failure(url, "the zip file does not hold one OGB set")
-    return found.pop()
 
 
 def _address(name: str, published: str) -> str:

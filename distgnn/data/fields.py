@@ -90,9 +90,3 @@ def _values_for(where: object, fields: Sequence[Field], column: Column) -> NDArr
         f"which {where} lacks or has in another shape. Give graphs in the format that it was "
         "trained on, with the same features."
     )
-
-
-def one_hot_spans(columns: Sequence[Column]) -> list[list[int]]:
-    """The first and the past-the-last feature of each category."""
-    ends = np.cumsum([0, *(len(feature_names(column)) for column in columns)]).tolist()
-    return [ends[i : i + 2] for i, column in enumerate(columns) if column["kind"] == "category"]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgnn.data.checks import encode_labels
@@ -13,6 +12,9 @@ from distgnn.data.dataset import TEST, TRAIN, UNLABELLED, VALID, Collection, Dat
 from distgnn.data.features import feature_names
 from distgnn.data.fields import Field, encode, fit
 from distgnn.data.labels import Labels, no_labels
+from distgnn.data.limits import MOST_CATEGORIES
+from distgnn.data.options import LabelKind
+from distgnn.data.rows import first
 from distgnn.errors import DataError
 
 
@@ -36,10 +38,13 @@ class GraphList:
     notes: list[str] = field(default_factory=list)
 
 
-def to_dataset(where: object, graphs: GraphList, encoding: Mapping[str, Any] | None) -> Dataset:
+def to_dataset(
+    where: object, graphs: GraphList, kind: LabelKind | None, encoding: Mapping[str, Any] | None
+) -> Dataset:
     """With the `encoding` of a trained model, the features follow it."""
     nodes, notes = int(graphs.starts[-1]), list(graphs.notes)
     if encoding is None:
+        graphs = _as_kind(where, graphs, kind)
         columns = [fit(where, field) for field in graphs.nodes]
         edge_columns = [fit(where, field) for field in graphs.edge_fields]
     else:
@@ -72,20 +77,9 @@ def starts_of(sizes: NDArray[Any] | Sequence[int]) -> NDArray[Any]:
     return np.append(0, np.cumsum(sizes, dtype=np.int64))
 
 
-def owners(starts: NDArray[Any]) -> NDArray[Any]:
-    """int32 [nodes]: each node's graph."""
-    return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
-
-
 def consecutive_split(sizes: Sequence[int]) -> NDArray[Any]:
     """int8 [1, graphs], for a set that lists its train, valid and test graphs in turn."""
     return np.repeat(np.array([TRAIN, VALID, TEST], np.int8), sizes)[None]
-
-
-def shares(sizes: Sequence[int], most: int | None) -> list[int]:
-    """How many graphs each part keeps, in proportion, so that about `most` remain."""
-    kept = min(1.0, most / max(1, sum(sizes))) if most else 1.0
-    return [min(size, max(1, round(size * kept))) for size in sizes]
 
 
 def class_labels(
@@ -105,39 +99,46 @@ def quantity_labels(name: str, values: NDArray[Any]) -> Labels:
     return Labels("regression", labels, [name], values.astype(np.float64))
 
 
-def first_graphs(data: Dataset, most: int) -> Dataset:
-    """About `most` graphs: the first of each part of the first split, or else evenly spaced."""
-    whole = data.collection
-    assert whole is not None
-    if whole.graphs <= most:
-        return data
-    kept = np.zeros(whole.graphs, bool)
-    if len(data.splits):
-        parts = [np.flatnonzero(data.splits[0] == code) for code in (TRAIN, VALID, TEST)]
-        for part, count in zip(parts, shares(list(map(len, parts)), most), strict=True):
-            kept[part[:count]] = True
-    else:  # such sets are often in order of class
-        kept[np.arange(most) * whole.graphs // most] = True
-    nodes = np.repeat(kept, np.diff(whole.starts))
-    edges = nodes[data.edges[:, 0]]
-    rows = {"graph": kept, "node": nodes, "edge": edges}[whole.level]
-    numbers = np.flatnonzero(kept)
-    collection = replace(
-        whole,
-        starts=starts_of(np.diff(whole.starts)[kept]),
-        edge_features=whole.edge_features[edges],
-        ids=pa.array(numbers) if whole.ids is None else whole.ids.take(numbers),
-    )
-    return replace(
-        data,
-        nodes=int(nodes.sum()),
-        edges=(np.cumsum(nodes, dtype=np.int32) - 1)[data.edges[edges]],
-        features=data.features[nodes],
-        labels=data.labels[rows],
-        label_values=None if data.label_values is None else data.label_values[rows],
-        splits=data.splits[:, kept],
-        weights=None if data.weights is None else data.weights[edges],
-        ids=None if data.ids is None else data.ids.take(np.flatnonzero(nodes)),
-        collection=collection,
-        notes=[*data.notes, f"Only {len(numbers):,} of the {whole.graphs:,} graphs are used."],
-    )
+def value_labels(where: object, values: NDArray[Any]) -> Labels:
+    """From [rows, width]: classes if they are whole, a quantity if not, or else several flags."""
+    known = ~np.isnan(values)
+    if np.isinf(values).any():
+        row = np.isinf(values).any(1).argmax()
+        raise DataError(f"{where}, row {row + 1}: the label is infinite. Give a finite number.")
+    if values.shape[1] == 1:
+        whole = values.dtype.kind != "f" or not (values[known] % 1).any()
+        return class_labels(where, values[:, 0]) if whole else quantity_labels("target", values)
+    if (row := first((known & (values != 0) & (values != 1)).any(1))) is not None:
+        raise DataError(
+            f"{where}, row {row + 1}: each of several labels must be 0, 1 or empty. Correct the "
+            "row or, for regression, keep one column."
+        )
+    labels = np.where(known.any(1), 0, UNLABELLED).astype(np.int32)
+    names = [str(task) for task in range(values.shape[1])]
+    return Labels("multilabel", labels, list(names), values.astype(np.float32))
+
+
+def _as_kind(where: object, graphs: GraphList, kind: LabelKind | None) -> GraphList:
+    """With the labels as `data.label_kind` asks, and checked to be fit for training."""
+    target = graphs.target
+    if target is None:
+        return graphs
+    kind, classes = kind or target.label_kind, target.classes
+    if target.label_values is None and kind == "regression" and not isinstance(classes[0], str):
+        values = np.append(classes, np.nan)[target.labels, None]
+        return replace(
+            graphs, target=quantity_labels("target", values), metric=None, balanced=False
+        )
+    if target.label_values is None and not 2 <= len(classes) <= MOST_CATEGORIES:
+        raise DataError(
+            f"{where} has {len(classes):,} class(es), but needs from 2 to {MOST_CATEGORIES:,}. "
+            "Check the labels or, if they are quantities, set data.label_kind to regression."
+        )
+    if (target.label_kind, kind) == ("binary", "multiclass"):
+        return replace(graphs, target=target._replace(label_kind=kind), metric=None)
+    if kind != target.label_kind:
+        raise DataError(
+            f"data.label_kind is {kind}, but the labels of {where} are {target.label_kind}. Leave "
+            "it out."
+        )
+    return graphs

@@ -6,10 +6,13 @@
 from dataclasses import dataclass
 
 DEMO = "demo"
+GENERATED = ("cluster", "pattern", "tsp")
 
 _PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
 _GEOM_GCN = "https://raw.githubusercontent.com/bingzhewei/geom-gcn/master"
 _OGB = "https://snap.stanford.edu/ogb/data"
+_TU = "https://www.chrsmrrs.com/graphkerneldatasets"
+_BENCHMARKING_GNNS = "https://data.pyg.org/datasets/benchmarking-gnns"
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,27 @@ class PinnedFiles:
 
 @dataclass(frozen=True)
 class Archive:
-    """One zip file that holds an OGB folder."""
+    """One zip file that holds a set."""
 
     url: str
+    format: str = "OGB"
+    sign: str = "raw/num-node-list.csv*"
+    """The pattern of a file in the set's folder, by which that is found."""
 
 
-DOWNLOADS: dict[str, PinnedFiles | Archive] = {
+def _tu(name: str) -> Archive:
+    return Archive(f"{_TU}/{name}.zip", "TU", f"{name}_graph_indicator.txt")
+
+
+def _benchmarking_gnns(name: str) -> Archive:
+    return Archive(f"{_BENCHMARKING_GNNS}/{name}_v2.zip", "Benchmarking GNNs", f"{name}_v2.pt")
+
+
+def _molecules(name: str) -> Archive:
+    return Archive(f"{_OGB}/graphproppred/csv_mol_download/{name}.zip")
+
+
+DOWNLOADS: dict[str, PinnedFiles | Archive | tuple[Archive, ...]] = {
     "cora": PinnedFiles(
         total_bytes=572_444,
         sha256={
@@ -90,6 +108,21 @@ DOWNLOADS: dict[str, PinnedFiles | Archive] = {
     "ogbl-ppa": Archive(f"{_OGB}/linkproppred/ppassoc.zip"),
     "ogbl-collab": Archive(f"{_OGB}/linkproppred/collab.zip"),
     "ogbl-ddi": Archive(f"{_OGB}/linkproppred/ddi.zip"),
+    "ogbg-molbace": _molecules("bace"),
+    "ogbg-molhiv": _molecules("hiv"),
+    "ogbg-moltox21": _molecules("tox21"),
+    "ogbg-molesol": _molecules("esol"),
+    "mutag": _tu("MUTAG"),
+    "proteins": _tu("PROTEINS"),
+    "nci1": _tu("NCI1"),
+    "ptc": _tu("PTC_MR"),
+    "mutagenicity": _tu("Mutagenicity"),
+    "zinc": (_tu("ZINC_train"), _tu("ZINC_val"), _tu("ZINC_test")),
+    "mnist": _benchmarking_gnns("MNIST"),
+    "cifar10": _benchmarking_gnns("CIFAR10"),
+    **{f"{name}-v2": _benchmarking_gnns(name.upper()) for name in GENERATED},
 }
+# TUDataset has all 249,456 of ZINC's molecules; the benchmark takes this many of each part.
+SUBSETS = {"zinc": (10_000, 1000, 1000)}
 
-NAMES = (DEMO, *DOWNLOADS)
+NAMES = (DEMO, *GENERATED, *DOWNLOADS)

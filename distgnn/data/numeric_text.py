@@ -36,6 +36,11 @@ def read_optional_integers(path: Path) -> NDArray[Any]:
     return values[:, 0]
 
 
+def read_optional_floats(path: Path) -> NDArray[Any]:
+    """float64 [lines, width], with NaN for an empty value. A blank line is one of those."""
+    return _read(path, np.float64, None, None, keep_blank=True)
+
+
 def check_whole(path: Path, values: NDArray[Any], first_row: int) -> None:
     """`values`, [rows, width], must convert to int32 without loss."""
     whole = (np.abs(values) <= _LARGEST) & (values == np.rint(values))

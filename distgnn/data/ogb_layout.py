@@ -1,4 +1,4 @@
-"""What OGB's node and link sets have in common: `raw/` tables, `split/` folders, the counts."""
+"""What OGB's sets have in common: `raw/` tables, `split/` folders, the counts."""
 
 from pathlib import Path
 from typing import Any
@@ -51,8 +51,8 @@ def read_count(path: Path) -> int:
     counts = read_integers(path, width=1)
     if len(counts) > 1:
         raise DataError(
-            f"{path} lists {len(counts):,} graphs, but only sets of one graph can be read. "
-            "Use an ogbn or ogbl set."
+            f"{path} lists {len(counts):,} graphs, but a set with raw/node-label or a link split "
+            "must be one graph. Label a collection's graphs in raw/graph-label."
         )
     if len(counts) == 0 or counts[0, 0] < 0:
         raise DataError(f"{path}, row 1: expected a count of 0 or more. Write the count there.")

@@ -1,6 +1,5 @@
 """OGB's layout for link prediction, as in ogbl-ppa, ogbl-collab and ogbl-ddi."""
 
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distgnn.data import ogb_layout
-from distgnn.data.checks import RESTORE, check_node_ids, damaged, require_files
+from distgnn.data.checks import check_node_ids, damaged, require_files
 from distgnn.data.dataset import UNLABELLED, Dataset, LinkSplit
 from distgnn.data.link_split import DEFAULT_METRIC
 from distgnn.data.ogb_layout import PARTS, table
+from distgnn.data.torch_file import load
 from distgnn.errors import DataError
 
 # A set's folder may have any name, but OGB gives each set's split folder its own.
@@ -93,33 +93,11 @@ def _read_part(
 
 
 def _load(path: Path) -> dict[str, NDArray[Any]]:
-    import torch
-
-    if torch.__version__ < "2.6":
-        raise DataError(f"Reading {path} safely takes torch 2.6 or later. Upgrade torch.")
-    # numpy 2 moved this function; OGB's files ask for it under its old name.
-    reconstruct = np.empty(0).__reduce__()[0]
-    allowed: list[Any] = [
-        (reconstruct, "numpy.core.multiarray._reconstruct"),
-        (reconstruct, "numpy._core.multiarray._reconstruct"),
-        bytes,  # how an empty array pickles its content
-        np.ndarray,
-        np.dtype,
-        *{type(np.dtype(code)) for code in np.typecodes["AllInteger"] + np.typecodes["Float"]},
-    ]
+    content = load(path)
     try:
-        with torch.serialization.safe_globals(allowed):
-            content = torch.load(path, map_location="cpu", weights_only=True)
         return {key: np.asarray(value) for key, value in content.items()}
-    except pickle.UnpicklingError as error:
-        # torch's own message advises loading the file unsafely.
-        raise DataError(
-            f"{path} is damaged or holds more than arrays of numbers, so it was not loaded. "
-            f"{RESTORE}"
-        ) from error
-    except Exception as error:  # a damaged pickle can raise almost anything
-        reason = error if isinstance(error, OSError) else "it holds no dictionary of arrays"
-        raise damaged(path, reason) from error
+    except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+        raise damaged(path, "it holds no dictionary of arrays") from error
 
 
 def _pairs(path: Path, arrays: dict[str, NDArray[Any]], key: str, nodes: int) -> NDArray[Any]:

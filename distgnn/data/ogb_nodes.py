@@ -24,11 +24,6 @@ _TABLES = ("num-node-list", "num-edge-list", "edge", "node-feat", "node-label")
 
 
 def files(raw: Path) -> tuple[Path, ...]:
-    if table(raw, "graph-label").exists():
-        raise DataError(
-            f"{raw} holds many small graphs, but only sets of one graph can be read. "
-            "Use an ogbn or ogbl set."
-        )
     paths = [table(raw, stem) for stem in _TABLES]
     paths += [table(folder, part) for folder in ogb_layout.split_folders(raw) for part in PARTS]
     # A graph may have no edges; the declared count tells whether this one should.

@@ -9,8 +9,13 @@ from distgnn.errors import JobError, require
 
 LabelKind = Literal["multiclass", "binary", "multilabel", "regression"]
 
-_PATHS = ("path", "edges", "nodes", "feature_file")
+_PATHS = ("path", "edges", "nodes", "graphs", "feature_file")
 _FEATURE_FILES = (".npy", ".npz", ".json")
+_ONE_GRAPH_ONLY = {
+    "weight": "Name the column in data.edge_features.",
+    "feature_file": "Put the features in columns of data.nodes.",
+    "header": "Leave it out, and give every table a header.",
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,10 @@ class DataOptions:
     edges: str | None = None
     """A table of edges; wins over both."""
     nodes: str | None = None
+    graphs: str | None = None
+    """A table with a row for each graph."""
+    graph_id: str | None = None
+    """The column that says which graph a row belongs to. It makes the tables a collection."""
     label: str | tuple[str, ...] | None = None
     label_kind: LabelKind | None = None
     split_column: str | None = None
@@ -31,6 +40,7 @@ class DataOptions:
     weight: str | None = None
     features: str | tuple[str, ...] | None = None
     """The columns that become features. By default, all that are fit to."""
+    edge_features: str | tuple[str, ...] | None = None
     feature_file: str | None = None
     degrees: bool = False
     """Whether each node's degree joins its features."""
@@ -45,7 +55,7 @@ class DataOptions:
     folds: int | None = None
     """Cross-validation: run r tests on fold r of this many."""
     max_graphs: int | None = None
-    """Of a collection, use only about this many graphs."""
+    """Of a collection, use at most this many graphs."""
     valid_edges_at_test: bool = False
     """Link task: whether validation edges join the graph when test pairs are scored."""
 
@@ -62,15 +72,20 @@ class DataOptions:
         return _names(self.features)
 
     @property
+    def edge_columns(self) -> tuple[str, ...]:
+        return _names(self.edge_features) or ()
+
+    @property
     def decimal_mark(self) -> str | None:
         return self.decimal and {"point": ".", "comma": ","}[self.decimal]
 
     def __post_init__(self) -> None:
         if self.edges:
             self._check_tables()
-        elif self.nodes:
+        elif self.nodes or self.graphs:
             raise JobError(
-                "data.nodes is set, but data.edges is not. Set it to the table of edges."
+                f"data.{'nodes' if self.nodes else 'graphs'} is set, but data.edges is not. Set it "
+                "to the table of edges."
             )
         elif not self.path:
             _check_name(self.name)
@@ -89,7 +104,16 @@ class DataOptions:
                 raise JobError(f"data.features names columns. Give {name} as data.feature_file.")
         known = not self.feature_file or self.feature_file.lower().endswith(_FEATURE_FILES)
         require(known, "data.feature_file", self.feature_file, "a .npy, .npz or .json file")
-        for key in ("label", "split_column", "id", "features"):
+        for key in ("graphs", "edge_features"):
+            if getattr(self, key) and not self.graph_id:
+                raise JobError(
+                    f"data.{key} is for collections of graphs. Set data.graph_id to the column "
+                    "that says which graph a row belongs to."
+                )
+        for key, other in _ONE_GRAPH_ONLY.items() if self.graph_id else ():
+            if getattr(self, key) is not None:
+                raise JobError(f"data.{key} cannot be used with data.graph_id. {other}")
+        for key in ("id", "features", *(() if self.graphs else ("label", "split_column"))):
             if getattr(self, key) and not self.nodes:
                 raise JobError(f"data.{key} names a column of data.nodes. Set that to a table.")
 

@@ -13,6 +13,7 @@ from distgnn.data import (
     geom_gcn,
     graph_objects,
     npz,
+    ogb_graphs,
     ogb_layout,
     ogb_links,
     ogb_nodes,
@@ -24,9 +25,9 @@ from distgnn.data.collection_source import Found
 from distgnn.data.dataset import Dataset
 from distgnn.data.download import fetch
 from distgnn.data.encoding import as_trained, check_collection, check_version
-from distgnn.data.graph_list import first_graphs
-from distgnn.data.known import DEMO
+from distgnn.data.known import DEMO, GENERATED, SUBSETS
 from distgnn.data.options import DataOptions
+from distgnn.data.subset import at_most
 from distgnn.errors import DataError, JobError
 from distgnn.progress import Progress
 
@@ -35,7 +36,7 @@ _FORMATS = (
     f"ind.NAME.graph, ...), Geom-GCN ({geom_gcn.NODES}, {geom_gcn.EDGES}) or TU "
     "(NAME_A.txt, NAME_graph_indicator.txt, ...)"
 )
-_OTHERS = "A single file may be an .npz graph or DGL's; for tables, set data.edges instead."
+_OTHERS = "A single file may be .npz, DGL's or NAME_v2.pt; for tables, set data.edges instead."
 # The keys that shape a parse, by what can use them.
 _ANY_KEYS: tuple[str, ...] = ("label_kind", "directed", "degrees")
 _OBJECT_KEYS = (*_ANY_KEYS, "label", "features", "weight")
@@ -72,19 +73,22 @@ def locate(
 
     With a trained model's `encoding`, the graph is read for that model to predict on.
     """
+    keys = _ANY_KEYS
+    source: Source | Found | None
     if options.edges:
-        return _shaped(_tables(options, encoding, progress), options, _TABLE_KEYS, encoding)
-    if options.path and (found := _single_file(options)):
-        keys = _OBJECT_KEYS if found.format == "dgl" else _ANY_KEYS
-        return _shaped(found, options, keys, encoding)
-    source, keys = _published(options, downloads, progress), _ANY_KEYS
+        source, keys = _tables(options, encoding, progress), _TABLE_KEYS
+    elif options.path and (source := _single_file(options)):
+        keys = _OBJECT_KEYS if source.format == "dgl" else keys
+    else:
+        source = _published(options, downloads, progress)
+        if isinstance(source, Source) and (kind := options.label_kind):
+            name, read = source.name, source.reader
+            source = replace(source, reader=lambda: relabelled(name, read(), kind))
     if isinstance(source, Found):
-        many = source
-        reader, keys = partial(many.read, encoding), (*keys, *many.keys)
-        source = Source(many.name, many.format, many.files, many.level, reader, collection=True)
-    if kind := options.label_kind:
-        read = source.reader
-        source = replace(source, reader=lambda: relabelled(source.name, read(), kind))
+        reader, keys = partial(source.read, encoding), (*_ANY_KEYS, *source.keys)
+        source = Source(
+            source.name, source.format, source.files, source.level, reader, collection=True
+        )
     return _shaped(source, options, keys, encoding)
 
 
@@ -102,7 +106,12 @@ def _shaped(
     """The source with the options that it uses in its format, and so in the cache's key."""
     given = {
         key: getattr(options, key)
-        for key in (*_TABLE_KEYS, *(() if options.edges else ("feature_file",)))
+        for key in (
+            *_TABLE_KEYS,
+            "graph_id",
+            "edge_features",
+            *(() if options.edges else ("feature_file",)),
+        )
         if getattr(options, key) != getattr(DataOptions, key)
     }
     if unused := [key for key in given if key not in keys]:
@@ -115,7 +124,7 @@ def _shaped(
         if not source.collection:
             raise JobError(f"data.max_graphs is set, but {source.name} is one graph. Leave it out.")
         given["max_graphs"], whole = most, source.reader
-        source = replace(source, reader=lambda: first_graphs(whole(), most))
+        source = replace(source, reader=lambda: at_most(whole(), most))
     if encoding is not None:
         check_version(encoding)
         check_collection(source.name, source.collection, encoding)
@@ -130,10 +139,12 @@ def _shaped(
     return replace(source, format=source.format + suffix)
 
 
-def _tables(options: DataOptions, encoding: Encoding | None, progress: Progress) -> Source:
-    files = tables.TableFiles.of(options)
+def _tables(options: DataOptions, encoding: Encoding | None, progress: Progress) -> Source | Found:
     stem = Path(options.edges or "").name.partition(".")[0]
     name = stem.removesuffix("edges").rstrip("_- ") or "tables"
+    if options.graph_id:
+        return collection_source.in_tables(name, options, progress)
+    files = tables.TableFiles.of(options)
     # A split by fractions leaves the split column unread, so the two parses differ.
     by_column = bool(options.split_column) and not isinstance(options.split, tuple)
     layout = f"tables-{tables.VERSION}-{len(files.edges)}-{len(files.nodes)}-{by_column}"
@@ -141,7 +152,7 @@ def _tables(options: DataOptions, encoding: Encoding | None, progress: Progress)
     return Source(name, layout, (*files.edges, *files.nodes, *files.features), "node", reader)
 
 
-def _single_file(options: DataOptions) -> Source | None:
+def _single_file(options: DataOptions) -> Source | Found | None:
     try:
         path = Path(options.path or "").expanduser().absolute()
         if not path.is_file():
@@ -155,7 +166,7 @@ def _single_file(options: DataOptions) -> Source | None:
         return Source(path.stem, "dgl", (path,), "node", reader)
     if path.suffix.lower() == ".npz":
         return Source(path.stem, "npz", (path,), "node", partial(npz.read, path, options))
-    return None
+    return collection_source.in_torch_file(path, options) if path.suffix == ".pt" else None
 
 
 def _published(options: DataOptions, downloads: Path, progress: Progress) -> Source | Found:
@@ -164,8 +175,12 @@ def _published(options: DataOptions, downloads: Path, progress: Progress) -> Sou
     assert options.name is not None
     if options.name == DEMO:
         return Source(DEMO, f"generated-{demo.VERSION}", (), "node", demo.read)
-    folder = fetch(options.name, downloads, progress)
-    return replace(_detect(str(folder), options), name=options.name)
+    if options.name in GENERATED:
+        return collection_source.generator(options.name, options)
+    found = _detect(str(fetch(options.name, downloads, progress)), options)
+    if isinstance(found, Found) and options.name in SUBSETS:
+        found = collection_source.limited(found, SUBSETS[options.name])
+    return replace(found, name=options.name)
 
 
 def _detect(given: str, options: DataOptions) -> Source | Found:
@@ -205,7 +220,7 @@ def _recognise(folder: Path, options: DataOptions) -> Source | Found | None:
             name, "geom-gcn", geom_gcn.files(folder), "node", partial(geom_gcn.read, folder)
         )
     if folder.name == "raw" and ogb_layout.holds_tables(folder):
-        return _ogb(folder, name)
+        return _ogb(folder, name, options)
     return collection_source.in_folder(folder, options)
 
 
@@ -220,12 +235,14 @@ def _planetoid(folder: Path, sets: list[str], wanted: str | None) -> Source:
     return Source(name, "planetoid", files, "node", partial(planetoid.read, folder, name))
 
 
-def _ogb(raw: Path, name: str) -> Source:
+def _ogb(raw: Path, name: str, options: DataOptions) -> Source | Found:
     # OGB's own loader stores ogbn-arxiv in a folder called ogbn_arxiv.
-    if name.startswith(("ogbn_", "ogbl_")):
+    if name.startswith(("ogbn_", "ogbl_", "ogbg_")):
         name = name.replace("_", "-", 1)
     if split := ogb_links.find_split(raw):
         # The split folder's name decides the metrics, and no file's content shows it.
         files, reader = ogb_links.files(raw, split), partial(ogb_links.read, raw, split)
         return Source(name, f"ogb-link-{split.name}", files, "link", reader)
+    if ogb_graphs.holds_collection(raw):
+        return collection_source.in_ogb_folder(raw, name, options)
     return Source(name, "ogb", ogb_nodes.files(raw), "node", partial(ogb_nodes.read, raw))

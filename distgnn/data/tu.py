@@ -24,6 +24,8 @@ from distgnn.data.rows import first
 from distgnn.data.vocabularies import TU_SETS, Vocabulary
 from distgnn.errors import DataError, JobError
 
+# Part of the cache key. Raise it whenever the same files would be read differently.
+VERSION = 1
 NODE_FILES = ("node_labels", "node_attributes")
 _OPTIONAL = (*NODE_FILES, "edge_labels", "edge_attributes", "graph_labels", "graph_attributes")
 _PARTS = (("train",), ("val", "valid"), ("test",))

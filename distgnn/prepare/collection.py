@@ -10,8 +10,7 @@ import numpy as np
 
 from distgnn.cache.entry import EntryWriter
 from distgnn.data.dataset import Dataset
-from distgnn.data.features import feature_names
-from distgnn.data.fields import one_hot_spans
+from distgnn.data.features import Column, feature_names
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.prepare.formats import write_ids
 
@@ -38,14 +37,18 @@ def write_collection(writer: EntryWriter, data: Dataset, adjacency: Adjacency) -
         "level": collection.level,
         "metric": collection.metric,
         "balanced": collection.balanced,
-        "categories": one_hot_spans(data.columns),
+        "one_hot": _all_categories(data.columns),
         "edge_features": len(names),
         "edge_feature_names": names,
-        "edge_categories": one_hot_spans(collection.edge_columns),
+        "edge_one_hot": _all_categories(collection.edge_columns),
     }
     if loops := int((data.edges[:, 0] == data.edges[:, 1]).sum()):
         data = replace(data, notes=[*data.notes, f"{loops:,} self-loops are left out."])
     return data
+
+
+def _all_categories(columns: list[Column]) -> bool:
+    return {column["kind"] for column in columns} == {"category"}
 
 
 def _listed_as(adjacency: Adjacency, edges: Array) -> Array:

@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from distgnn.data.dataset import TEST, TRAIN, VALID
-from distgnn.data.splits import node_split
 from distgnn.errors import JobError, require
 from distgnn.job.job import Job
 from distgnn.kernels.adjacency import Array
+from distgnn.prepare.split import run_split
 from distgnn.prepare.stages import Prepared
 from distgnn.training.shard import read_partition
 
@@ -92,8 +92,7 @@ class Census:
             classes, training = 0, len(links["pairs"])
             scored = sum(len(links[name]) for name in held_out)
         else:
-            labels, splits, data = graph["labels"], graph["splits"], job.data
-            self._split = node_split(labels, splits, data.split, 0, data.split_seed)
+            self._split = run_split(graph, job.data, 0)
             self._groups = np.bincount(self._split, minlength=TEST + 1)
             classes, training = len(graph.info["classes"]), int(self._groups[TRAIN])
             scored = int(self._groups[VALID] + self._groups[TEST])

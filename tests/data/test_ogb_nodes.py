@@ -64,7 +64,6 @@ def test_inconsistent_content(tmp_path, changes, message):
         ("num-node-list", [2 * 10**9], "calls for 2,000,000,000"),
         ("num-node-list", [3, 3], "lists 2 graphs"),
         ("num-node-list", [-6], "expected a count"),
-        ("graph-label", [0], "many small graphs"),
     ],
 )
 def test_counts_must_agree(tmp_path, stem, rows, message):
