@@ -89,10 +89,12 @@ def pairs(members: Members, edges: Table, graph_id: str, ends: list[str]) -> NDA
         )
     if ids_differ:
         homes = members.graph_of[np.argsort(members.keys % width)][names]
-        if (row := first(homes[:, 0] != homes[:, 1])) is not None:
-            one, other = (quoted(value) for value in members.graph_ids.take(homes[row]).to_pylist())
+        if (edge := first(homes[:, 0] != homes[:, 1])) is not None:
+            one, other = (
+                quoted(value) for value in members.graph_ids.take(homes[edge]).to_pylist()
+            )
             raise DataError(
-                f"{edges.rows.where(row)}: the edge joins graph {one} to graph {other}. Remove it, "
+                f"{edges.rows.where(edge)}: the edge joins graph {one} to graph {other}. Remove it, "
                 f"or correct its nodes' {graph_id!r}."
             )
     named = edges.ids(graph_id, "data.graph_id") if edges.has(graph_id) else None
