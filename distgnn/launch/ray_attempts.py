@@ -1,6 +1,5 @@
 """Running the work again when a worker or its host is lost."""
 
-import os
 import pickle
 import re
 import traceback
@@ -10,22 +9,16 @@ from threading import Event
 
 import ray
 
-from distgnn.errors import TrainingError
+from distgnn.errors import PeerLost, TrainingError
 from distgnn.launch.events import Relay, reporting_errors, send_result
 from distgnn.launch.ray_hosts import Host, muster, on_host
 from distgnn.launch.ray_mailbox import Mailbox
+from distgnn.launch.ray_workers import run_workers
 from distgnn.launch.request import Request
 
 
 def run_with_restarts(request: Request, work: bytes, mailbox: Mailbox, scratch: Path) -> None:
     """Returns once the workers have sent their result."""
-    os.environ |= {
-        "RAY_TRAIN_V2_ENABLED": "1",
-        "RAY_CHDIR_TO_TRIAL_DIR": "0",
-        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-        "RAY_TRAIN_WORKER_HEALTH_CHECK_TIMEOUT_S": str(max(request.timeout, 60)),
-    }
     for restart in range(request.restarts + 1):
         workers, preparer = muster(request, mailbox.send, first=restart == 0)
         try:
@@ -33,12 +26,10 @@ def run_with_restarts(request: Request, work: bytes, mailbox: Mailbox, scratch: 
                 mailbox.send("waiting", f"Preparing on {preparer.address}")
                 ray.get(on_host(preparer, _work_alone, work, preparer, mailbox))
             else:
-                from distgnn.launch.ray_train import train_under_ray  # slow, and not for preparing
-
                 mailbox.send("waiting", f"Starting {workers} Ray worker{'s' * (workers > 1)}")
-                train_under_ray(request, workers, work, mailbox, scratch / uuid.uuid4().hex[:8])
+                run_workers(request, workers, work, mailbox, scratch / uuid.uuid4().hex[:8])
             return
-        except (ray.exceptions.RayError, RuntimeError) as error:
+        except (ray.exceptions.RayError, PeerLost) as error:
             traceback.print_exc()
             cause = _cause(str(error))
         if restart < request.restarts:

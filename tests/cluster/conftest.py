@@ -18,7 +18,7 @@ from tests.cluster.hosts import DISK, Network, can_make_hosts, wait_for
 from tests.cluster.store import BUCKET, Store
 from tests.graphs import write_node_set
 
-WORKER, PREPARER = "ray::RayTrainWorker", "ray::_work_alone"
+WORKER, PREPARER = "ray::DistgnnWorker", "ray::_work_alone"
 DRIVERS = ("distgnn train", "distgnn.launch.ray_driver")
 _PATIENCE = 600
 
@@ -61,7 +61,7 @@ class Cluster:
 
     def wait_until_idle(self):
         """No process of a job is left."""
-        of_a_job = (WORKER, PREPARER, *DRIVERS, "ray::TrainController", "ray::_Box")
+        of_a_job = (WORKER, PREPARER, *DRIVERS, "ray::_Box")
         try:
             wait_for(lambda: not self.processes(*of_a_job), 60, 0.5)
         finally:  # so that one failure does not fail the tests after it
@@ -128,7 +128,7 @@ class Submission:
 
     def assert_as_alone(self, train):
         """The result of one uninterrupted worker, with each epoch once."""
-        alone = train(self.settings, data__path=str(self._cluster.data))
+        alone = train(self.settings, data__path=str(self._cluster.data), cluster__threads=1)
         history, expected = (
             [json.loads(line) for line in text.splitlines()]
             for text in (self.read("history.jsonl"), (alone.path / "history.jsonl").read_text())

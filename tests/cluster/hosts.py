@@ -46,8 +46,9 @@ class Host:
             + ["bash", "-c", script, "init", disk, name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
         )
-        assert self._outer.stdout.readline()
+        assert self._outer.stdout.readline(), self._outer.stderr.read()
         self.init = psutil.Process(self._outer.pid).children()[0]
         self._space = self._namespace(self.init)
         self._started = []

@@ -102,7 +102,7 @@ def test_a_kill_leaves_no_process_and_no_success(tmp_path, victim):
     process, family = start(tmp_path, "train.epochs=1000000", "cluster.restarts=0")
     try:
         wait_for((tmp_path / "ray/checkpoints").exists, 300)
-        workers = [p for p in family() if p.name().startswith("ray::RayTrainW")]
+        workers = [p for p in family() if p.name().startswith("ray::DistgnnW")]
         assert len(workers) == 2
         (process if victim == "command" else workers[0]).send_signal(signal.SIGKILL)
         _, errors = process.communicate(timeout=120)
