@@ -17,13 +17,18 @@ from distgnn.launch.ray_jobs import Jobs
 from distgnn.launch.resources import resources_for
 from distgnn.launch.signals import deferred_signals
 from distgnn.launch.work import Launch
+from distgnn.predict.delivery import check_target, delivering
+from distgnn.predict.output import is_csv
+from distgnn.predict.pairs import pairs_stage
+from distgnn.predict.question import Question
+from distgnn.predict.worker import Errand, answer
 from distgnn.progress import Progress
-from distgnn.storage.address import is_remote
+from distgnn.storage.address import absolute, is_remote
 from distgnn.storage.folder import open_folder
 from distgnn.training.folder import RunFolder
 from distgnn.training.inputs import Inputs, prepare_inputs
 from distgnn.training.saved import open_run
-from distgnn.training.saved_data import ModelInputs, prepare_saved
+from distgnn.training.saved_data import ModelInputs, prepare_saved, with_all_edges
 from distgnn.training.summary import versions
 from distgnn.training.worker import Assignment, work
 
@@ -44,14 +49,14 @@ class Run:
 
 def prepare(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Inputs:
     """Build the cache entries that the job needs and that are missing."""
-    return _prepare(validate(_settings(job, overrides), progress), progress)
+    return _prepare(validate(settings_of(job, overrides), progress), progress)
 
 
 def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Run:
     """Train the job, or go on with it where its run folder holds an unfinished run."""
 
     def lead(launcher: Callable[[ClusterOptions], Launch] | None) -> Run:
-        loaded = validate(_settings(job, overrides), progress)
+        loaded = validate(settings_of(job, overrides), progress)
         launch = None
         if launcher:
             loaded = replace(loaded, cluster=torchrun.cluster_of(loaded.cluster))
@@ -65,7 +70,7 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
 
 def submit(job: JobSource, overrides: Mapping[str, Any], address: str, progress: Progress) -> str:
     """Start the job on the cluster whose dashboard is at `address`. Returns the job's id there."""
-    settings = overridden(_settings(job, overrides), {"cluster.address": "auto"})
+    settings = overridden(settings_of(job, overrides), {"cluster.address": "auto"})
     loaded = validate(settings, progress)
     paths = {f"data.{key}": settings["data"][key] for key in loaded.data.paths()}
     for key, path in (paths | {key: settings.get(key) for key in ("cache_dir", "run_dir")}).items():
@@ -89,7 +94,33 @@ def reopen(
     return _near_the_data(job, partial(prepare_saved, saved, job, named), progress)
 
 
-def _settings(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def predict(
+    run_dir: str | Path,
+    out: str,
+    question: Question,
+    overrides: Mapping[str, Any],
+    trust_code: bool,
+    progress: Progress,
+) -> int:
+    """Write a finished run's answer to the file `out`. Returns the number of its rows."""
+
+    def lead(launcher: Callable[[ClusterOptions], Launch] | None) -> int:
+        csv, target = is_csv(out), absolute("--out", out)
+        inputs = reopen(run_dir, overrides, trust_code, progress)
+        question.check(inputs)
+        check_target(target, inputs, question.pairs)
+        if question.all_edges:
+            inputs = _near_the_data(inputs.job, partial(with_all_edges, inputs), progress)
+        pairs = pairs_stage(question.pairs, inputs, progress) if question.pairs else None
+        job, errand = inputs.job, Errand(inputs, question, pairs, csv)
+        launch = launcher(torchrun.cluster_of(job.cluster)) if launcher else choose.launcher(job)
+        with delivering(target, inputs) as (folder, name):
+            return int(launch(partial(answer, errand, folder, name), progress, Event()))
+
+    return torchrun.run(lead) if torchrun.detected() else lead(None)
+
+
+def settings_of(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:
     settings = job if isinstance(job, Mapping) else read_job(job)
     # Applied to nothing first, so that a job file may use dotted keys too.
     return overridden(overridden({}, settings), overrides)

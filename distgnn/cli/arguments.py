@@ -11,3 +11,7 @@ Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change, such as cluster.workers=2."),
 ]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN_DIR", help="A finished run's folder.")]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Let the run import the module of its own model.")
+]

@@ -75,12 +75,8 @@ def to_dataset(where: str, arrays: Arrays, kind: LabelKind | None) -> Dataset:
             "node numbers."
         )
     check_node_ids(f"{where}, edges", edges, nodes)
-    for name, array in (("features", arrays.features), ("labels", arrays.labels)):
-        if array is not None and array.shape[:1] != (nodes,):
-            raise DataError(
-                f"{where}: the {name} have shape {array.shape}, but there are {nodes:,} nodes. "
-                "Give a row for each."
-            )
+    check_rows(where, "features", arrays.features, nodes)
+    check_rows(where, "labels", arrays.labels, nodes)
     features = np.empty((nodes, 0)) if arrays.features is None else arrays.features
     target = no_labels(nodes)
     if arrays.labels is not None:
@@ -96,6 +92,14 @@ def to_dataset(where: str, arrays: Arrays, kind: LabelKind | None) -> Dataset:
         notes=notes,
         **target._asdict(),
     )
+
+
+def check_rows(where: str, name: str, array: Any, nodes: int) -> None:
+    if array is not None and array.shape[:1] != (nodes,):
+        raise DataError(
+            f"{where}: the {name} have shape {array.shape}, but there are {nodes:,} nodes. "
+            "Give a row for each."
+        )
 
 
 def array_labels(

@@ -42,7 +42,7 @@ def read_edges(
 ) -> Edges:
     """Without the `ids` of a node table, the nodes are those that the edges name."""
     known = pa.array([], pa.large_string()) if ids is None else ids
-    files = [_open(path, options, ids, notes) for path in paths]
+    files = [open_edges(path, options, ids, notes) for path in paths]
     numbers = Numbers(options.decimal_mark, files[0].delimiter)
     pairs, weights = [], []
 
@@ -153,7 +153,9 @@ def _columns(file: TableFile, options: DataOptions, notes: list[str]) -> list[st
     return columns
 
 
-def _open(path: Path, options: DataOptions, ids: pa.Array | None, notes: list[str]) -> TableFile:
+def open_edges(
+    path: Path, options: DataOptions, ids: pa.Array | None, notes: list[str]
+) -> TableFile:
     named = [name for name in (options.source, options.target, options.weight) if name]
 
     def is_known_header(cells: list[str]) -> bool:

@@ -40,7 +40,7 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
     sections = {name: dict(settings.get(name) or {}) for name in _SECTIONS}
     hints = get_type_hints(Job) | {"cache_dir": str | None}
     task, cache_dir, run_dir = (_checked(key, settings.get(key), hints[key]) for key in _PLAIN_KEYS)
-    data = _options(DataOptions, "data", sections["data"])
+    data = checked_options(DataOptions, "data", sections["data"])
     paths: dict[str, Any] = {
         key: absolute(f"data.{key}", path) for key, path in data.paths().items()
     }
@@ -56,9 +56,9 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
     job = Job(
         task=task,
         data=replace(data, **paths),
-        model=_options(kind, "model", sections["model"]),
-        train=_options(TrainOptions, "train", sections["train"]),
-        cluster=_options(ClusterOptions, "cluster", sections["cluster"]),
+        model=checked_options(kind, "model", sections["model"]),
+        train=checked_options(TrainOptions, "train", sections["train"]),
+        cluster=checked_options(ClusterOptions, "cluster", sections["cluster"]),
         cache_dir=absolute("cache_dir", cache_dir or default_cache_dir()),
         run_dir=absolute("run_dir", run_dir) if run_dir else None,
     )
@@ -105,7 +105,7 @@ def _refuse_unknown_keys(settings: Mapping[str, Any]) -> None:
                     raise refuse(f"{name}.", key, known[name])
 
 
-def _options(kind: type[Options], section: str, given: Mapping[str, Any]) -> Options:
+def checked_options(kind: type[Options], section: str, given: Mapping[str, Any]) -> Options:
     hints = get_type_hints(kind)
     mine = (key for key in given if key in hints)
     return kind(**{key: _checked(f"{section}.{key}", given[key], hints[key]) for key in mine})

@@ -108,10 +108,10 @@ class LinkTask:
             if part == "test" and self._test_graph:
                 graph, scorer = self._test_graph, self.model(self._test_graph)
             positives, negatives = self._positives[part], self._negatives[part]
-            yield part, _score(graph, scorer, positives), _score(graph, scorer, negatives)
+            yield part, score_pairs(graph, scorer, positives), score_pairs(graph, scorer, negatives)
 
 
-def _score(graph: Graph, scorer: Scorer, ends: Array) -> Array:
+def score_pairs(graph: Graph, scorer: Scorer, ends: Array) -> Array:
     scores = []
     for start in range(0, len(ends), _PAIRS_AT_ONCE):
         chunk = ends[start : start + _PAIRS_AT_ONCE]

@@ -106,5 +106,7 @@ def _replaced_by(given: Mapping[str, Any], job: Job) -> dict[str, None]:
         return dict.fromkeys(("path", "edges", *_TABLE_KEYS, *columns))
     if "edges" in given and not job.data.edges:
         return dict.fromkeys(("name", "path", *_COLUMN_KEYS))
+    if "nodes" in given and not given["nodes"]:
+        return dict.fromkeys(("feature_file", "id", "label", "split_column", "features"))
     # A matrix of features may be in the order of the node table's rows.
     return {"feature_file": None} if "nodes" in given else {}

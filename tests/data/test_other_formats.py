@@ -1,13 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse
 import torch
 
 from distgnn.data.options import DataOptions
-from distgnn.data.source import from_object, locate
+from distgnn.data.source import locate
 from distgnn.dgl_import import import_dgl
 from distgnn.errors import DataError, JobError
 from distgnn.progress import Progress
+from distgnn.training.given_graph import as_data
 from tests.data.samples import CODES, FEATURES, LABELS, small_ogb
 from tests.shared_data import shared
 
@@ -15,7 +18,6 @@ EDGES = np.array([[0, 1], [1, 0], [4, 3]])
 MASKS = {f"{name}_mask": np.equal(CODES, i) for i, name in enumerate(("train", "val", "test"), 1)}
 ADJACENCY = scipy.sparse.csr_array((np.ones(3), tuple(EDGES.T)), shape=(6, 6))
 ARRAYS = {"edges": EDGES, "features": np.array(FEATURES), "labels": np.array(LABELS), **MASKS}
-OPTIONS = DataOptions(path="in memory")
 
 
 def read(path, **keys):
@@ -88,14 +90,19 @@ def test_a_graph_saved_by_dgl(tmp_path):
         lambda: ARRAYS | {"edges": ADJACENCY, "features": scipy.sparse.coo_matrix(FEATURES)},
     ],
 )
-def test_graphs_in_memory(make):
-    assert_is_the_sample(from_object(make(), OPTIONS).read())
-    assert from_object(make(), OPTIONS).format == from_object(make(), OPTIONS).format
+def test_graphs_in_memory(make, tmp_path):
+    assert_is_the_sample(read(kept(make(), tmp_path)))
+    assert kept(make(), tmp_path) == kept(make(), tmp_path)
 
 
-def test_any_change_in_memory_changes_the_key():
+def kept(graph, cache):
+    with as_data(graph, {}, cache) as settings:
+        return Path(settings["data"]["path"])
+
+
+def test_any_change_in_memory_changes_the_key(tmp_path):
     changed = [ARRAYS | {name: np.roll(array, 1, 0)} for name, array in ARRAYS.items()]
-    assert len({from_object(graph, OPTIONS).format for graph in [ARRAYS, *changed]}) == 7
+    assert len({kept(graph, tmp_path) for graph in [ARRAYS, *changed]}) == 7
 
 
 def test_a_published_set_takes_another_kind_of_label_but_no_column(tmp_path):

@@ -1,6 +1,5 @@
 """The settings of a user's own model. Only `build` imports the user's code."""
 
-import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,6 +10,7 @@ from distgnn.errors import JobError, require
 from distgnn.kernels.adjacency import Norm
 from distgnn.models.options import TrainedOptions
 from distgnn.models.own.code import Recipe, find_code, import_class
+from distgnn.models.own.digest import digest_of
 from distgnn.models.own.model import OwnModel
 from distgnn.models.own.trial import try_out
 
@@ -58,12 +58,7 @@ class OwnOptions(TrainedOptions):
         return find_code(self.name, self._found_in)
 
     def code_digest(self) -> str:
-        """Changes with any Python file at `code_path`."""
-        digest, path = hashlib.sha256(), self.code_path()
-        for file in [] if path is None else sorted(path.rglob("*.py")) or [path]:
-            if file.is_file():
-                digest.update(hashlib.sha256(file.read_bytes()).digest())
-        return digest.hexdigest()[:16]
+        return digest_of(self.name, self.code_path())
 
     def build(self, inputs: int, outputs: int) -> nn.Module:
         kind = import_class(self.name, self._found_in)

@@ -1,0 +1,52 @@
+from typing import Annotated
+
+import typer
+
+from distgnn.cli.arguments import RunArgument, TrustCode
+from distgnn.cli.display import terminal_progress
+from distgnn.progress import Progress
+
+
+def predict(
+    run_dir: RunArgument,
+    out: Annotated[str, typer.Option(metavar="FILE", help="The .parquet or .csv file to write.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[KEY=VALUE]...",
+            help="A new graph (data.edges=... data.nodes=...), or workers (cluster.workers=2).",
+        ),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add each class's probability.")
+    ] = False,
+    vectors: Annotated[bool, typer.Option("--vectors", help="Add each node's vector.")] = False,
+    pairs: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Links: score this table's pairs of ids.")
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="K", help="Links: list each node's K best new links.")
+    ] = None,
+    near: Annotated[
+        bool, typer.Option("--near", help="With --top: try only nodes that share a neighbour.")
+    ] = False,
+    all_edges: Annotated[
+        bool, typer.Option("--all-edges", help="Links: also use the edges that training held out.")
+    ] = False,
+    trust_code: TrustCode = False,
+) -> None:
+    """Write a finished run's predictions, for its training graph or a new one."""
+    from distgnn import api
+    from distgnn.job.files import parse_overrides
+    from distgnn.launch import torchrun
+    from distgnn.predict.question import Question
+
+    if torchrun.follows():  # rank 0 opens the run, and does the talking
+        api.predict(run_dir, out, Question(), {}, trust_code, Progress())
+        return
+    question = Question(probabilities, vectors, pairs, top, near, all_edges)
+    with terminal_progress() as progress:
+        rows = api.predict(
+            run_dir, out, question, parse_overrides(overrides or []), trust_code, progress
+        )
+    print(f"Wrote {rows:,} rows to {out}")

@@ -1,0 +1,44 @@
+"""What is asked of a saved model."""
+
+from dataclasses import dataclass
+
+from distgnn.errors import JobError, require
+from distgnn.models.link import HeuristicOptions
+from distgnn.training.saved_data import ModelInputs
+
+
+@dataclass(frozen=True)
+class Question:
+    """With nothing set: what the run's own `predictions.parquet` holds."""
+
+    probabilities: bool = False
+    vectors: bool = False
+    pairs: str | None = None
+    top: int | None = None
+    near: bool = False
+    all_edges: bool = False
+
+    def __post_init__(self) -> None:
+        whole = self.top is None or (type(self.top) is int and self.top >= 1)
+        require(whole, "--top", self.top, "a whole number, at least 1")
+        if self.near and not self.top:
+            raise JobError("--near narrows the search of --top. Add --top K.")
+
+    def check(self, inputs: ModelInputs) -> None:
+        """Refuse what this model cannot answer."""
+        job = inputs.job
+        fitting = {
+            "node": ("probabilities", "vectors"),
+            "link": ("vectors", "pairs", "top", "near", "all_edges"),
+        }.get(job.task or "", ())
+        for name, value in vars(self).items():
+            if value and name not in fitting:
+                flag = name.replace("_", "-")
+                raise JobError(f"--{flag} does not apply to a run whose task is {job.task}.")
+        if self.probabilities and inputs.prepared.graph.info["label_kind"] == "regression":
+            raise JobError("--probabilities needs classes, and this model predicts a quantity.")
+        if self.vectors and isinstance(job.model, HeuristicOptions):
+            raise JobError(f"{job.model.name} learns no node vectors. Leave --vectors out.")
+        asked = sum(map(bool, (self.pairs, self.top, self.vectors)))
+        if job.task == "link" and (asked > 1 or (not asked and (inputs.new or self.all_edges))):
+            raise JobError("For this link model, give one of --pairs FILE, --top K and --vectors.")
