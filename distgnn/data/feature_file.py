@@ -53,7 +53,7 @@ def dense_features(where: Path | str, matrix: Any) -> NDArray[Any]:
             "each node belongs."
         )
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
-    check_matrix(where, *matrix.shape, _FEWER)
+    check_matrix(where, matrix.shape[0], matrix.shape[1], _FEWER)
     with np.errstate(over="ignore"):
         values = matrix.astype(np.float32, copy=False)
     values = values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)

@@ -161,7 +161,7 @@ def _encode_category(
     missing = text.is_null().to_numpy(zero_copy_only=False)
     if (unseen := (codes < 0) & ~missing).any():
         notes.append(
-            f"{unseen.sum():,} nodes have a value of {quoted(name)} that training never saw, such "
+            f"{unseen.sum():,} rows have a value of {quoted(name)} that training never saw, such "
             f"as {quoted(text[int(unseen.argmax())].as_py())}. They count as none of its values."
         )
     return missing

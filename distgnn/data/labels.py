@@ -45,7 +45,7 @@ def read_labels(
     place = f"{where}, column {listed(names)}"
     several = len(names) > 1 or is_list(rows.table[names[0]].type)
     if several and kind not in (None, "multilabel"):
-        raise DataError(f"{place}: data.label_kind is {kind}, which takes one value for a node.")
+        raise DataError(f"{place}: data.label_kind is {kind}, which takes one value for a row.")
     if len(names) > 1:
         found = _from_values("multilabel", names, np.column_stack([_flags(rows, n) for n in names]))
     elif several:
@@ -53,7 +53,7 @@ def read_labels(
     else:
         found = _from_column(place, rows, names[0], kind, numbers, notes)
     if (found.labels == UNLABELLED).all():
-        raise DataError(f"{place}: no node has a label. Set data.label to another column.")
+        raise DataError(f"{place}: no row has a label. Set data.label to another column.")
     if kind is None:
         what = {
             "multiclass": f"one of {len(found.classes):,} classes",
@@ -152,7 +152,7 @@ def _from_lists(place: str, name: str, lists: pa.Array) -> Labels:
             return _from_values("multilabel", [str(i) for i in range(lengths.max())], values)
     if pa.types.is_floating(items.type):
         raise DataError(
-            f"{place} holds several fractions for a node. Regression takes one: set data.label "
+            f"{place} holds several fractions for a row. Regression takes one: set data.label "
             "to a column with a single number."
         )
     tags = [tag for tag in items.unique().drop_null().sort().to_pylist() if tag != ""]

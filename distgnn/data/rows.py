@@ -40,7 +40,7 @@ class Rows:
                 f"{pieces[0].where(0)}: the parts of this table differ in a column's type "
                 f"({error}). Export them all in one way."
             ) from error
-        origin = [np.int32([place[name] for name in p.origins])[p.origin] for p in pieces]
+        origin = [np.array([place[name] for name in p.origins], np.int32)[p.origin] for p in pieces]
         number = np.concatenate([piece.number for piece in pieces])
         return cls(table, tuple(origins), np.concatenate(origin), number)
 

@@ -39,12 +39,12 @@ def read_split(
             "empty. Correct it, or set data.split_column to another column."
         )
     if bare := int(((codes != UNUSED) & (labels == UNLABELLED)).sum()):
-        notes.append(f"{bare:,} nodes in the split have no label, and are only predicted.")
+        notes.append(f"{bare:,} rows in the split have no label, and are only predicted.")
         codes[labels == UNLABELLED] = UNUSED
     for code in (TRAIN, VALID, TEST):
         if not (codes == code).any():
             raise DataError(
-                f"{where}, column {name!r}: no labelled node is marked {SPLIT_NAMES[code]}. Mark "
+                f"{where}, column {name!r}: no labelled row is marked {SPLIT_NAMES[code]}. Mark "
                 "some, or leave data.split_column out for a random split."
             )
     return codes

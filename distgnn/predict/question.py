@@ -32,9 +32,9 @@ class Question:
             "link": ("vectors", "pairs", "top", "near", "all_edges"),
         }.get(job.task or "", ())
         for name, value in vars(self).items():
-            if value and name not in fitting:
-                flag = name.replace("_", "-")
-                raise JobError(f"--{flag} does not apply to a run whose task is {job.task}.")
+            if value and (inputs.is_collection or name not in fitting):
+                run = "a collection of graphs" if inputs.is_collection else f"a {job.task} model"
+                raise JobError(f"--{name.replace('_', '-')} does not apply to {run}.")
         if self.probabilities and inputs.prepared.graph.info["label_kind"] == "regression":
             raise JobError("--probabilities needs classes, and this model predicts a quantity.")
         if self.vectors and isinstance(job.model, HeuristicOptions):

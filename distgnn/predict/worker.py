@@ -51,7 +51,7 @@ def answer(
 
 def _pieces(errand: Errand, team: Team, progress: Progress) -> Iterator[dict[str, Any]]:
     inputs, question, prepared = errand.inputs, errand.question, errand.inputs.prepared
-    if inputs.job.task != "node" and question == Question():
+    if inputs.is_collection or (inputs.job.task == "link" and question == Question()):
         yield restore_task(inputs, team, progress).predictions()
         return
     restored = restore_model(inputs, team, progress)

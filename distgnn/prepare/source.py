@@ -29,12 +29,14 @@ def open_source(
     stamps = {key: listing(f"data.{key}", address) for key, address in paths.items()}
     memo = f"sources/{key_of(distgnn.__version__, asdict(options), stamps)}.json"
     with cache.explaining(), suppress(ValueError):
-        name, kind, task, content = json.loads(cache.folder.read(memo) or b"")
-        return Source(name, kind, (), task, lambda: _read(cache, options, content)), content
+        known, content = json.loads(cache.folder.read(memo) or b"")
+        return Source(**known, files=(), reader=lambda: _read(cache, options, content)), content
     source, content = _on_this_host(cache, options)
     with cache.explaining():
-        known = [source.name, source.format, source.task, content]
-        cache.folder.write(memo, json.dumps(known).encode())
+        known = {
+            key: value for key, value in vars(source).items() if key not in ("files", "reader")
+        }
+        cache.folder.write(memo, json.dumps([known, content]).encode())
     return source, content
 
 

@@ -6,21 +6,21 @@ from typing import Any
 import pyarrow as pa
 
 from distgnn.cache.entry import Entry
-from distgnn.prepare.formats import user_ids
-
-_NUMBERED = ("id", "source", "target")
+from distgnn.prepare.formats import graph_ids, user_ids
 
 
 def as_table(columns: Mapping[str, Any], graph: Entry) -> pa.Table:
-    """`id`, `source` and `target` hold node numbers, which become the user's ids.
+    """`graph`, `id`, `source` and `target` hold numbers, which become the user's ids.
 
     Any other column is an array, a matrix with a list for each row, or a pair of codes and what
     they stand for, in which code −1 is null.
     """
-    has_ids = graph.info.get("ids")
+    of_graphs = graph.info.get("level") == "graph"
+    naming = {"graph": graph_ids, "id": graph_ids if of_graphs else user_ids}
+    naming |= {"source": user_ids, "target": user_ids}
     return pa.table(
         {
-            name: user_ids(graph, values) if has_ids and name in _NUMBERED else _column(values)
+            name: naming[name](graph, values) if name in naming else _column(values)
             for name, values in columns.items()
         }
     )

@@ -17,8 +17,18 @@ from distgnn.storage.folder import open_folder
 from distgnn.training.folder import RunFolder
 
 _SOURCES = ("name", "path", "edges")
-_TABLE_KEYS = ("nodes", "feature_file", "id", "source", "target", "header", "decimal")
-_COLUMN_KEYS = ("label", "split_column", "features", "weight")
+_TABLE_KEYS = (
+    "nodes",
+    "graphs",
+    "feature_file",
+    "graph_id",
+    "id",
+    "source",
+    "target",
+    "header",
+    "decimal",
+)
+_COLUMN_KEYS = ("label", "split_column", "features", "edge_features", "weight")
 # These say where data lies and how it is written. All else is part of what the model learned.
 _OPEN_KEYS = (*_SOURCES, *_TABLE_KEYS, "weight", "features")
 

@@ -16,6 +16,8 @@ from distgnn.progress import Progress
 from distgnn.training.assemble import needs_of
 from distgnn.training.saved import SavedRun
 
+_TRAINING_KEYS = ("label", "label_kind", "split_column", "graphs", "folds", "max_graphs")
+
 
 @dataclass(frozen=True)
 class ModelInputs:
@@ -27,6 +29,10 @@ class ModelInputs:
     new: bool
     """Whether this is other than the training graph. It then has no labels and no split."""
 
+    @property
+    def is_collection(self) -> bool:
+        return "graphs" in self.prepared.graph.info
+
 
 def prepare_saved(saved: SavedRun, job: Job, named: bool, progress: Progress) -> ModelInputs:
     """`job` is from `saved.job_with`, and `named` says whether the user has named any data.
@@ -37,7 +43,10 @@ def prepare_saved(saved: SavedRun, job: Job, named: bool, progress: Progress) ->
     if not named:
         source = _training_source(cache, saved)
     else:
-        source, content = open_source(cache, job.data)
+        try:
+            source, content = open_source(cache, job.data)
+        except DataError:  # such as a table of labels that is gone, which new data does not need
+            content = None
         if content != saved.content:
             return _new_graph(cache, saved, job, progress)
     graph = graph_stage(cache, source, saved.content)
@@ -76,8 +85,8 @@ def _training_source(cache: Cache, saved: SavedRun) -> Source:
 
 def _new_graph(cache: Cache, saved: SavedRun, job: Job, progress: Progress) -> ModelInputs:
     encoding: dict[str, Any] = saved.folder.read_model()[1]["encoding"]
-    unlabelled = replace(job.data, label=None, label_kind=None, split_column=None)
-    source, content = open_source(cache, unlabelled, encoding)
+    unused: dict[str, Any] = dict.fromkeys(_TRAINING_KEYS)
+    source, content = open_source(cache, replace(job.data, **unused), encoding)
     graph = graph_stage(cache, source, content)
     sizes = f"{graph.info['nodes']:,} nodes, {graph.info['edges']:,} edges"
     for note in [f"{source.name}, a new graph: {sizes}", *graph.info["notes"]]:
