@@ -122,7 +122,7 @@ class Numbers:
         marks = self._marks(text)
         if not marks:
             fits = {m: pc.match_substring_regex(text, _SPELLINGS[m]) for m in self._given or ".,"}
-            mark = max(fits, key=lambda m: int(pc.sum(fits[m]).as_py()))
+            mark = max(fits, key=lambda m: pc.sum(fits[m]).as_py())
             row = first(pc.invert(fits[mark])) or 0
             raise DataError(
                 f"{rows.where(row, name)}: {quoted(text[row].as_py())} is not a number with the "

@@ -61,7 +61,7 @@ def read_edges(
         else:
             found = pc.index_in(pa.chunked_array(ends), ids).fill_null(-1)
         pairs.append(found.to_numpy().reshape(2, -1).T)
-        if (place := first(pairs[-1].ravel() < 0)) is not None:
+        if ids is not None and (place := first(pairs[-1].ravel() < 0)) is not None:
             row, side = divmod(place, 2)
             raise DataError(
                 f"{rows.where(row, (source, target)[side])}: {quoted(ends[side][row].as_py())} is "

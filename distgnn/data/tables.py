@@ -19,7 +19,7 @@ from distgnn.data.labels import no_labels, read_labels
 from distgnn.data.limits import check_matrix, check_nodes
 from distgnn.data.node_ids import check_distinct, id_column, id_order, typed
 from distgnn.data.options import DataOptions
-from distgnn.data.rows import Rows, find_column, listed, match_column, quoted
+from distgnn.data.rows import Rows, find_column, listed, match_column, name_key, quoted
 from distgnn.data.split_column import read_split
 from distgnn.data.table_files import TableFile, holds_names, parts_of
 from distgnn.data.text_table import Record
@@ -142,6 +142,8 @@ def _read_nodes(
         id_name = match_column(names, "id") or id_name
     ids = id_column(rows, id_name, "data.id")
     check_distinct(rows, id_name, ids)
+    if name_key(last := ids[-1].as_py()).rstrip(":") in ("total", "totals", "grandtotal", "sum"):
+        notes.append(f"The last row, {quoted(last)}, counts as a node. Remove it if it is a total.")
     order = id_order(ids)
     rows, numbers = rows.take(order), Numbers(options.decimal_mark, files[0].delimiter)
     numbers.survey(rows, [name for name in names if name != id_name])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from distgnn.cache.entry import Entry
 from distgnn.data.dataset import SPLIT_NAMES
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
@@ -20,19 +21,20 @@ VALUES_AT_ONCE = 1 << 22
 
 
 def node_predictions(
-    restored: Restored, classes: list[Any], question: Question
+    restored: Restored, entry: Entry, question: Question
 ) -> Iterator[dict[str, Any]]:
     graph, target = restored.graph, restored.target
     assert target is not None
+    labels = entry["labels" if isinstance(target, Classes) else "label_values"]
     outputs, *vectors = (
         _with_vectors(restored.model, graph) if question.vectors else [restored.model(graph)]
     )
     for ids, (scores, *hidden) in _in_order(graph, [outputs, *vectors]):
         summary = [column.cpu().numpy() for column in target.summarise(scores)]
         columns = {"id": ids, "split": (restored.split[ids] - 1, SPLIT_NAMES[1:])}
-        columns |= target.columns(summary, restored.labels[ids])
+        columns |= target.columns(summary, labels[ids])
         if question.probabilities and isinstance(target, Classes):  # flags have them already
-            names = (f"probability_{name}" for name in classes)
+            names = (f"probability_{name}" for name in entry.info["classes"])
             columns |= zip(names, scores.softmax(1).T.contiguous().cpu().numpy(), strict=True)
         if hidden:
             columns["vector"] = hidden[0].cpu().numpy()

@@ -59,7 +59,7 @@ def _pieces(errand: Errand, team: Team, progress: Progress) -> Iterator[dict[str
     if prepared.valid_edges:  # as the run scored its test pairs
         graph = graph.with_edges(read_adjacency(prepared.valid_edges))
     if inputs.job.task == "node":
-        yield from node_predictions(restored, prepared.graph.info["classes"], question)
+        yield from node_predictions(restored, prepared.graph, question)
     elif errand.pairs:
         yield from scored_pairs(graph, model(graph), errand.pairs["pairs"])
     elif question.top:

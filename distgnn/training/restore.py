@@ -25,7 +25,7 @@ from distgnn.progress import Progress
 from distgnn.tasks.targets import Target, target_of
 from distgnn.tasks.task import Task
 from distgnn.training import memory
-from distgnn.training.assemble import _labels, _model, build_task
+from distgnn.training.assemble import _model, build_task
 from distgnn.training.saved_data import ModelInputs
 from distgnn.training.shard import open_view
 
@@ -36,7 +36,6 @@ class Restored:
     model: nn.Module
     target: Target | None
     """What the outputs of a node model mean."""
-    labels: Array
     split: Array
     """Each node's part in the run that gave the model. UNUSED on a new graph, or for links."""
 
@@ -77,7 +76,7 @@ def restore_model(inputs: ModelInputs, team: Team, progress: Progress) -> Restor
         model = _model(job, graph, len(classes) if classes else None, job.train.seed + run)
     target = target_of(entry.info["label_kind"], classes, model, np.empty(0)) if classes else None
     _load(model, inputs, progress)
-    return Restored(graph, model, target, _labels(entry), split)
+    return Restored(graph, model, target, split)
 
 
 def _load(model: nn.Module, inputs: ModelInputs, progress: Progress) -> None:

@@ -211,3 +211,8 @@ def test_options_that_shape_the_parse_shape_the_format(tmp_path):
     changes.append(KEYS | {"split": (0.4, 0.3, 0.3)})
     assert len({source_of(tmp_path, **change).format for change in changes}) == len(changes)
     assert source_of(tmp_path, split_seed=3).format == source_of(tmp_path).format
+
+
+def test_a_row_of_totals_does_not_pass_in_silence(tmp_path):
+    notes = read(tmp_path, NODES + "Total,,1361.75,,\n", **KEYS).notes
+    assert any("'Total', counts as a node" in note for note in notes)
