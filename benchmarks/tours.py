@@ -1,4 +1,4 @@
-"""How far the tours of the generated TSP set are from the shortest: `python -m benchmarks.tours`."""
+"""How far the generated TSP set's tours are from the shortest: `python -m benchmarks.tours`."""
 
 import argparse
 from typing import Any
@@ -53,8 +53,9 @@ def main() -> None:
     for cities in arguments.cities:
         excess, shared = np.transpose([compare(cities, seed) for seed in range(arguments.cases)])
         print(
-            f"{cities} cities: {(excess <= 0).sum()} of {len(excess)} shortest; {excess.mean():.2%} "
-            f"longer on average, {excess.max():.2%} at most; {shared.mean():.1%} of edges shared",
+            f"{cities} cities: {(excess <= 0).sum()} of {len(excess)} shortest; "
+            f"{excess.mean():.2%} longer on average, {excess.max():.2%} at most; "
+            f"{shared.mean():.1%} of edges shared",
             flush=True,
         )
 

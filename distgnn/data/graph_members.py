@@ -94,8 +94,8 @@ def pairs(members: Members, edges: Table, graph_id: str, ends: list[str]) -> NDA
                 quoted(value) for value in members.graph_ids.take(homes[edge]).to_pylist()
             )
             raise DataError(
-                f"{edges.rows.where(edge)}: the edge joins graph {one} to graph {other}. Remove it, "
-                f"or correct its nodes' {graph_id!r}."
+                f"{edges.rows.where(edge)}: the edge joins graph {one} to graph {other}. Remove "
+                f"it, or correct its nodes' {graph_id!r}."
             )
     named = edges.ids(graph_id, "data.graph_id") if edges.has(graph_id) else None
     graphs = homes[:, 0] if named is None else places(named, members.graph_ids)

@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import torch
 
 from distgnn.data import download
-from distgnn.data.known import DOWNLOADS, PinnedFiles
+from distgnn.data.known import DOWNLOADS, SUBSETS, PinnedFiles
 from distgnn.data.options import DataOptions
 from distgnn.data.source import locate
 from distgnn.errors import DataError
 from distgnn.progress import Progress
+from tests.data.collection_samples import write_tu
 from tests.data.samples import EDGES, small_ogb, small_planetoid
 from tests.shared_data import shared
 
@@ -139,6 +141,28 @@ def test_bad_archive_leaves_nothing(mirror, arxiv, downloads, monkeypatch, fault
     with pytest.raises(DataError, match=message):
         get("ogbn-arxiv", downloads)
     assert kept(downloads) == []
+
+
+def test_collections_are_downloaded(mirror, tmp_path, downloads):
+    mirror.files["/ptc/PTC_MR.zip"] = zipped(write_tu(tmp_path / "PTC_MR", "PTC_MR"))
+    source = get("ptc", downloads)
+    assert (source.name, source.task, source.read().collection.graphs) == ("ptc", "graph", 3)
+    graphs = [[{"edge_index": torch.tensor([[0], [1]]), "y": label}] for label in range(3)]
+    torch.save(graphs, tmp_path / "MNIST_v2.pt")
+    with zipfile.ZipFile(tmp_path / "mnist.zip", "w") as archive:
+        archive.write(tmp_path / "MNIST_v2.pt", "MNIST_v2.pt")
+    mirror.files["/mnist/MNIST_v2.zip"] = (tmp_path / "mnist.zip").read_bytes()
+    assert get("mnist", downloads).read().labels.tolist() == [0, 1, 2]
+
+
+def test_zinc_is_kept_only_with_all_three_parts(mirror, tmp_path, downloads, monkeypatch):
+    monkeypatch.setitem(SUBSETS, "zinc", (2, 1, 1))
+    for name in ("ZINC_train", "ZINC_val", "ZINC_test"):
+        with pytest.raises(DataError, match=f"{name}.zip .*404"):
+            get("zinc", downloads)
+        assert kept(downloads) == []
+        mirror.files[f"/zinc/{name}.zip"] = zipped(write_tu(tmp_path / name, name))
+    assert get("zinc", downloads).read().splits.tolist() == [[1, 1, 2, 3]]
 
 
 def test_remains_of_a_killed_download_are_cleared(arxiv, downloads):
