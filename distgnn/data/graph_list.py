@@ -82,13 +82,9 @@ def consecutive_split(sizes: Sequence[int]) -> NDArray[Any]:
     return np.repeat(np.array([TRAIN, VALID, TEST], np.int8), sizes)[None]
 
 
-def class_labels(
-    where: object, values: NDArray[Any], names: Mapping[int, str] | None = None
-) -> Labels:
+def class_labels(values: NDArray[Any], names: Mapping[int, str] | None = None) -> Labels:
     """From whole numbers, with NaN for no label."""
     labels, classes = encode_labels(values)
-    if not classes:
-        raise DataError(f"{where} holds no label. Give each graph's class as a whole number.")
     named = [names[code] for code in classes] if names and set(classes) <= set(names) else classes
     return Labels("binary" if len(classes) == 2 else "multiclass", labels, list(named))
 
@@ -107,7 +103,7 @@ def value_labels(where: object, values: NDArray[Any]) -> Labels:
         raise DataError(f"{where}, row {row + 1}: the label is infinite. Give a finite number.")
     if values.shape[1] == 1:
         whole = values.dtype.kind != "f" or not (values[known] % 1).any()
-        return class_labels(where, values[:, 0]) if whole else quantity_labels("target", values)
+        return class_labels(values[:, 0]) if whole else quantity_labels("target", values)
     if (row := first((known & (values != 0) & (values != 1)).any(1))) is not None:
         raise DataError(
             f"{where}, row {row + 1}: each of several labels must be 0, 1 or empty. Correct the "
@@ -121,7 +117,7 @@ def value_labels(where: object, values: NDArray[Any]) -> Labels:
 def _as_kind(where: object, graphs: GraphList, kind: LabelKind | None) -> GraphList:
     """With the labels as `data.label_kind` asks, and checked to be fit for training."""
     target = graphs.target
-    if target is None:
+    if target is None or not target.classes:
         return graphs
     kind, classes = kind or target.label_kind, target.classes
     if target.label_values is None and kind == "regression" and not isinstance(classes[0], str):
@@ -134,6 +130,8 @@ def _as_kind(where: object, graphs: GraphList, kind: LabelKind | None) -> GraphL
             f"{where} has {len(classes):,} class(es), but needs from 2 to {MOST_CATEGORIES:,}. "
             "Check the labels or, if they are quantities, set data.label_kind to regression."
         )
+    if target.label_values is not None and np.isnan(target.label_values[:, -1]).all():
+        raise DataError(f"{where}: the last label is always empty. Remove each row's last comma.")
     if (target.label_kind, kind) == ("binary", "multiclass"):
         return replace(graphs, target=target._replace(label_kind=kind), metric=None)
     if kind != target.label_kind:

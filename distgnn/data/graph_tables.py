@@ -9,17 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distgnn.data import graph_members
-from distgnn.data.cells import as_text, is_list
 from distgnn.data.dataset import Collection, Dataset, Level
 from distgnn.data.features import Column, encode_columns, feature_names, fit_columns
+from distgnn.data.graph_labels import Labelled, in_order
 from distgnn.data.graph_list import starts_of
-from distgnn.data.graph_members import Members
-from distgnn.data.labels import Labels, no_labels, read_labels
+from distgnn.data.labels import no_labels
 from distgnn.data.limits import check_matrix
 from distgnn.data.node_ids import typed
 from distgnn.data.options import DataOptions
-from distgnn.data.rows import first, listed, quoted
-from distgnn.data.split_column import read_split
+from distgnn.data.rows import listed
 from distgnn.data.whole_table import Table, read_table
 from distgnn.errors import DataError
 from distgnn.progress import Progress
@@ -37,18 +35,14 @@ def read(
 ) -> Dataset:
     """`files` has the parts of `edges`, and of `nodes` and `graphs` if they are given."""
     notes: list[str] = []
-    graph_id = options.graph_id or ""
-    with progress.stage(
-        "Reading the tables", sum(p.stat().st_size for f in files.values() for p in f)
-    ) as advance:
-        tables = {
-            key: read_table(
-                options.paths()[key], paths, [graph_id], options.decimal_mark, notes, advance
-            )
-            for key, paths in files.items()
-            if key != "graphs" or encoding is None
-        }
-    edges, nodes, graphs = tables["edges"], tables.get("nodes"), tables.get("graphs")
+    graph_id, given, tables = options.graph_id or "", options.paths(), {}
+    size = sum(path.stat().st_size for paths in files.values() for path in paths)
+    with progress.stage("Reading the tables", size) as advance:
+        for key, paths in files.items():
+            if key != "graphs" or encoding is None:
+                mark = options.decimal_mark
+                tables[key] = read_table(given[key], paths, [graph_id], mark, notes, advance)
+    edges, nodes = tables["edges"], tables.get("nodes")
     ends, id_name = _end_columns(edges, options), ""
     if nodes:
         id_name = _id_column(nodes, options)
@@ -56,40 +50,25 @@ def read(
         nodes = replace(nodes, rows=nodes.rows.take(order))
     else:
         members = graph_members.of_edges(edges, graph_id, ends)
-    pairs, starts = (
-        graph_members.pairs(members, edges, graph_id, ends),
-        starts_of(np.bincount(members.graph_of)),
-    )
+    pairs = graph_members.pairs(members, edges, graph_id, ends)
+    starts = starts_of(np.bincount(members.graph_of))
+
     level: Level = "graph"
     target, splits = no_labels(len(starts) - 1), np.empty((0, len(starts) - 1), np.int8)
-    if encoding is None:
-        graphs = graphs and _in_order(graphs, graph_id, members)
-        if options.labels:
-            level, target = _target(graphs, nodes, starts, options, notes)
-        if options.labels and options.split_column and not isinstance(options.split, tuple):
-            labelled = (
-                target.labels
-                if level == "graph"
-                else np.maximum.reduceat(target.labels, starts[:-1])
-            )
-            splits = _split(graphs, nodes, starts, options.split_column, labelled, notes)
-        roles = [graph_id, id_name, options.split_column, *options.labels]
-        columns = _fit(nodes, options.feature_columns, "data.features", roles, notes)
-        edge_columns = _fit(
-            edges, options.edge_columns, "data.edge_features", [graph_id, *ends], notes
-        )
-    else:
-        columns, edge_columns = encoding["columns"], encoding["edge_columns"]
-    if columns and not nodes:
-        names = listed([column["name"] for column in columns])
-        raise DataError(f"The model was trained on {names}. Set data.nodes to a table with them.")
-    edge_features = _encode(edges, edge_columns, notes)
+    if options.labels and encoding is None:
+        graphs = in_order(tables["graphs"], graph_id, members) if "graphs" in tables else None
+        labelled = Labelled(graphs, nodes, starts, notes)
+        level, target = labelled.target(options.labels, options.label_kind)
+        if options.split_column and not isinstance(options.split, tuple):
+            splits = labelled.split(options.split_column, level, target.labels)[None]
+
+    roles = [graph_id, id_name, options.split_column, *options.labels]
+    features, columns = _node_features(nodes, roles, options, encoding, notes)
+    edge_features, edge_columns = _edge_features(edges, [graph_id, *ends], options, encoding, notes)
     return Dataset(
         nodes=len(members.keys),
         edges=pairs,
-        features=_encode(nodes, columns, notes)
-        if nodes
-        else np.empty((len(members.keys), 0), np.float32),
+        features=features if nodes else np.empty((len(members.keys), 0), np.float32),
         feature_names=[name for column in columns for name in feature_names(column)],
         columns=columns,
         splits=splits,
@@ -131,108 +110,52 @@ def _others(table: Table, taken: Sequence[str | None]) -> list[str]:
     return [name for name in table.names if name not in found]
 
 
-def _in_order(graphs: Table, graph_id: str, members: Members) -> Table:
-    """The table of graphs, with graph g in row g."""
-    ids = graphs.ids(graph_id, "data.graph_id")
-    problems = {
-        "has no nodes. Give it one in data.nodes, or remove the row": graph_members.places(
-            ids, members.graph_ids
-        )
-        < 0,
-        "is listed twice. Give each graph one row": graph_members.places(ids, ids)
-        != np.arange(len(ids)),
-    }
-    for problem, rows in problems.items():
-        if (row := first(rows)) is not None:
-            raise DataError(
-                f"{graphs.rows.where(row)}: graph {quoted(ids[row].as_py())} {problem}."
-            )
-    order = graph_members.places(members.graph_ids, ids)
-    if (graph := first(order < 0)) is not None:
-        raise DataError(
-            f"{graphs.where} has no row for graph {quoted(members.graph_ids[graph].as_py())}. Add "
-            "one; its label may be empty."
-        )
-    return replace(graphs, rows=graphs.rows.take(order))
-
-
-def _holder(graphs: Table | None, nodes: Table | None, name: str) -> Table:
-    """The table of graphs, unless only that of nodes has this column."""
-    table = (
-        nodes if nodes and not (graphs and (graphs.has(name) or not nodes.has(name))) else graphs
-    )
-    assert table is not None
-    return table
-
-
-def _target(
-    graphs: Table | None,
+def _node_features(
     nodes: Table | None,
-    starts: NDArray[Any],
+    roles: Sequence[str | None],
     options: DataOptions,
+    encoding: Mapping[str, Any] | None,
     notes: list[str],
-) -> tuple[Level, Labels]:
-    table = _holder(graphs, nodes, options.labels[0])
-    names = [table.column(name, "data.label") for name in options.labels]
-    rows = table.rows
-    if table is nodes:
-        if any(_first_odd(table, name, starts) is not None for name in names):
-            return "node", read_labels(
-                table.where, rows, names, options.label_kind, table.numbers, notes
-            )
-        notes.append("All nodes of a graph have the same label, so it is taken as the graph's.")
-        rows = rows.take(starts[:-1])
-    return "graph", read_labels(table.where, rows, names, options.label_kind, table.numbers, notes)
+) -> tuple[NDArray[Any], list[Column]]:
+    if nodes:
+        chosen = options.feature_columns
+        columns = encoding["columns"] if encoding else _fit(nodes, chosen, roles, notes)
+        return _encode(nodes, columns, notes), columns
+    if encoding and encoding["columns"]:
+        names = listed([column["name"] for column in encoding["columns"]])
+        raise DataError(f"The model was trained on {names}. Set data.nodes to a table with them.")
+    return np.empty((0, 0), np.float32), []
 
 
-def _first_odd(nodes: Table, name: str, starts: NDArray[Any]) -> int | None:
-    """The first node whose value is not that of its graph's first node."""
-    column = nodes.rows.table[name]
-    if is_list(column.type):
-        values = np.array([repr(value) for value in column.to_pylist()])
-    else:
-        values = as_text(nodes.rows, name).fill_null("").dictionary_encode().indices.to_numpy()
-    return first(values != np.repeat(values[starts[:-1]], np.diff(starts)))
-
-
-def _split(
-    graphs: Table | None,
-    nodes: Table | None,
-    starts: NDArray[Any],
-    wanted: str,
-    labels: NDArray[Any],
+def _edge_features(
+    edges: Table,
+    roles: Sequence[str],
+    options: DataOptions,
+    encoding: Mapping[str, Any] | None,
     notes: list[str],
-) -> NDArray[Any]:
-    table = _holder(graphs, nodes, wanted)
-    name, rows = table.column(wanted, "data.split_column"), table.rows
-    if table is nodes:
-        if (row := _first_odd(table, name, starts)) is not None:
-            raise DataError(
-                f"{rows.where(row, name)}: other nodes of this graph are in another part. Whole "
-                "graphs are split, so give all nodes of a graph the same part."
-            )
-        rows = rows.take(starts[:-1])
-    return read_split(table.where, rows, name, labels, notes)[None]
+) -> tuple[NDArray[Any], list[Column]]:
+    chosen = options.edge_columns
+    if not (chosen or encoding) and (unused := _others(edges, roles)):
+        notes.append(f"Unused in the edges: {listed(unused)}. data.edge_features can name them.")
+    try:
+        columns = encoding["edge_columns"] if encoding else _fit(edges, chosen, roles, notes)
+        return _encode(edges, columns, notes), columns
+    except DataError as error:  # the encoders advise as if the table were that of the nodes
+        advice = str(error).replace("data.features", "data.edge_features")
+        raise DataError(advice.replace("data.nodes", "data.edges")) from error
 
 
 def _fit(
-    table: Table | None,
-    chosen: Sequence[str] | None,
-    key: str,
-    roles: Sequence[str | None],
-    notes: list[str],
+    table: Table, chosen: Sequence[str] | None, roles: Sequence[str | None], notes: list[str]
 ) -> list[Column]:
-    if table is None:
-        return []
-    free = _others(table, roles)
-    names = free if chosen is None else list(dict.fromkeys(table.column(n, key) for n in chosen))
+    names = free = _others(table, roles)
+    if chosen is not None:
+        names = list(dict.fromkeys(table.column(name, "data.features") for name in chosen))
     if taken := [name for name in names if name not in free]:
         raise DataError(
             f"{table.where}: {taken[0]!r} is an id, the label or the split, so it cannot be a "
-            f"feature. Take it out of {key}."
+            "feature. Take it out of data.features."
         )
-    if free and not names and key == "data.edge_features":
-        notes.append(f"Unused in the edges: {listed(free)}. {key} can name them.")
     return fit_columns(table.rows, names, table.numbers, chosen is not None, notes)
 
 

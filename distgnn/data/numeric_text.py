@@ -37,7 +37,7 @@ def read_optional_integers(path: Path) -> NDArray[Any]:
 
 
 def read_optional_floats(path: Path) -> NDArray[Any]:
-    """float64 [lines, width], with NaN for an empty value. A blank line is one of those."""
+    """float64 [lines, width], with NaN for an empty value. In one column, so is a blank line."""
     return _read(path, np.float64, None, None, keep_blank=True)
 
 
@@ -131,6 +131,7 @@ def _read(
         if not keep_blank and block.isspace():
             continue
         width = width or block.lstrip().partition(b"\n")[0].count(b",") + 1
+        keep_blank &= width == 1  # a wider row of empty values has its commas
         values = _parse_block(path, block, width, rows + 1, keep_blank)
         if dtype is np.int32:
             check_whole(path, values, rows + 1)

@@ -55,7 +55,10 @@ def read(raw: Path, name: str) -> GraphList:
     starts = starts_of(sizes)
     check_nodes(nodes_in, int(starts[-1]))
     target = _read_labels(table(raw, "graph-label"), len(sizes), nodes_in)
-    folders = ogb_layout.split_folders(raw) if target else []
+    splits, metric = [], None
+    if target:
+        splits = [_read_split(folder, target.labels) for folder in ogb_layout.split_folders(raw)]
+        metric = "ap" if name in _BY_PRECISION else _METRICS[target.label_kind]
     edges = _read_edges(raw, starts, edge_counts)
     node_values = _read_features(table(raw, "node-feat"), int(starts[-1]), nodes_in)
     edge_values = _read_features(table(raw, "edge-feat"), len(edges), edges_in)
@@ -65,10 +68,8 @@ def read(raw: Path, name: str) -> GraphList:
         nodes=_fields("node-feat", node_values, OGB_ATOMS),
         edge_fields=_fields("edge-feat", edge_values, OGB_BONDS),
         target=target,
-        splits=np.array([_read_split(f, target.labels) for f in folders])
-        if target and folders
-        else None,
-        metric="ap" if name in _BY_PRECISION else _METRICS[target.label_kind] if target else None,
+        splits=np.array(splits, np.int8).reshape(len(splits), len(sizes)),
+        metric=metric,
         notes=ogb_layout.stand_in_notes(raw),
     )
 

@@ -190,4 +190,4 @@ def _target(files: Files, arrays: dict[str, NDArray[Any]], vocabulary: Vocabular
         raise DataError(f"{files[key]} has {width} values a graph. Keep the one to be predicted.")
     if key == "graph_attributes":
         return quantity_labels("target", arrays[key])
-    return class_labels(files[key], arrays[key][:, 0], vocabulary.classes)
+    return class_labels(arrays[key][:, 0], vocabulary.classes)

@@ -84,6 +84,7 @@ def test_new_tables_are_encoded_as_in_training(tmp_path):
         ({"graph_id": "mole"}, "no column 'mole'. Did you mean 'mol'"),
         ({"split_column": "role"}, "other nodes of this graph are in another part"),
         ({"label": "role", "features": "role"}, "'role' is an id, the label or the split"),
+        ({"edge_features": "bonds"}, "Set data.edge_features to one of its columns"),
         ({"graph_id": None}, "data.graphs is for collections of graphs. Set data.graph_id"),
         ({"weight": "bond"}, "Name the column in data.edge_features"),
     ],

@@ -76,6 +76,7 @@ def test_a_collection_to_predict_on_needs_no_labels(tmp_path):
         ({"raw/num-node-list": [2, 0, 3, 2]}, "row 2: expected a count of 1 or more"),
         ({"raw/graph-label": [0, 1]}, r"graph-label\.csv has 2 rows"),
         ({"raw/graph-label": ["0,1", "0,2", "1,1", "0,0"]}, "row 2: each of several labels"),
+        ({"raw/graph-label": ["0,", "1,", "1,", "0,"]}, "the last label is always empty"),
         ({"split/scaffold/test": [4]}, "row 1: graph 4 does not exist"),
         ({"split/scaffold/test": [0]}, "graph 0 is in both the valid and the test part"),
     ],
