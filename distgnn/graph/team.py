@@ -13,6 +13,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from distgnn.errors import PeerLost
+from distgnn.graph import clock
 from distgnn.kernels import buffers
 from distgnn.kernels.precision import narrowed
 
@@ -157,7 +158,8 @@ def _join(device: torch.device, backend: str | None, timeout: float, **where: An
 def _peers() -> Iterator[None]:
     """Tell a failure to reach the others, which is worth a restart, from an error in the job."""
     try:
-        yield
+        with clock.blocked():
+            yield
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
