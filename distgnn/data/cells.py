@@ -133,11 +133,11 @@ class Numbers:
             self._seen.add(mark)
         elif not self._seen or not likely:
             # A comma may group digits in any file; a point only where commas are decimal.
-            doubtful = "," if likely else "[.,]"
-            if (row := first(pc.match_substring_regex(text, doubtful))) is not None:
+            doubtful = first(pc.match_substring_regex(text, "," if likely else "[.,]"))
+            if doubtful is not None:
                 raise DataError(
-                    f"{rows.where(row, name)}: {quoted(text[row].as_py())} may have a decimal "
-                    "mark or a thousands separator. Set data.decimal to point or comma."
+                    f"{rows.where(doubtful, name)}: {quoted(text[doubtful].as_py())} may have a "
+                    "decimal mark or a thousands separator. Set data.decimal to point or comma."
                 )
         text = pc.replace_substring(text, "," if mark == "." else ".", "")
         return pc.replace_substring(text, ",", ".").cast(pa.float64())

@@ -8,7 +8,7 @@ from distgnn.job.job import Job
 from distgnn.models.own.options import OwnOptions
 
 # These say where and how long a run goes on, not what it computes. Data is known by its content.
-_FREE = ("cluster.", "data.name", "train.epochs", "train.checkpoint_every")
+_FREE = ("cluster.", "data.name", "train.epochs", "train.checkpoint_every", "train.tensorboard")
 
 
 def changed_settings(job: Job) -> dict[str, Any]:

@@ -127,6 +127,7 @@ class RunFolder:
         if finished:
             self._write_json(f"metrics-epoch-{finished['epochs']}.json", finished)
             self.files.remove("metrics.json")
+            self.files.remove("report.html")
         for name in self.files.names():
             if name.startswith(tuple(f"{own}." for own in _FILES)) and name.endswith(PARTIAL):
                 self.files.remove(name)
