@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-slow test-cluster lint benchmark
 
 demo: .venv/installed
 	$(BIN)/distgnn train jobs/demo-gnamrff.yaml cluster.workers=2 cluster.device=cpu
@@ -9,6 +9,13 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -m slow --ignore tests/cluster
+
+# See docs/cluster.md for what it needs.
+test-cluster: .venv/installed-dev
+	DISTGNN_TEST_CLUSTER=1 $(BIN)/pytest -m '' tests/cluster
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

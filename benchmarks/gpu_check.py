@@ -136,7 +136,7 @@ def settings_of(case: Case, inputs: Inputs) -> Iterator[None]:
         stack.enter_context(half_width(case.half))
         if case.streamed:
             stack.enter_context(patch.object(view, "device_budget", lambda _: 0))
-            run_bytes = inputs.hops.features.nbytes // 2
+            run_bytes = np.asarray(inputs.hops.features).nbytes // 2
             stack.enter_context(patch.object(view, "_STREAMED_HOP_BYTES", run_bytes))
         yield
 
@@ -247,7 +247,7 @@ def plain_loss(
 
     if not isinstance(model, Gnamrff):
         return lambda: cross_entropy(stack(), labels)
-    hops = np.stack([inputs.hops.features, *inputs.hops.filtered["symmetric"]])
+    hops = np.array([inputs.hops.features, *inputs.hops.filtered["symmetric"]])
     on_rows = torch.tensor(hops, device=device)[:, rows]
     return lambda: cross_entropy(additive(on_rows), labels)
 

@@ -98,7 +98,7 @@ class Cache:
         """Entries, copies and downloaded sets, in the order in which they were made."""
         found = [(path.name, _label(path), path) for path in self._entries.glob(ENTRY_NAMES)]
         copies = self.copies.glob(ENTRY_NAMES)
-        found += [(f"copy-{path.name}", "copied from object storage", path) for path in copies]
+        found += [(f"copy-{path.name}", "a local copy of data", path) for path in copies]
         sets = (self.downloads / name for name in NAMES if (self.downloads / name).is_dir())
         found += [(f"download-{path.name}", f"{path.name}, as downloaded", path) for path in sets]
         listings = []

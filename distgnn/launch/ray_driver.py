@@ -22,7 +22,7 @@ from distgnn.launch.events import EventFile, Send, reporting_errors
 from distgnn.launch.ray_attempts import run_with_restarts
 from distgnn.launch.ray_mailbox import Mailbox
 from distgnn.launch.request import Request
-from distgnn.launch.shipping import staged_modules
+from distgnn.launch.shipping import runtime_environment
 
 _CONNECT_SECONDS = 45
 
@@ -79,12 +79,12 @@ def _join(request: Request, scratch: Path, send: Send) -> None:
     )
     patience.start()
     shipped = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ  # a Ray job has brought its own code
-    modules = [] if shipped else staged_modules(scratch / "modules", request.modules)
+    environment = None if shipped else runtime_environment(scratch, request.modules)
     try:
         if request.address != "auto":
             host, _, port = request.address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(request.address, runtime_env={"py_modules": modules} if modules else None)
+        ray.init(request.address, runtime_env=environment)
     except Exception as error:
         reason = str(error).strip().partition("\n")[0].partition(". ")[0][:200].rstrip(".")
         raise TrainingError(problem.format(reason)) from error

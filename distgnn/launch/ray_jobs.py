@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from distgnn.errors import ClusterError
-from distgnn.launch.shipping import staged_modules
+from distgnn.launch.shipping import runtime_environment
 
 # Ray runs this in a shell, and removes the job's folder later: so results go under the home.
 _ENTRYPOINT = 'job="$PWD/job.yaml"; cd && exec python -P -m distgnn train "$job"'
@@ -54,14 +54,8 @@ class Jobs:
     def submit(self, job: str, modules: Iterable[str]) -> str:
         """Start the job that this YAML text describes, and return its id."""
         with tempfile.TemporaryDirectory() as scratch, self._explaining():
-            (folder := Path(scratch, "job")).mkdir()
-            (folder / "job.yaml").write_text(job, encoding="utf-8")
-            # Apart from the job, so that hosts keep the package, and its compiled kernels.
-            environment = {
-                "working_dir": str(folder),
-                "py_modules": staged_modules(Path(scratch, "modules"), modules),
-                "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_SAVE)},
-            }
+            environment = runtime_environment(Path(scratch), modules, job)
+            environment["env_vars"] = {"RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_SAVE)}
             name = f"distgnn-{uuid.uuid4().hex[:10]}"
             self._client.submit_job(
                 entrypoint=_ENTRYPOINT, submission_id=name, runtime_env=environment

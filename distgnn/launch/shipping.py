@@ -3,17 +3,27 @@
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import distgnn
 
 
-def staged_modules(folder: Path, own: Iterable[str]) -> list[str]:
-    """Copies of distgnn and of the user's `own` files and packages, for Ray's `py_modules`."""
-    staged = []
-    for module in [Path(distgnn.__file__).parent, *map(Path, own)]:
-        for source in module.rglob("*.py") if module.is_dir() else [module]:
-            target = folder / source.relative_to(module.parent)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
-        staged.append(str(folder / module.name))
-    return staged
+def runtime_environment(scratch: Path, own: Iterable[str], job: str = "") -> dict[str, Any]:
+    """For Ray: copies of distgnn, of the user's `own` files and packages, and of a job's text."""
+    # The package apart from the rest, so that hosts keep it, and its compiled kernels.
+    package, work = scratch / "package", scratch / "work"
+    _copy_sources(Path(distgnn.__file__).parent, package)
+    work.mkdir()
+    for module in own:
+        _copy_sources(Path(module), work)
+    if job:
+        (work / "job.yaml").write_text(job, encoding="utf-8")
+    environment: dict[str, Any] = {"py_modules": [str(package / "distgnn")]}
+    return environment | ({"working_dir": str(work)} if any(work.iterdir()) else {})
+
+
+def _copy_sources(module: Path, folder: Path) -> None:
+    for source in module.rglob("*.py") if module.is_dir() else [module]:
+        target = folder / source.relative_to(module.parent)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)

@@ -156,6 +156,10 @@ def running_cluster(tmp_path_factory):
         "RAY_USAGE_STATS_ENABLED": "0",
         "AWS_EC2_METADATA_DISABLED": "true",
         "OMP_NUM_THREADS": "1",
+        # Notice a lost host in about 20 s, not 60.
+        "RAY_health_check_period_ms": "1000",
+        "RAY_health_check_timeout_ms": "6000",
+        "RAY_health_check_failure_threshold": "3",
     }
     network = Network(folder, environment)
     try:

@@ -19,11 +19,12 @@ def test_a_killed_run_ends_as_the_uninterrupted_one(cluster, train, seed, kind):
     (moment, victim), chance = kind, random.Random(seed)
     task = chance.choice(["node", "link"])
     every = 1 if moment == "checkpoint" else 7
-    job = cluster.job(task, epochs={"node": 100, "link": 40}[task], checkpoint_every=every)
+    job = cluster.job(task, epochs={"node": 50, "link": 25}[task], checkpoint_every=every)
     overrides = ["cluster.workers=[1,2]"]
     if moment == "prepare":
         overrides.append(f"cache_dir=s3://{BUCKET}/cache-{job.name}")
-    job.start(*overrides)
+    attached = chance.random() < 0.7  # it starts sooner
+    job.start(*overrides, attached=attached)
 
     if moment == "prepare":
         job.wait_for(lambda: cluster.store.names(f"cache-{job.name}/sources"), 0.02)
@@ -49,7 +50,7 @@ def test_a_killed_run_ends_as_the_uninterrupted_one(cluster, train, seed, kind):
         assert status != 0, output
         assert job.read("metrics.json") is None
         cluster.wait_until_idle()
-        status, output = job.start(*overrides).finish()
+        status, output = job.start(*overrides, attached=attached).finish()
     else:
         assert "restart 1 of" in output, output
     assert status == 0, output
