@@ -20,7 +20,7 @@ from distgnn.data import (
     planetoid,
     tables,
 )
-from distgnn.data.arrays import relabelled, to_dataset
+from distgnn.data.arrays import relabelled
 from distgnn.data.collection_source import Found
 from distgnn.data.dataset import Dataset
 from distgnn.data.download import fetch
@@ -90,14 +90,6 @@ def locate(
             source.name, source.format, source.files, source.level, reader, collection=True
         )
     return _shaped(source, options, keys, encoding)
-
-
-def from_object(graph: Any, options: DataOptions, encoding: Encoding | None = None) -> Source:
-    """A graph in memory, of any kind that `graph_objects.to_arrays` takes. It has no files."""
-    arrays = graph_objects.to_arrays(graph, options)
-    reader = partial(to_dataset, "The graph", arrays, options.label_kind)
-    source = Source("graph", f"arrays-{arrays.digest()}", (), "node", reader)
-    return _shaped(source, options, _OBJECT_KEYS, encoding)
 
 
 def _shaped(
