@@ -1,5 +1,6 @@
 """A column's cells as text or as numbers, however the numbers are spelled."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -58,14 +59,19 @@ def as_text(rows: Rows, name: str) -> pa.Array:
 
 def as_categories(rows: Rows, name: str) -> pa.Array:
     """As text, but with the one spelling of true and false that spreadsheets do not keep."""
-    text = as_text(rows, name)
+    text = composed(as_text(rows, name))
     distinct = text.unique().drop_null()
-    if len(distinct) <= 6 and {value.lower() for value in distinct.to_pylist()} <= {
-        "true",
-        "false",
-    }:
-        return pc.utf8_lower(text)
-    return text
+    flags = len(distinct) <= 6 and set(pc.utf8_lower(distinct).to_pylist()) <= {"true", "false"}
+    return pc.utf8_lower(text) if flags else text
+
+
+def composed(text: pa.Array) -> pa.Array:
+    """With "o" and a separate accent, as macOS may store it, made the "ö" that it looks like."""
+    if not pc.any(pc.match_substring_regex(text, r"\p{Mn}")).as_py():
+        return text
+    coded = text.dictionary_encode()
+    values = [unicodedata.normalize("NFC", value) for value in coded.dictionary.to_pylist()]
+    return pa.array(values, text.type).take(coded.indices)
 
 
 def is_code(text: pa.Array) -> bool:

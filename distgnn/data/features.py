@@ -18,6 +18,7 @@ from distgnn.data.cells import (
     Numbers,
     as_categories,
     as_text,
+    composed,
     is_code,
     is_list,
     is_numeric,
@@ -155,7 +156,8 @@ def encode_columns(
 def _encode_category(
     rows: Rows, name: str, values: list[str], out: NDArray[Any], notes: list[str]
 ) -> NDArray[Any]:
-    text = as_categories(rows, name) if {"true", "false"} >= set(values) else as_text(rows, name)
+    flags = {"true", "false"} >= set(values)
+    text = as_categories(rows, name) if flags else composed(as_text(rows, name))
     codes = pc.index_in(text, pa.array(values, text.type)).fill_null(-1).to_numpy()
     out[codes >= 0, codes[codes >= 0]] = 1
     missing = text.is_null().to_numpy(zero_copy_only=False)

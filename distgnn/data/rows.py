@@ -1,6 +1,7 @@
 """Rows of a user's table, which remember where they came from, and columns found by name."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -57,7 +58,7 @@ class Rows:
 
 def name_key(name: str) -> str:
     """What two spellings of one name have in common."""
-    return re.sub(r"[\s_\-#]+", "", name).casefold()
+    return re.sub(r"[\s_\-#]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def match_column(names: Sequence[str], wanted: str) -> str | None:

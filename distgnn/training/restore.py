@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.data.dataset import UNUSED
-from distgnn.data.splits import node_split
 from distgnn.errors import DataError, StorageError
 from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
@@ -21,6 +20,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.kernels.precision import half_width
 from distgnn.models.embedding import sharded_parameters
 from distgnn.prepare.formats import user_ids
+from distgnn.prepare.split import run_split
 from distgnn.progress import Progress
 from distgnn.tasks.targets import Target, target_of
 from distgnn.tasks.task import Task
@@ -69,8 +69,7 @@ def restore_model(inputs: ModelInputs, team: Team, progress: Progress) -> Restor
     classes = entry.info["classes"] if job.task == "node" else None
     split = np.full(entry.info["nodes"], UNUSED, np.int8)
     if classes and not inputs.new:
-        seed = job.data.split_seed + run
-        split = node_split(entry["labels"], entry["splits"], job.data.split, run, seed)
+        split = run_split(entry, job.data, run)
     graph = open_view(inputs.prepared, team, getattr(torch, job.train.stored_dtype), split)
     with torch.enable_grad():
         model = _model(job, graph, len(classes) if classes else None, job.train.seed + run)

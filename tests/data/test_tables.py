@@ -216,3 +216,11 @@ def test_options_that_shape_the_parse_shape_the_format(tmp_path):
 def test_a_row_of_totals_does_not_pass_in_silence(tmp_path):
     notes = read(tmp_path, NODES + "Total,,1361.75,,\n", **KEYS).notes
     assert any("'Total', counts as a node" in note for note in notes)
+
+
+def test_a_separate_accent_makes_no_second_category(tmp_path):
+    split, usual = (
+        read(tmp_path, text, **KEYS) for text in (NODES.replace("ö", "o\u0308", 1), NODES)
+    )
+    assert "home town=Köln" in usual.feature_names
+    assert by_name(split) == by_name(usual)
