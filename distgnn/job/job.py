@@ -16,6 +16,9 @@ class TrainOptions:
     weight_decay: float = 0.0
     optimizer: Literal["adam", "adamw"] = "adam"
     clip: float = 0.0
+    plateau: int = 0
+    min_lr: float = 0.0
+    patience: int = 0
     seed: int = 0
     runs: int = 1
     eval_every: int = 1
@@ -32,6 +35,9 @@ class TrainOptions:
         require(self.steps is None or self.steps >= 1, "train.steps", self.steps, "at least 1")
         require(self.clip >= 0, "train.clip", self.clip, "0 (none) or more")
         require(self.lr > 0, "train.lr", self.lr, "above 0")
+        require(self.plateau >= 0, "train.plateau", self.plateau, "0 (none) or more epochs")
+        require(self.patience >= 0, "train.patience", self.patience, "0 (none) or more epochs")
+        require(0 <= self.min_lr <= self.lr, "train.min_lr", self.min_lr, "from 0 to train.lr")
         require(self.weight_decay >= 0, "train.weight_decay", self.weight_decay, "0 or more")
         require(0 <= self.seed < 2**32, "train.seed", self.seed, "from 0 to 2³² − 1")
 

@@ -1,12 +1,17 @@
 """What stands between two layers."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph, Signal
 from distgnn.kernels.norm import Population, drop, norm_relu_dropout, relu_dropout
 from distgnn.kernels.random import Dropout
+
+NormKind = Literal["batch", "layer", "none"]
 
 
 class Masks(nn.Module):
@@ -45,6 +50,23 @@ class ReluDropout(Masks):
         return relu_dropout(x, self.mask(rows))
 
 
+class LayerNormReluDropout(Masks):
+    """dropout(relu(norm(X))), or dropout(norm(relu(X))), where each row is normalised alone."""
+
+    def __init__(self, width: int, rate: float, relu_first: bool) -> None:
+        super().__init__(rate)
+        self.relu_first = relu_first
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def forward(self, graph: Graph, x: Tensor) -> Tensor:
+        mask = self.mask(graph)
+        y = layer_norm(x.relu() if self.relu_first else x, x.shape[1:], self.weight, self.bias)
+        if not self.relu_first:
+            return relu_dropout(y, mask)
+        return drop(y, mask) if mask.rate else y
+
+
 class NormReluDropout(Masks):
     """dropout(relu(norm(X))), or dropout(norm(relu(X))), with the whole graph's batch norm."""
 
@@ -71,3 +93,9 @@ class NormReluDropout(Masks):
             for average, now in zip(running, (mean, unbiased), strict=True):
                 average.lerp_(now.to(average.dtype), self.MOMENTUM)
         return y
+
+
+def activation(norm: NormKind, width: int, rate: float = 0.0, relu_first: bool = False) -> Masks:
+    if norm == "none":
+        return ReluDropout(rate)
+    return (NormReluDropout if norm == "batch" else LayerNormReluDropout)(width, rate, relu_first)

@@ -15,7 +15,7 @@ from distgnn.errors import require
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.adjacency import Norm
 from distgnn.kernels.recompute import storing_recipes
-from distgnn.models.activation import InputDropout, NormReluDropout, ReluDropout
+from distgnn.models.activation import InputDropout, NormKind, activation
 from distgnn.models.gcn import GCNLayer
 from distgnn.models.lrga import LRGALayer
 from distgnn.models.mlp import LinearLayer
@@ -33,7 +33,8 @@ _LAYERS: dict[str, tuple[type[nn.Module], Norm | None]] = {
 class StackOptions(TrainedOptions):
     name: Literal["gcn", "sage", "mlp"]
     layers: int = 3
-    norm: Literal["batch", "none"] = "batch"
+    norm: NormKind = "batch"
+    residual: bool = False
     input_dropout: float = 0.0
     lrga_rank: int = 0
     lrga_skip: bool = True
@@ -70,7 +71,7 @@ class Stack(nn.Module):
         widths = [inputs, *[options.hidden] * (options.layers - 1), outputs]
         # Batch norm cancels a bias before it. Its gradient would be rounding error alone, which
         # Adam scales up to real steps that differ from one worker count to the next.
-        biases = [options.norm == "none"] * (options.layers - 1) + [True]
+        biases = [options.norm != "batch"] * (options.layers - 1) + [True]
         self.layers = nn.ModuleList(
             _layer(options, *pair, bias)
             for pair, bias in zip(pairwise(widths), biases, strict=True)
@@ -89,16 +90,19 @@ class Stack(nn.Module):
         return cast(Tensor, x)
 
     def _stage(self, graph: Graph, index: int, x: Signal) -> Tensor:
-        if index:
-            x = self.between[index - 1](graph.whole, x)
-        elif self.input_dropout:
-            x = self.input_dropout(graph.whole, x)
+        if not index:
+            x = self.input_dropout(graph.whole, x) if self.input_dropout else x
+            return self.layers[0](graph, x)
+        if self._options.residual and index < len(self.between):
+            return self.layers[index](graph, self.between[index - 1](graph, x)) + x
+        x = self.between[index - 1](graph.whole, x)
         return self.layers[index](graph, x)
 
     def floats_per_node(self) -> int:
         """About how many values a training step holds for each node, unless it recomputes."""
         hidden, rank = self._options.hidden, self._options.lrga_rank
         stored = hidden + (hidden + 6 * rank if rank else 0)
+        stored += hidden * (self._options.norm == "layer")
         return stored * len(self.between) + (3 * hidden + 6 * rank if rank else 2 * hidden)
 
 
@@ -133,6 +137,4 @@ def _layer(options: StackOptions, inputs: int, outputs: int, bias: bool) -> nn.M
 def _activation(options: StackOptions) -> nn.Module:
     lrga = options.lrga_rank > 0
     rate = 0.0 if lrga else options.dropout  # an LRGA layer has its dropout inside
-    if options.norm == "none":
-        return ReluDropout(rate)
-    return NormReluDropout(options.hidden, rate, relu_first=lrga)
+    return activation(options.norm, options.hidden, rate, relu_first=lrga)

@@ -22,7 +22,7 @@ class Adam:
         }
 
     @torch.no_grad()
-    def step(self, grads: Mapping[str, Tensor]) -> None:
+    def step(self, grads: Mapping[str, Tensor], lr: float) -> None:
         """Update the parameters that have a gradient, and clear it."""
         averages, squares, steps = ([kind[name] for name in grads] for kind in self.state.values())
         adam(
@@ -37,7 +37,7 @@ class Adam:
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
-            lr=self._options.lr,
+            lr=lr,
             weight_decay=self._options.weight_decay,
             eps=1e-8,
             maximize=False,

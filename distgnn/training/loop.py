@@ -17,11 +17,11 @@ from distgnn.training.state import TrainingState
 def steps(
     task: Task, state: TrainingState, options: TrainOptions
 ) -> Iterator[dict[str, Any] | None]:
-    """Train from where the state stands to the last epoch.
+    """Train from where the state stands to the last epoch, or until the schedule stops it.
 
     Yields wherever the state can be saved: a record after an epoch, and None between its steps.
     """
-    while state.epoch < options.epochs:
+    while not state.is_finished(options):
         task.model.train()
         epoch, done, started = state.epoch + 1, len(state.losses), time.perf_counter()
         for share in task.losses(epoch, done):
@@ -35,11 +35,14 @@ def steps(
             record["loss"] = torch.stack(state.losses).mean().item()
             state.seconds[-1] += time.perf_counter() - started  # only now has a GPU finished
             _stop_if_diverged("The loss is", record["loss"], epoch, options)
+        if options.plateau:
+            record["lr"] = state.schedule.lr
         record["seconds"] = math.fsum(state.seconds)
         record["step_seconds"] = float(np.median(state.seconds or [0]))
         state.epoch, state.losses, state.seconds = epoch, [], []
         if epoch % options.eval_every == 0:
             record |= evaluate(task, state, options)
+            state.schedule = state.schedule.after(epoch, state.best["best_epoch"], options)
         yield record
 
 

@@ -1,6 +1,7 @@
 """All that changes while a model trains."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from distgnn.job.job import TrainOptions
 from distgnn.metrics import merit
 from distgnn.models.embedding import sharded_parameters
 from distgnn.training.adam import Adam
+from distgnn.training.schedule import Schedule
 
 
 class Position(NamedTuple):
@@ -29,6 +31,7 @@ class TrainingState:
         self.sharded = sharded_parameters(model)
         self._parameters = dict(model.named_parameters())
         self._optimizer = Adam(self._parameters, options)
+        self.schedule = Schedule(options.lr)
         self.epoch = 0
         self.losses: list[Tensor] = []
         self.seconds: list[float] = []
@@ -59,7 +62,7 @@ class TrainingState:
         if self._clip:
             norm = (_square_norm(shared, loss) + own_square).sqrt()
             torch._foreach_mul_(list(grads.values()), (self._clip / (norm + 1e-6)).clamp_max(1))
-        self._optimizer.step(grads)
+        self._optimizer.step(grads, self.schedule.lr)
         return total_loss
 
     def keep_if_best(self, scores: Mapping[str, float], metric: str) -> None:
@@ -84,7 +87,11 @@ class TrainingState:
     def notes(self) -> dict[str, Any]:
         """The rest of the state, as JSON can hold it."""
         losses = torch.stack(self.losses).tolist() if self.losses else []
-        return {"epoch": self.epoch, "losses": losses, "seconds": self.seconds, "best": self.best}
+        notes = {"epoch": self.epoch, "losses": losses, "seconds": self.seconds, "best": self.best}
+        return notes | {"schedule": asdict(self.schedule)}
+
+    def is_finished(self, options: TrainOptions) -> bool:
+        return self.epoch >= options.epochs or self.schedule.stopped
 
     def restore(self, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
         groups: dict[str, dict[str, Tensor]] = {"model": {}, "best": {}}
@@ -93,6 +100,7 @@ class TrainingState:
             groups.setdefault(kind, {})[name] = tensor
         self.model.load_state_dict(groups["model"])
         self.epoch, self.seconds, self.best = notes["epoch"], notes["seconds"], notes["best"]
+        self.schedule = Schedule(**notes["schedule"])
         self.losses = [next(self.model.parameters()).new_tensor(loss) for loss in notes["losses"]]
         self.best_weights = {name: t.to(self.team.device) for name, t in groups["best"].items()}
         for kind, group in self._optimizer.state.items():

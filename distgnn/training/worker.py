@@ -62,7 +62,9 @@ def work(assignment: Assignment, team: Team, progress: Progress, stop: Event) ->
                     merit(metric, state.best["valid"]) > merit(metric, r["valid"]) for r in runs
                 ):
                     _save_results(folder, task, state)
-                runs.append({"run": run, "seed": job.train.seed + run, **state.best})
+                runs.append(
+                    {"run": run, "seed": job.train.seed + run, "epochs": state.epoch, **state.best}
+                )
                 parameters = state.parameter_count()
                 del task, state  # so that two runs are never in memory at once
     finally:
@@ -88,7 +90,7 @@ def _train(
 ) -> None:
     options, checkpoints = assignment.job.train, assignment.folder.checkpoints(run)
     checkpoints.resume(state, progress)
-    if any(state.position) and state.epoch < options.epochs:
+    if any(state.position) and not state.is_finished(options):
         progress.note(f"Resuming after {state.position}.")
     if history:
         history.rewind(run, state.epoch, {} if state.epoch % options.eval_every else None)
@@ -98,9 +100,7 @@ def _train(
             if history:
                 history.append({"run": run, **record})
             progress.epoch({"run": run, **record})
-        due = record and (
-            state.epoch % options.checkpoint_every == 0 or state.epoch == options.epochs
-        )
+        due = record and (state.epoch % options.checkpoint_every == 0 or state.is_finished(options))
         late = time.monotonic() - saved_at > _MOST_UNSAVED_SECONDS
         stopping, late = state.team.any(stop.is_set(), late)
         if due or late or stopping:
@@ -112,6 +112,8 @@ def _train(
             progress.note(f"Saved a checkpoint after {state.position}.")
             state.team.each(None)  # the first to leave ends them all
             raise Stopped("Stopped.")
+    if state.schedule.stopped and assignment.job.train.runs == 1:
+        progress.note(f"Stopped early, after epoch {state.epoch}: validation no longer improved.")
     # After the checkpoint, so that a run that is extended does not remember where it once ended.
     scores = evaluate(task, state, options) if state.epoch % options.eval_every else None
     if history:

@@ -98,6 +98,20 @@ def test_a_stack_matches_torchs_batch_norm_in_training_and_then_in_evaluation(gr
         assert_same(graph, model.train(training)(graph), expected, inputs)
 
 
+def test_a_residual_stack_with_layer_norm_matches_its_formula(graph):
+    options = StackOptions(name="gcn", hidden=12, dropout=0, norm="layer", residual=True)
+    model = randomised(options.build(WIDTH, 3))
+    operator = dense_operator(dense_adjacency(EDGES, NODES), "symmetric")
+
+    def layer(index, x):
+        norm = model.between[index - 1]
+        x = torch.nn.functional.layer_norm(x, [12], norm.weight, norm.bias).relu()
+        return model.layers[index].linear(operator @ x)
+
+    first = model.layers[0].linear(operator @ X)
+    assert_same(graph, model(graph), layer(2, first + layer(1, first)), [*model.parameters()])
+
+
 def test_dropout_changes_with_the_step_and_is_off_in_evaluation(graph):
     model = StackOptions(name="mlp", hidden=12, norm="none").build(WIDTH, 3).double()
 

@@ -69,6 +69,20 @@ def test_workers_agree_on_the_torch_kernels_too(train, tmp_path, gloo, monkeypat
     assert_same_run(train(job, cluster__workers=3), alone)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"name": "gcn", "residual": True, "layers": 4},
+        {"name": "sage", "residual": True, "norm": "layer", "lrga_rank": 3},
+    ],
+    ids=lambda model: "-".join(map(str, model.values())),
+)
+def test_workers_agree_on_other_stacks_and_when_recomputing_them(train, tmp_path, model):
+    job = job_for(tmp_path, "gcn", "ordinary")
+    job["model"] = job["model"] | model
+    assert_same_run(train(job, cluster__workers=3, cluster__recompute=True), train(job))
+
+
 @pytest.mark.parametrize("model", ["gcn", "sage-lrga"])
 @pytest.mark.parametrize("workers", [1, 3])
 def test_recomputing_changes_nothing(train, tmp_path, model, workers):
