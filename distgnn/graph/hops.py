@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from distgnn.kernels.adjacency import Array, Norm
-from distgnn.kernels.mapped import read_rows
+from distgnn.kernels.mapped import forget, read_rows
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Hops:
     features: Table
     filtered: Mapping[Norm, Sequence[Table]]
     """For each operator, hop 1 onwards."""
+    stay_mapped: bool = False
+    """Whether pages that were read stay in the process, as suits rows that are read again."""
 
     @property
     def width(self) -> int:
@@ -44,6 +46,7 @@ class Hops:
         """Fill `out` with the rows `ids`."""
         table = self.filtered[norm][hop - 1] if hop else self.features
         if isinstance(table, Reordered):
-            read_rows(table.rows, table.position[ids], out)
-        else:
-            read_rows(table, ids, out)
+            table, ids = table.rows, table.position[ids]
+        read_rows(table, ids, out)
+        if not self.stay_mapped:
+            forget(table)

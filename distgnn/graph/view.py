@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from distgnn.graph.edges import Edges
 from distgnn.graph.halo import ShardedOperator
 from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition
@@ -18,6 +19,7 @@ from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.dense import linear
 from distgnn.kernels.mapped import forget
+from distgnn.kernels.population import Population
 from distgnn.kernels.random import Dropout, random_key
 from distgnn.kernels.rows import take_rows
 
@@ -42,6 +44,9 @@ class Graph:
     came from `restrict`. Inputs always have a row for every owned node.
     """
 
+    starts: Array | None = None
+    """In a view of several graphs: each one's first row, and then the number of rows."""
+
     def __init__(
         self, hops: Hops, owned: Partition | Array, team: Team, dtype: torch.dtype
     ) -> None:
@@ -57,6 +62,7 @@ class Graph:
             self.bounds = owned.bounds(team.size)
             owned = np.array(owned.order[self.bounds[team.rank] : self.bounds[team.rank + 1]])
         self._whole: Graph | None = None
+        self._incoming: Edges | None = None
         self._target(owned, np.arange(len(owned)))
 
     def _target(self, ids: Array, rows: Array) -> None:
@@ -89,6 +95,7 @@ class Graph:
         view.partition = replace(self.partition, adjacency=adjacency)
         view.hops = Hops(self.hops.features, {})
         view._operators, view._resident, view._features = {}, {}, self.whole
+        view._incoming = None
         return view
 
     def select(self, x: Signal) -> Tensor:
@@ -120,6 +127,23 @@ class Graph:
         if aggregate_first:
             return linear(self.aggregate(x, norm), weight, bias)
         return self.aggregate(linear(self.whole.select(x), weight), norm, bias)
+
+    def incoming(self) -> Edges:
+        """The edges into every owned node. All workers must ask together."""
+        whole = self.whole
+        whole._incoming = whole._incoming or whole._find_edges()
+        return replace(whole._incoming, step=whole.step, recomputing=whole.recomputing)
+
+    def _find_edges(self) -> Edges:
+        assert self.partition is not None, "this view was built without edges"
+        edges = Edges.of_shard(self.partition, self.team, self.dtype)
+        forget(self.partition.adjacency.indices)
+        return edges
+
+    @property
+    def population(self) -> Population:
+        """The rows that batch norm covers."""
+        return Population(self.nodes, self.total)
 
     def total(self, partial: Tensor) -> Tensor:
         """Complete a sum over the owned nodes to the sum over all nodes of the graph."""

@@ -25,14 +25,14 @@ class TrainOptions:
     checkpoint_every: int = 50
     dtype: Literal["float32", "float64", "bfloat16"] = "float32"
     metric: str | None = None
-    batch_size: int = 65_536
+    batch_size: int | None = None
     steps: int | None = None
     hide_edges: bool | None = None
 
     def __post_init__(self) -> None:
-        for key in ("epochs", "runs", "eval_every", "checkpoint_every", "batch_size"):
-            require(getattr(self, key) >= 1, f"train.{key}", getattr(self, key), "at least 1")
-        require(self.steps is None or self.steps >= 1, "train.steps", self.steps, "at least 1")
+        for key in ("epochs", "runs", "eval_every", "checkpoint_every", "batch_size", "steps"):
+            value = getattr(self, key)
+            require(value is None or value >= 1, f"train.{key}", value, "at least 1")
         require(self.clip >= 0, "train.clip", self.clip, "0 (none) or more")
         require(self.lr > 0, "train.lr", self.lr, "above 0")
         require(self.plateau >= 0, "train.plateau", self.plateau, "0 (none) or more epochs")
@@ -84,7 +84,7 @@ class ClusterOptions:
 
 @dataclass(frozen=True)
 class Job:
-    task: Literal["node", "link"] | None
+    task: Literal["node", "link", "graph", "edge"] | None
     data: DataOptions
     model: ModelOptions
     train: TrainOptions

@@ -1,34 +1,54 @@
 """Filling in what a job leaves to its data, and refusing what the data cannot give."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from distgnn.data.source import Source
 from distgnn.errors import JobError, require
 from distgnn.job.job import Job
+from distgnn.models.catalogue import MODELS
+from distgnn.models.layers import LayerOptions
 from distgnn.models.link import HeuristicOptions
 from distgnn.progress import Progress
 from distgnn.tasks.targets import METRICS
 
 _DEFAULT_EMBEDDING = 64
-_LINK_KEYS = {
-    "data": ("valid_edges_at_test",),
-    "model": ("decoder", "decoder_layers"),
-    "train": ("batch_size", "steps", "hide_edges"),
-}
+_LINK_BATCH, _GRAPH_BATCH = 65_536, 128
+_LINK_KEYS = (
+    "data.valid_edges_at_test",
+    "model.decoder",
+    "model.decoder_layers",
+    "train.steps",
+    "train.hide_edges",
+)
 
 
 def settle(job: Job, source: Source, graph: Mapping[str, Any], progress: Progress) -> Job:
     """`graph` is what the graph stage noted about the source."""
+    if job.data.folds and job.train.runs == 1:
+        job = replace(job, train=replace(job.train, runs=job.data.folds))
+    if job.model.name != "gat":
+        job = _without(job, ["model.heads"], "gat", progress)
+    if graph.get("level") != "graph":
+        job = _without(job, ["model.pool"], "predicting whole graphs", progress)
+    if "graphs" in graph:
+        return _for_collection(job, source.name, graph, progress)
     task, name = job.task or source.task, source.name
+    if task in ("graph", "edge"):
+        other = "node" if task == "graph" else "link"
+        raise JobError(
+            f"task is {task}, which needs a collection of graphs, but {name} is one graph. Set "
+            f"task={other}, or give a collection."
+        )
     if job.task is None and task == "node" and not graph["classes"]:
         progress.note(f"Predicting links, since {name} has no labels. data.label can name some.")
         task = "link"
     if task == "link":
         _refuse_for_links(job)
     if task == "node":
-        job = _without_link_settings(job, progress)
+        job = _without(job, _LINK_KEYS, "link prediction", progress)
+        job = _without(job, ["train.batch_size"], "links and collections", progress)
     elif source.task == "link" and isinstance(job.data.split, tuple):
         progress.note(
             f"data.split divides {name}'s training edges anew; its own split and metric are unused."
@@ -49,17 +69,54 @@ def settle(job: Job, source: Source, graph: Mapping[str, Any], progress: Progres
     if task == "node":
         if not graph["classes"]:
             raise JobError(f"task is node, but {name} has no labels. Set data.label, or task=link.")
-        metrics = METRICS[graph["label_kind"]]
-        expected = f"{' or '.join(metrics)} for nodes with a {graph['label_kind']} label"
-        require(train.metric in (None, *metrics), "train.metric", train.metric, expected)
+        metrics = _metrics(train.metric, "node", graph["label_kind"])
         if graph["label_kind"] != "multiclass":  # where there is a choice, the saved job shows it
             train = replace(train, metric=train.metric or metrics[0])
-    elif train.hide_edges is None:
-        train = replace(train, hide_edges=getattr(model, "decoder", None) == "ncn")
+    else:
+        train = replace(train, batch_size=train.batch_size or _LINK_BATCH)
+        if train.hide_edges is None:
+            train = replace(train, hide_edges=getattr(model, "decoder", None) == "ncn")
     return replace(job, task=task, model=model, train=train)
 
 
+def _for_collection(job: Job, name: str, graph: Mapping[str, Any], progress: Progress) -> Job:
+    level, model = graph["level"], job.model
+    if not graph["classes"]:
+        raise JobError(f"{name} is a collection of graphs without labels. Set data.label.")
+    if job.task not in (None, level):
+        raise JobError(
+            f"task is {job.task}, but {name} is a collection with a label for each {level}. Leave "
+            "task out."
+        )
+    usable = [key for key, kind in MODELS.items() if issubclass(kind, LayerOptions)]
+    usable += ["gnamrff"] * (level != "edge")
+    if model.name not in usable:
+        raise JobError(
+            f"model.name is {model.name}, which cannot predict the {level}s of a collection. Use "
+            f"{', '.join(usable)}."
+        )
+    if getattr(model, "embedding", 0):
+        raise JobError(
+            "model.embedding learns a vector for each node, which tells nothing about another "
+            "graph. Leave it out."
+        )
+    job = _without(job, _LINK_KEYS, "link prediction", progress)
+    metrics = _metrics(job.train.metric, level, graph["label_kind"])
+    metric = job.train.metric or (graph["metric"] if graph["metric"] in metrics else metrics[0])
+    train = replace(job.train, metric=metric, batch_size=job.train.batch_size or _GRAPH_BATCH)
+    return replace(job, task=level, train=train)
+
+
+def _metrics(chosen: str | None, level: str, kind: str) -> tuple[str, ...]:
+    *some, last = metrics = METRICS[kind]
+    expected = f"{', '.join(some)} or {last} for {level}s with a {kind} label"
+    require(chosen in (None, *metrics), "train.metric", chosen, expected)
+    return metrics
+
+
 def _refuse_for_links(job: Job) -> None:
+    if job.data.folds:
+        raise JobError("data.folds divides nodes or graphs. For links, set data.split instead.")
     if job.data.directed:
         raise JobError(
             "data.directed is true, but links are predicted without a direction. Leave it out, or "
@@ -74,7 +131,7 @@ def _refuse_for_links(job: Job) -> None:
 
 def fit_batches(job: Job, edges: int, progress: Progress) -> Job:
     """A batch that hides most of the training edges leaves the model nothing to learn from."""
-    if not job.train.hide_edges or job.train.batch_size <= edges / 2:
+    if not job.train.hide_edges or (job.train.batch_size or 0) <= edges / 2:
         return job
     size = max(1, edges // 4)
     progress.note(
@@ -83,12 +140,10 @@ def fit_batches(job: Job, edges: int, progress: Progress) -> Job:
     return replace(job, train=replace(job.train, batch_size=size))
 
 
-def _without_link_settings(job: Job, progress: Progress) -> Job:
-    for section, keys in _LINK_KEYS.items():
+def _without(job: Job, keys: Sequence[str], purpose: str, progress: Progress) -> Job:
+    for section, _, key in (key.partition(".") for key in keys):
         options = getattr(job, section)
-        for key in keys:
-            if getattr(options, key, None) != (default := getattr(type(options), key, None)):
-                progress.note(f"Ignoring {section}.{key}: it is for link prediction.")
-                options = replace(options, **{key: default})
-        job = replace(job, **{section: options})
+        if getattr(options, key, None) != (default := getattr(type(options), key, None)):
+            progress.note(f"Ignoring {section}.{key}: it is for {purpose}.")
+            job = replace(job, **{section: replace(options, **{key: default})})
     return job

@@ -13,8 +13,10 @@ from distgnn.kernels.sparse import SparseMatrix
 
 Array = NDArray[Any]
 
-Norm = Literal["symmetric", "mean"]
-"""symmetric: D̃^-½ (A + I) D̃^-½, where D̃ = D + I.  mean: D⁻¹ A, which is 0 for an isolated node."""
+Norm = Literal["symmetric", "mean", "sum"]
+"""symmetric: D̃^-½ (A + I) D̃^-½, where D̃ = D + I.  mean: D⁻¹ A, which is 0 for an isolated node.
+sum: A.
+"""
 
 NO_WEIGHTS = np.empty(0, np.float32)
 
@@ -99,11 +101,13 @@ class Operator:
     def __init__(self, adjacency: Adjacency, norm: Norm, dtype: torch.dtype) -> None:
         self._adjacency = adjacency
         self._loops = norm == "symmetric"
-        self.symmetric = self._loops and not adjacency.directed
+        self.symmetric = norm != "mean" and not adjacency.directed
         """Whether the matrix is its own transpose."""
         degrees, real = adjacency.degrees, np.float64 if dtype == torch.float64 else np.float32
         if self._loops:
             self._left = self._right = ((degrees + 1) ** -0.5).astype(real)
+        elif norm == "sum":
+            self._left = self._right = np.ones(len(degrees), real)
         else:
             self._left = (1 / np.where(degrees > 0, degrees, 1)).astype(real)
             self._right = np.ones_like(self._left)

@@ -48,3 +48,8 @@ def set_threads(count: int) -> None:
 
 def threads() -> int:
     return int(numba.get_num_threads())
+
+
+def most_threads() -> int:
+    """The size of numba's pool, from which a parallel loop may take any threads."""
+    return int(numba.config.NUMBA_NUM_THREADS)

@@ -27,13 +27,12 @@ def upload(source: NDArray[Any], device: torch.device) -> Tensor:
 
 
 def read_rows(source: NDArray[Any], ids: NDArray[Any], out: Tensor) -> None:
-    """out = source[ids], on any device and in any dtype. The file's pages are not kept."""
+    """out = source[ids], on any device and in any dtype."""
     table = borrow(source)
     if out.device.type == "cpu" and out.dtype == table.dtype:
         torch.index_select(table, 0, borrow(ids), out=out)
     else:
         out.copy_(table.index_select(0, borrow(ids)))
-    forget(source)
 
 
 def forget(source: NDArray[Any]) -> None:

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
+from distgnn.graph.edges import Edges
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph, Signal
-from distgnn.kernels.norm import Population, drop, norm_relu_dropout, relu_dropout
+from distgnn.kernels.norm import drop, norm_relu_dropout, relu_dropout
 from distgnn.kernels.random import Dropout
 
 NormKind = Literal["batch", "layer", "none"]
@@ -23,7 +24,7 @@ class Masks(nn.Module):
         # Drawn like a weight, so it follows from the seed and is the same on every worker.
         self.salt = int(torch.randint(2**62, ()))
 
-    def mask(self, rows: Graph | Pairs) -> Dropout:
+    def mask(self, rows: Graph | Edges | Pairs) -> Dropout:
         return rows.dropout(self.rate if self.training else 0.0, self.salt)
 
 
@@ -46,7 +47,7 @@ class PairDropout(Masks):
 class ReluDropout(Masks):
     """dropout(relu(X))"""
 
-    def forward(self, rows: Graph | Pairs, x: Tensor) -> Tensor:
+    def forward(self, rows: Graph | Edges | Pairs, x: Tensor) -> Tensor:
         return relu_dropout(x, self.mask(rows))
 
 
@@ -59,8 +60,8 @@ class LayerNormReluDropout(Masks):
         self.weight = nn.Parameter(torch.ones(width))
         self.bias = nn.Parameter(torch.zeros(width))
 
-    def forward(self, graph: Graph, x: Tensor) -> Tensor:
-        mask = self.mask(graph)
+    def forward(self, rows: Graph | Edges, x: Tensor) -> Tensor:
+        mask = self.mask(rows)
         y = layer_norm(x.relu() if self.relu_first else x, x.shape[1:], self.weight, self.bias)
         if not self.relu_first:
             return relu_dropout(y, mask)
@@ -82,14 +83,15 @@ class NormReluDropout(Masks):
         self.register_buffer("running_mean", torch.zeros(width))
         self.register_buffer("running_var", torch.ones(width))
 
-    def forward(self, graph: Graph, x: Tensor) -> Tensor:
-        running = (self.running_mean, self.running_var)
-        statistics = Population(graph.nodes, graph.total) if self.training else running
+    def forward(self, rows: Graph | Edges, x: Tensor) -> Tensor:
+        running, population = (self.running_mean, self.running_var), rows.population
+        measuring = self.training and population.count > 0  # a batch may have no edges
+        statistics = population if measuring else running
         y, (mean, variance) = norm_relu_dropout(
-            x, self.weight, self.bias, statistics, self.mask(graph), self.relu_first
+            x, self.weight, self.bias, statistics, self.mask(rows), self.relu_first
         )
-        if self.training and not graph.recomputing:
-            unbiased = variance * graph.nodes / max(graph.nodes - 1, 1)
+        if measuring and not rows.recomputing:
+            unbiased = variance * population.count / max(population.count - 1, 1)
             for average, now in zip(running, (mean, unbiased), strict=True):
                 average.lerp_(now.to(average.dtype), self.MOMENTUM)
         return y

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.errors import require
+from distgnn.graph.batch import Pool
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.additive import ShapeFunctions
 from distgnn.kernels.adjacency import Norm
@@ -23,6 +24,7 @@ class GnamrffOptions(TrainedOptions):
     frequencies: int = 100
     bandwidth: float = 2.5
     filter: Literal["adjacency", "laplacian"] = "adjacency"
+    pool: Pool = "sum"
 
     def __post_init__(self) -> None:
         super().__post_init__()

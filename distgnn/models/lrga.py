@@ -1,22 +1,67 @@
 """Low-rank global attention (Puny, Ben-Hamu and Lipman)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from distgnn.graph.view import Graph, Signal
 from distgnn.kernels.dense import add_linear, linear
 from distgnn.kernels.lowrank import attention_maps
+from distgnn.kernels.lowrank_within import ETA_FLOOR, attend_within
 from distgnn.kernels.norm import drop
 from distgnn.models.activation import Masks, ReluDropout
 
-ETA_FLOOR = 1e-6
 
+class _Attention(nn.Module):
+    """Linear([dropout([U (Vᵀ Z) / η, T]), L, X]), without the concatenation.
 
-class LRGALayer(nn.Module):
-    """Linear([dropout([U (Vᵀ Z) / η, T]), dropout(relu(local(X))), X]).  [n, d] → [n, e]
-
-    U, V, Z, T = relu(linear(X)), each of width k, and η = (ΣU · ΣV) / n over all nodes.
+    U, V, Z, T = relu(linear(X)), each of width k, and η = (ΣU · ΣV) / n over one graph's nodes.
     """
+
+    def __init__(self, widths: tuple[int, int, int], rank: int, dropout: float, skip: bool) -> None:
+        """`widths` are those of X, of L and of the result. `skip` keeps X in the list."""
+        super().__init__()
+        inputs, hidden, outputs = widths
+        self.attention_dropout = Masks(dropout)
+        self.maps = nn.Linear(inputs, 4 * rank)
+        self.skip = skip
+        self.parts = [2 * rank, hidden, *([inputs] if skip else [])]
+        self.mix = nn.Linear(sum(self.parts), outputs)
+        for layer in (self.maps, self.mix):
+            nn.init.xavier_normal_(layer.weight)
+            nn.init.zeros_(layer.bias)
+
+    def _mixed(self, graph: Graph, x: Signal, local: Callable[[], Tensor]) -> Tensor:
+        weight, for_local, *for_x = self.mix.weight.split(self.parts, dim=1)
+        # One part after another: backward then holds the gradients of one part at a time.
+        out = linear(local(), for_local, self.mix.bias)
+        if self.skip:
+            out = add_linear(out, graph.select(x), *for_x)
+        x, mask = graph.whole.select(x), self.attention_dropout.mask(graph)
+        if graph.starts is not None:
+            attention = attend_within(graph.starts, linear(x, self.maps.weight, self.maps.bias))
+            return add_linear(out, drop(attention, mask) if mask.rate else attention, weight)
+        ut, sums = attention_maps(x, self.maps.weight, self.maps.bias)
+        sums, ut = graph.total(sums), graph.select(ut)
+        eta = sums[-2] @ sums[-1] / graph.nodes + ETA_FLOOR
+        attend = torch.block_diag(
+            sums[:-2].T / eta, torch.eye(len(sums) - 2, dtype=ut.dtype, device=ut.device)
+        )
+        if mask.rate:
+            return add_linear(out, drop(linear(ut, attend), mask), weight)
+        return add_linear(out, ut, weight @ attend)  # U (VᵀZ) W, taken as U ((VᵀZ) W)
+
+
+class LRGAMixer(_Attention):
+    """Linear([dropout([U (Vᵀ Z) / η, T]), L, X]), for a given L."""
+
+    def forward(self, graph: Graph, x: Tensor, local: Tensor) -> Tensor:
+        return self._mixed(graph, x, lambda: local)
+
+
+class LRGALayer(_Attention):
+    """Linear([dropout([U (Vᵀ Z) / η, T]), dropout(relu(local(X))), X]).  [n, d] → [n, e]"""
 
     def __init__(
         self,
@@ -27,36 +72,12 @@ class LRGALayer(nn.Module):
         skip: bool,
     ) -> None:
         """`widths` are those of X, of local(X) and of the result. `skip` keeps X in the list."""
-        super().__init__()
-        inputs, hidden, outputs = widths
-        self.local = local
-        self.activation = ReluDropout(dropout)
-        self.attention_dropout = Masks(dropout)
-        self.maps = nn.Linear(inputs, 4 * rank)
-        self.skip = skip
-        self.parts = [rank, rank, hidden, *([inputs] if skip else [])]
-        self.mix = nn.Linear(sum(self.parts), outputs)
-        for layer in (self.maps, self.mix):
-            nn.init.xavier_normal_(layer.weight)
-            nn.init.zeros_(layer.bias)
+        activation = ReluDropout(dropout)
+        super().__init__(widths, rank, dropout, skip)
+        self.local, self.activation = local, activation
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
-        """`plain` without the concatenation. With no mask, U (VᵀZ) W is taken as U ((VᵀZ) W)."""
-        for_u, for_t, for_local, *for_x = self.mix.weight.split(self.parts, dim=1)
-        # One part after another: backward then holds the gradients of one part at a time.
-        out = linear(self.activation(graph, self.local(graph, x)), for_local, self.mix.bias)
-        if self.skip:
-            out = add_linear(out, graph.select(x), *for_x)
-        ut, sums = attention_maps(graph.whole.select(x), self.maps.weight, self.maps.bias)
-        sums = graph.total(sums)
-        eta = sums[-2] @ sums[-1] / graph.nodes + ETA_FLOOR
-        weight, ut = torch.cat([for_u, for_t], dim=1), graph.select(ut)
-        attend = torch.block_diag(
-            sums[:-2].T / eta, torch.eye(len(sums) - 2, dtype=ut.dtype, device=ut.device)
-        )
-        if (mask := self.attention_dropout.mask(graph)).rate:
-            return add_linear(out, drop(linear(ut, attend), mask), weight)
-        return add_linear(out, ut, weight @ attend)
+        return self._mixed(graph, x, lambda: self.activation(graph, self.local(graph, x)))
 
     def plain(self, graph: Graph, x: Signal) -> Tensor:
         u, v, z, t = self.maps(graph.whole.select(x)).relu().chunk(4, dim=1)

@@ -5,6 +5,7 @@ values, [nodes, width] with NaN where there is none.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,15 +16,16 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from distgnn.data.options import LabelKind
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
-from distgnn.tasks.ranking import rank_metric
+from distgnn.tasks.ranking import average_precision, rank_metric
 
 METRICS: dict[str, tuple[str, ...]] = {
-    "multiclass": ("accuracy",),
-    "binary": ("auc", "accuracy"),
-    "multilabel": ("f1", "auc"),
+    "multiclass": ("accuracy", "balanced_accuracy"),
+    "binary": ("auc", "accuracy", "balanced_accuracy", "f1", "ap"),
+    "multilabel": ("f1", "auc", "ap"),
     "regression": ("rmse", "mae"),
 }
 """The first is the default."""
+RANKED = ("auc", "ap")
 
 
 class Target(Protocol):
@@ -39,24 +41,44 @@ class Target(Protocol):
     def columns(self, summary: list[Array], labels: Array) -> dict[str, Any]: ...
 
 
-def target_of(kind: LabelKind, names: Sequence[Any], model: nn.Module, training: Array) -> Target:
-    """`training` holds the labels of the whole graph's training nodes."""
+def target_of(
+    kind: LabelKind,
+    names: Sequence[Any],
+    model: nn.Module,
+    training: Array,
+    metric: str | None = None,
+) -> Target:
+    """`training` holds all workers' training labels. The loss is the one that suits `metric`."""
     if kind == "regression":
-        return Quantity(model, training)
-    return Flags(names) if kind == "multilabel" else Classes(names, kind == "binary")
+        return Quantity(model, training, absolute=metric == "mae")
+    if kind == "multilabel":
+        return Flags(names)
+    if metric != "balanced_accuracy":
+        return Classes(names, kind == "binary")
+    # Each class weighs the same in all, and the mean weight is 1.
+    counts = np.bincount(training.astype(np.int64), minlength=len(names))
+    weights = len(training) / max(1, np.count_nonzero(counts)) / counts.clip(1)
+    return Classes(names, kind == "binary", next(model.parameters()).new_tensor(weights))
 
 
 class Classes:
-    def __init__(self, classes: Sequence[Any], binary: bool) -> None:
-        self._classes, self._binary = classes, binary
+    def __init__(self, classes: Sequence[Any], binary: bool, weights: Tensor | None = None) -> None:
+        self._classes, self._binary, self._weights = classes, binary, weights
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        return cross_entropy(outputs, labels, reduction="sum")
+        return cross_entropy(outputs, labels, self._weights, reduction="sum")
 
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
-        if metric == "auc":
-            return _mean_auc(graph, outputs[:, 1:] - outputs[:, :1], labels[:, None])
-        right = outputs.argmax(1) == labels
+        if metric in RANKED:
+            return _ranked(metric, graph, outputs[:, 1:] - outputs[:, :1], labels[:, None])
+        chosen = outputs.argmax(1)
+        right = chosen == labels
+        if metric == "f1":
+            return _ratio(graph, 2 * (chosen * labels).sum(), chosen.sum() + labels.sum())
+        if metric == "balanced_accuracy":
+            counts = [rows.bincount(minlength=len(self._classes)) for rows in (labels[right], labels)]
+            found, present = graph.total(torch.stack(counts)).double()
+            return (found / present).nanmean().item()
         return _ratio(graph, right.sum(), torch.ones_like(right).sum())
 
     def summarise(self, outputs: Tensor) -> list[Tensor]:
@@ -82,8 +104,8 @@ class Flags:
         return total / len(self._names)
 
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
-        if metric == "auc":
-            return _mean_auc(graph, outputs, labels)
+        if metric in RANKED:
+            return _ranked(metric, graph, outputs, labels)
         chosen, true = (outputs > 0) & ~labels.isnan(), labels == 1
         return _ratio(graph, 2 * (chosen & true).sum(), chosen.sum() + true.sum())
 
@@ -102,7 +124,8 @@ class Flags:
 class Quantity:
     """The model predicts the standardised label. It keeps the mean and scale with its weights."""
 
-    def __init__(self, model: nn.Module, training: Array) -> None:
+    def __init__(self, model: nn.Module, training: Array, absolute: bool = False) -> None:
+        self._absolute = absolute
         varies = len(training) and np.ptp(training)
         scaling = [training.mean() if len(training) else 0, training.std() if varies else 1]
         device = next(model.parameters()).device
@@ -111,7 +134,8 @@ class Quantity:
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         mean, scale = self._scaling
-        return (outputs - ((labels - mean) / scale).to(outputs.dtype)).square().sum()
+        errors = outputs - ((labels - mean) / scale).to(outputs.dtype)
+        return (errors.abs() if self._absolute else errors.square()).sum()
 
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
         errors = (self.summarise(outputs)[0] - labels[:, 0]).abs()
@@ -138,12 +162,10 @@ def _ratio(graph: Graph, part: Tensor, whole: Tensor) -> float:
     return above / below if below else 0.0
 
 
-def _mean_auc(graph: Graph, scores: Tensor, labels: Tensor) -> float:
+def _ranked(metric: str, graph: Graph, scores: Tensor, labels: Tensor) -> float:
     """Ranks cannot be summed from parts, so the leader computes them and tells the others."""
     values, flags = (graph.team.gather(rows).cpu().numpy() for rows in (scores, labels))
-    areas = [
-        rank_metric("auc", values[flags[:, i] == 1, i], values[flags[:, i] == 0, i])
-        for i in rankable(flags)
-    ]
+    area = average_precision if metric == "ap" else partial(rank_metric, metric)
+    areas = [area(values[flags[:, i] == 1, i], values[flags[:, i] == 0, i]) for i in rankable(flags)]
     mean = sum(areas) / max(1, len(areas))
     return graph.total(torch.tensor([mean], dtype=torch.float64, device=scores.device)).item()

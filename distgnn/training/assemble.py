@@ -7,7 +7,6 @@ from torch import nn
 
 from distgnn.cache.entry import Entry
 from distgnn.data.dataset import SPLIT_NAMES, TEST, VALID, LinkSplit
-from distgnn.data.splits import node_split
 from distgnn.errors import JobError
 from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
@@ -16,14 +15,17 @@ from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array
 from distgnn.models.embedding import Embedded
 from distgnn.models.link import Heuristic, HeuristicOptions, LinkModel
+from distgnn.models.network import Network
 from distgnn.models.stack import Stack
 from distgnn.prepare.formats import read_adjacency, read_links
+from distgnn.prepare.split import run_split
 from distgnn.prepare.stages import Needs, Prepared
 from distgnn.tasks.link import Batches, LinkTask
 from distgnn.tasks.node import NodeTask
 from distgnn.tasks.ranking import check_metric
-from distgnn.tasks.targets import rankable
+from distgnn.tasks.targets import RANKED, rankable
 from distgnn.tasks.task import Task
+from distgnn.training.collection import collection_task, labels_of, row_split
 from distgnn.training.memory import worker_bytes
 from distgnn.training.shard import open_view
 
@@ -39,23 +41,27 @@ def needs_of(job: Job) -> Needs:
 def check_split(job: Job, prepared: Prepared) -> None:
     """Raise now, before any worker starts, what the task would raise about its split."""
     if prepared.links is None:
-        for run in range(job.train.runs if job.train.metric == "auc" else 1):
-            _check_node_split(job, _labels(prepared.graph), _node_split(job, prepared, run))
+        for run in range(job.train.runs if job.train.metric in RANKED else 1):
+            split = row_split(prepared.graph, run_split(prepared.graph, job.data, run))
+            _check_rankable(job, labels_of(prepared.graph), split)
         return
-    split = _link_split(job, prepared.links)
-    for metric in split.metrics:
-        check_metric(metric, min(len(split.valid_negatives), len(split.test_negatives)))
+    links = _link_split(job, prepared.links)
+    for metric in links.metrics:
+        check_metric(metric, min(len(links.valid_negatives), len(links.test_negatives)))
 
 
 def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
     dtype, seed = getattr(torch, job.train.stored_dtype), job.train.seed + run
     if prepared.links is None:
-        split, classes = _node_split(job, prepared, run), prepared.graph.info["classes"]
+        split, classes = run_split(prepared.graph, job.data, run), prepared.graph.info["classes"]
+        if "graphs" in prepared.graph.info:
+            return collection_task(job, prepared, team, seed, split)
         graph = open_view(prepared, team, dtype, split)
         model = _model(job, graph, len(classes), seed)
-        labels, kind = _labels(prepared.graph), prepared.graph.info["label_kind"]
+        labels, kind = labels_of(prepared.graph), prepared.graph.info["label_kind"]
         return NodeTask(graph, model, labels, classes, split, kind, job.train.metric)
     graph, train = open_view(prepared, team, dtype, None), job.train
+    assert train.batch_size is not None
     return LinkTask(
         graph,
         _model(job, graph, None, seed),
@@ -76,7 +82,7 @@ def _model(job: Job, graph: Graph, classes: int | None, seed: int) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         model = options.build(graph.hops.width + options.embedding, classes or options.hidden)
-        if isinstance(model, Stack):
+        if isinstance(model, Stack | Network):
             model.recompute = _should_recompute(job, model, graph)
             buffers.be_frugal(model.recompute)
         if options.embedding:
@@ -86,32 +92,26 @@ def _model(job: Job, graph: Graph, classes: int | None, seed: int) -> nn.Module:
     return model.to(graph.team.device, graph.dtype)
 
 
-def _should_recompute(job: Job, model: Stack, graph: Graph) -> bool:
+def _should_recompute(job: Job, model: Stack | Network, graph: Graph) -> bool:
     if job.cluster.recompute is not None:
         return job.cluster.recompute
-    needed = len(graph.ids) * model.floats_per_node() * graph.dtype.itemsize
+    if isinstance(model, Network):
+        needed = model.floats_held(graph) * graph.dtype.itemsize
+    else:
+        needed = len(graph.ids) * model.floats_per_node() * graph.dtype.itemsize
     # If one worker does, all do: recomputing repeats collectives.
     return any(graph.team.each(needed > _ACTIVATIONS_SHARE * worker_bytes(graph.team)))
 
 
-def _labels(graph: Entry) -> Array:
-    has_values = graph.info["label_kind"] in ("multilabel", "regression")
-    return graph["label_values" if has_values else "labels"]
-
-
-def _check_node_split(job: Job, labels: Array, split: Array) -> None:
-    for code in (VALID, TEST) if job.train.metric == "auc" else ():
+def _check_rankable(job: Job, labels: Array, split: Array) -> None:
+    for code in (VALID, TEST) if job.train.metric in RANKED else ():
         if not len(rankable(labels.reshape(len(labels), -1)[split == code])):
             other = "accuracy" if labels.ndim == 1 else "f1"
+            score = "ROC AUC" if job.train.metric == "auc" else "average precision"
             raise JobError(
-                f"The {SPLIT_NAMES[code]} nodes are all of one class, so they have no ROC AUC. "
-                f"Give that part more nodes, or set train.metric to {other}."
+                f"The {SPLIT_NAMES[code]} {job.task}s are all of one class, so they have no {score}. "
+                f"Give that part more {job.task}s, or set train.metric to {other}."
             )
-
-
-def _node_split(job: Job, prepared: Prepared, run: int) -> Array:
-    labels, splits = prepared.graph["labels"], prepared.graph["splits"]
-    return node_split(labels, splits, job.data.split, run, job.data.split_seed + run)
 
 
 def _link_split(job: Job, links: Entry) -> LinkSplit:

@@ -65,7 +65,7 @@ class Workload:
         self.outputs: int = size.classes or getattr(options, "hidden", 0)
         self.cached = not self.embedding and not train.hide_edges
         """Whether a step finds the features' hops in the cache."""
-        self.batch = min(train.batch_size, size.training) if self.links else 0
+        self.batch = min(train.batch_size or 0, size.training) if self.links else 0
         self.steps = math.ceil(size.training / self.batch) if self.links else 1
         self.steps = min(self.steps, train.steps or self.steps)
         self.layers = self._layers(options) if isinstance(options, StackOptions) else []

@@ -1,0 +1,72 @@
+"""The edges into a worker's nodes, as layers that compute on each edge see them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from distgnn.graph.fetch import fetch_rows
+from distgnn.graph.shard import Partition
+from distgnn.graph.team import Team
+from distgnn.kernels.adjacency import Array
+from distgnn.kernels.edge_lists import EdgeLists
+from distgnn.kernels.mapped import upload
+from distgnn.kernels.population import Population
+from distgnn.kernels.random import Dropout, mix, random_key
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Edge tensors have a row for each edge of `lists`. An undirected edge counts both ways."""
+
+    lists: EdgeLists
+    features: Tensor
+    """Where the data gives none, each edge's weight, or else 1."""
+    ids: Tensor
+    """They are the same on any number of workers, and in any batch."""
+    count: int
+    """Over all workers."""
+    team: Team
+    halo: tuple[Array, list[int]] | None = None
+    """The sources that other workers own, and the workers' bounds."""
+    step: int = 0
+    recomputing: bool = False
+
+    @classmethod
+    def of_shard(cls, partition: Partition, team: Team, dtype: torch.dtype) -> "Edges":
+        """All workers build theirs together."""
+        graph, bounds = partition.adjacency, partition.bounds(team.size)
+        low, high = bounds[team.rank : team.rank + 2]
+        span = slice(graph.indptr[low], graph.indptr[high])
+        indptr, sources = graph.indptr[low : high + 1] - span.start, np.array(graph.indices[span])
+        weights = graph.weights[span] if len(graph.weights) else np.ones(len(sources), np.float32)
+        if len(graph.hidden):
+            kept = np.flatnonzero(graph.hidden[span] == 0)
+            indptr, sources, weights = np.searchsorted(kept, indptr), sources[kept], weights[kept]
+        far = (sources < low) | (sources >= high)
+        halo, places = np.unique(sources[far].astype(np.int64), return_inverse=True)
+        rows = (sources - low).astype(np.int32)
+        rows[far] = high - low + places
+        lists = EdgeLists(indptr, rows, high - low + len(halo))
+        first, second = (
+            upload(partition.order[ends].astype(np.int64), team.device)
+            for ends in (sources, lists.targets + low)
+        )
+        features = upload(np.array(weights[:, None]), team.device).to(dtype)
+        outside = (halo, bounds) if team.size > 1 else None
+        ids, count = mix(mix(first) + second), sum(team.each(len(rows)))
+        return cls(lists, features, ids, count, team, outside)
+
+    @property
+    def population(self) -> Population:
+        return Population(self.count, self.team.total)
+
+    def sources(self, x: Tensor) -> Tensor:
+        """From a row for each owned node to a row for each source."""
+        if self.halo is None:
+            return x
+        return torch.cat([x, fetch_rows(x, *self.halo, self.team)])
+
+    def dropout(self, rate: float, salt: int) -> Dropout:
+        return Dropout(rate, random_key(salt, self.step), self.ids)

@@ -1,0 +1,56 @@
+"""A mean over neighbours, weighted by gates on the edges."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from distgnn.kernels import buffers
+from distgnn.kernels.backend import array, uses_numba
+from distgnn.kernels.cpu import gated as cpu
+from distgnn.kernels.edge_lists import EdgeLists
+
+
+def gated_mean(
+    lists: EdgeLists, sources: Tensor, targets: Tensor, edges: Tensor
+) -> tuple[Tensor, Tensor]:
+    """aᵢ + Σⱼ σ(êᵢⱼ) bⱼ / (Σⱼ σ(êᵢⱼ) + 1e-6), and ê = `edges` + dⱼ + eᵢ, which may overwrite `edges`.
+
+    [b, d] of the sources, [a, e] of the targets.  [m, 2w], [n, 2w], [edges, w] → [n, w], [edges, w]
+    """
+    lists.check(sources)
+    if uses_numba(edges):
+        return _GatedMean.apply(edges, sources, targets, lists)
+    (b, d), (a, e), (j, i) = sources.chunk(2, 1), targets.chunk(2, 1), lists.ends(edges.device)
+    edges = edges + d.index_select(0, j) + e.index_select(0, i)
+    gates, zeros = edges.sigmoid(), torch.zeros_like(a)
+    total = zeros.index_add(0, i, gates * b.index_select(0, j))
+    return a + total / (zeros.index_add(0, i, gates) + cpu.FLOOR), edges
+
+
+class _GatedMean(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, edges: Tensor, sources: Tensor, targets: Tensor, lists: EdgeLists
+    ) -> tuple[Tensor, Tensor]:
+        out = buffers.empty((lists.rows, edges.shape[1]), edges)
+        kept = buffers.empty(targets.shape, targets)
+        outputs = edges.detach().numpy(), out.numpy(), kept.numpy()
+        graph = lists.indptr, lists.sources, lists.shares
+        cpu.forward(graph, array(sources), array(targets), *outputs)
+        ctx.lists = lists
+        ctx.mark_dirty(edges)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(sources, edges, kept)
+        return out, edges
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None, later: Tensor | None) -> tuple[Tensor | None, ...]:
+        lists, (sources, edges, kept) = ctx.lists, ctx.saved_tensors
+        grad = edges.new_zeros(lists.rows, edges.shape[1]) if grad is None else grad
+        later = edges.new_zeros(1, edges.shape[1]) if later is None else later
+        windows = lists.windows(sources)
+        target_grad, edge_grad = buffers.empty(kept.shape, kept), buffers.empty(edges.shape, edges)
+        tensors = sources, edges, kept, grad, later, windows, target_grad, edge_grad
+        cpu.backward((lists.indptr, lists.sources, lists.shares), *map(array, tensors))
+        return edge_grad, lists.joined(windows), target_grad, None

@@ -1,0 +1,26 @@
+import torch
+from torch import Tensor, nn
+
+from distgnn.graph.view import Graph
+from distgnn.kernels.dense import linear
+from distgnn.kernels.gated import gated_mean
+
+
+class GatedGCNLayer(nn.Module):
+    """A hᵢ + Σⱼ σ(êᵢⱼ) B hⱼ / (Σⱼ σ(êᵢⱼ) + 1e-6), and êᵢⱼ = C eᵢⱼ + D hⱼ + E hᵢ  (Bresson and Laurent).
+
+    [n, d], [edges, d] → [n, d], [edges, d]
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.A, self.B, self.C, self.D, self.E = (nn.Linear(width, width) for _ in range(5))
+
+    def forward(self, graph: Graph, h: Tensor, e: Tensor) -> tuple[Tensor, Tensor]:
+        edges, (a, b, c, d, own) = graph.incoming(), (self.A, self.B, self.C, self.D, self.E)
+        # C's bias goes in with E's, so that its gradient is a sum over nodes and not over edges.
+        targets = linear(h, torch.cat([a.weight, own.weight]), torch.cat([a.bias, own.bias + c.bias]))
+        sources = linear(
+            edges.sources(h), torch.cat([b.weight, d.weight]), torch.cat([b.bias, d.bias])
+        )
+        return gated_mean(edges.lists, sources, targets, linear(e, c.weight))

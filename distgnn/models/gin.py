@@ -1,0 +1,28 @@
+import torch
+from torch import Tensor, nn
+
+from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.dense import linear
+from distgnn.models.activation import NormKind, activation
+
+
+class GINLayer(nn.Module):
+    """MLP((1 + ε) X + A X), with ε learned  (Xu, Hu, Leskovec and Jegelka).  [n, d] → [n, e]
+
+    The MLP is a linear map to `hidden` columns, norm, ReLU and another linear map.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, bias: bool, hidden: int, norm: NormKind = "batch"
+    ) -> None:
+        super().__init__()
+        self.epsilon = nn.Parameter(torch.zeros(1))
+        self.first = nn.Linear(inputs, hidden, bias=norm != "batch")
+        self.between = activation(norm, hidden)
+        self.second = nn.Linear(hidden, outputs, bias)
+
+    def forward(self, graph: Graph, x: Signal) -> Tensor:
+        whole = graph.whole  # batch norm needs every node
+        summed = whole.aggregate(x, "sum").addcmul(1 + self.epsilon, whole.select(x))
+        inner = self.between(whole, linear(summed, self.first.weight, self.first.bias))
+        return linear(graph.select(inner), self.second.weight, self.second.bias)
