@@ -40,7 +40,9 @@ class Network(nn.Module):
         width = options.hidden
         self.atoms, self.bonds = nn.Embedding(atoms, width), nn.Embedding(bonds, width)
         self.blocks = nn.ModuleList(Block(width, options.lrga_rank) for _ in range(options.layers))
-        first, second, third = map(nn.Linear, (width, width // 2, width // 4), (width // 2, width // 4, 1))
+        first, second, third = map(
+            nn.Linear, (width, width // 2, width // 4), (width // 2, width // 4, 1)
+        )
         self.readout = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), third)
 
     def forward(self, graph: Any) -> Tensor:
@@ -59,7 +61,10 @@ def dgl_epoch(job: Job, entry: Entry, training: Array) -> tuple[Callable[[], Non
     atoms, bonds = (torch.tensor(entry[name].argmax(1)) for name in ("features", "edge_features"))
     sources = torch.tensor(entry["indices"]).long()
     targets = torch.arange(len(atoms)).repeat_interleave(torch.tensor(np.diff(indptr)))
-    labels, spans = torch.tensor(entry["label_values"]).float(), [*pairwise(entry["starts"].tolist())]
+    labels, spans = (
+        torch.tensor(entry["label_values"]).float(),
+        [*pairwise(entry["starts"].tolist())],
+    )
     molecules = []
     for number in training:
         low, high = spans[number]
@@ -67,7 +72,9 @@ def dgl_epoch(job: Job, entry: Entry, training: Array) -> tuple[Callable[[], Non
         graph = dgl.graph((sources[edges] - low, targets[edges] - low), num_nodes=high - low)
         graph.ndata["atom"], graph.edata["bond"] = atoms[low:high], bonds[edges]
         molecules.append((graph, labels[number]))
-    loader = dgl.dataloading.GraphDataLoader(molecules, batch_size=job.train.batch_size, shuffle=True)
+    loader = dgl.dataloading.GraphDataLoader(
+        molecules, batch_size=job.train.batch_size, shuffle=True
+    )
     model = Network(entry.info["features"], entry.info["edge_features"], job.model)
     optimizer = torch.optim.Adam(model.parameters(), job.train.lr)
 

@@ -47,8 +47,7 @@ def settle(job: Job, source: Source, graph: Mapping[str, Any], progress: Progres
     if task == "link":
         _refuse_for_links(job)
     if task == "node":
-        job = _without(job, _LINK_KEYS, "link prediction", progress)
-        job = _without(job, ["train.batch_size"], "links and collections", progress)
+        job = _without(job, [*_LINK_KEYS, "train.batch_size"], "link prediction", progress)
     elif source.task == "link" and isinstance(job.data.split, tuple):
         progress.note(
             f"data.split divides {name}'s training edges anew; its own split and metric are unused."

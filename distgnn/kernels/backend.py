@@ -15,7 +15,7 @@ _TRITON_DEVICE = "cuda"
 
 def uses_numba(x: Tensor) -> bool:
     """Whether the numba kernels serve `x`."""
-    on_cpu = x.device.type == "cpu" and x.dtype in (torch.float32, torch.float64)
+    on_cpu = x.is_cpu and x.dtype in (torch.float32, torch.float64)
     return on_cpu and not _reference_only
 
 

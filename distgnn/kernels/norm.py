@@ -68,13 +68,15 @@ def _reference(
 
 def _mask(dropout: Dropout, x: Tensor) -> tuple[Any, ...]:
     dropout.check_rows(x)
-    salts = column_salts(dropout.key, x.shape[1], x.device).numpy().astype(np.uint32)
+    salts = np.zeros(x.shape[1], np.uint32)
+    if dropout.rate:
+        salts[:] = column_salts(dropout.key, x.shape[1], x.device).numpy()
     gain = array(x).dtype.type(dropout.gain)
     return array(dropout.ids), dropout.key, salts, np.uint32(dropout.threshold), gain
 
 
 def _floors(relu_first: bool, x: Tensor) -> Any:
-    return array(x.new_tensor([0, -np.inf] if relu_first else [-np.inf, 0]))
+    return np.array([0, -np.inf] if relu_first else [-np.inf, 0], array(x).dtype)
 
 
 def _forward(x: Tensor, affine: Any, floors: Any, mask: tuple[Any, ...]) -> Tensor:

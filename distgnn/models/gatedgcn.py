@@ -19,7 +19,9 @@ class GatedGCNLayer(nn.Module):
     def forward(self, graph: Graph, h: Tensor, e: Tensor) -> tuple[Tensor, Tensor]:
         edges, (a, b, c, d, own) = graph.incoming(), (self.A, self.B, self.C, self.D, self.E)
         # C's bias goes in with E's, so that its gradient is a sum over nodes and not over edges.
-        targets = linear(h, torch.cat([a.weight, own.weight]), torch.cat([a.bias, own.bias + c.bias]))
+        targets = linear(
+            h, torch.cat([a.weight, own.weight]), torch.cat([a.bias, own.bias + c.bias])
+        )
         sources = linear(
             edges.sources(h), torch.cat([b.weight, d.weight]), torch.cat([b.bias, d.bias])
         )

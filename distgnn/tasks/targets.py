@@ -76,7 +76,9 @@ class Classes:
         if metric == "f1":
             return _ratio(graph, 2 * (chosen * labels).sum(), chosen.sum() + labels.sum())
         if metric == "balanced_accuracy":
-            counts = [rows.bincount(minlength=len(self._classes)) for rows in (labels[right], labels)]
+            counts = [
+                rows.bincount(minlength=len(self._classes)) for rows in (labels[right], labels)
+            ]
             found, present = graph.total(torch.stack(counts)).double()
             return (found / present).nanmean().item()
         return _ratio(graph, right.sum(), torch.ones_like(right).sum())
@@ -166,6 +168,8 @@ def _ranked(metric: str, graph: Graph, scores: Tensor, labels: Tensor) -> float:
     """Ranks cannot be summed from parts, so the leader computes them and tells the others."""
     values, flags = (graph.team.gather(rows).cpu().numpy() for rows in (scores, labels))
     area = average_precision if metric == "ap" else partial(rank_metric, metric)
-    areas = [area(values[flags[:, i] == 1, i], values[flags[:, i] == 0, i]) for i in rankable(flags)]
+    areas = [
+        area(values[flags[:, i] == 1, i], values[flags[:, i] == 0, i]) for i in rankable(flags)
+    ]
     mean = sum(areas) / max(1, len(areas))
     return graph.total(torch.tensor([mean], dtype=torch.float64, device=scores.device)).item()

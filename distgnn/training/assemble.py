@@ -57,14 +57,14 @@ def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
         if "graphs" in prepared.graph.info:
             return collection_task(job, prepared, team, seed, split)
         graph = open_view(prepared, team, dtype, split)
-        model = _model(job, graph, len(classes), seed)
+        model = build_model(job, graph, len(classes), seed)
         labels, kind = labels_of(prepared.graph), prepared.graph.info["label_kind"]
         return NodeTask(graph, model, labels, classes, split, kind, job.train.metric)
     graph, train = open_view(prepared, team, dtype, None), job.train
     assert train.batch_size is not None
     return LinkTask(
         graph,
-        _model(job, graph, None, seed),
+        build_model(job, graph, None, seed),
         Batches(
             prepared.links["pairs"], train.batch_size, train.steps, bool(train.hide_edges), seed
         ),
@@ -73,7 +73,7 @@ def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
     )
 
 
-def _model(job: Job, graph: Graph, classes: int | None, seed: int) -> nn.Module:
+def build_model(job: Job, graph: Graph, classes: int | None, seed: int) -> nn.Module:
     """A classifier or, without classes, a link model."""
     options = job.model
     if isinstance(options, HeuristicOptions):

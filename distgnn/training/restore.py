@@ -25,7 +25,7 @@ from distgnn.progress import Progress
 from distgnn.tasks.targets import Target, target_of
 from distgnn.tasks.task import Task
 from distgnn.training import memory
-from distgnn.training.assemble import _model, build_task
+from distgnn.training.assemble import build_model, build_task
 from distgnn.training.saved_data import ModelInputs
 from distgnn.training.shard import open_view
 
@@ -72,7 +72,7 @@ def restore_model(inputs: ModelInputs, team: Team, progress: Progress) -> Restor
         split = run_split(entry, job.data, run)
     graph = open_view(inputs.prepared, team, getattr(torch, job.train.stored_dtype), split)
     with torch.enable_grad():
-        model = _model(job, graph, len(classes) if classes else None, job.train.seed + run)
+        model = build_model(job, graph, len(classes) if classes else None, job.train.seed + run)
     target = target_of(entry.info["label_kind"], classes, model, np.empty(0)) if classes else None
     _load(model, inputs, progress)
     return Restored(graph, model, target, split)

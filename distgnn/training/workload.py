@@ -50,6 +50,8 @@ class Layer:
 
 
 def is_known(job: Job) -> bool:
+    if isinstance(job.model, StackOptions) and (job.model.residual or job.model.norm == "layer"):
+        return False
     return job.model.name in _KNOWN and job.task in ("node", "link")
 
 

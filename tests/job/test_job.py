@@ -76,7 +76,7 @@ def test_another_models_keys_are_ignored_aloud():
         ("model.name=sage.py:Net", "such as nets.sage:MyModel"),
         ("model.name='sage:'", "a module and a class"),
         ("model.name=nets.Net", "or my_module:MyModel for a class of your own"),
-        ("model.heads=4", "write model.args.heads."),
+        ("model.width=4", "write model.args.width."),
         ("model.args=[4]", "model.args is [4], but must be a section of keys"),
         ("model.args.rate=.nan", "model.args.rate is nan, but must be a finite number"),
         ("model.args.loop=&a [*a]", "model.args.loop"),

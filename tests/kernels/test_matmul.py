@@ -27,3 +27,18 @@ def test_products_on_ranges_of_columns_match_float64(rows, depth, columns, margi
     matmul.product_into(out, a, b, accumulate=True)
     before[:, margin : margin + columns] += product
     assert_near([whole], [before], 1e-5)
+
+
+@given(st.integers(1, 200), st.integers(1, 64), st.integers(1, 128))
+def test_narrow_products_match_float64(rows, depth, columns):
+    a, out = randn(rows, depth, dtype=torch.float32), randn(rows, columns, dtype=torch.float32)
+    b, bias = randn(columns, depth, dtype=torch.float32).T, randn(columns, dtype=torch.float32)
+    product, before = a.double() @ b.double(), out.double()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(matmul, "has_32_registers", lambda: True)
+        patch.setattr(matmul, "_FEWEST_NARROW_ROWS", 1)
+        patch.setattr(matmul, "gemm", None)
+        assert_near([matmul.inner_product(a, out)], [a.double().T @ before], 1e-5)
+        assert_near([matmul.product(a, b, bias)], [product + bias], 1e-5)
+        matmul.product_into(out, a, b, accumulate=True)
+    assert_near([out], [before + product], 1e-5)

@@ -137,7 +137,7 @@ def test_edges_alone_mean_link_prediction(train, job):
     [
         ({"task": "link", "data.directed": True}, "data.directed"),
         ({"task": "link", "data.degrees": True}, "give them away"),
-        ({"train.metric": "mae"}, "auc or accuracy for nodes with a binary label"),
+        ({"train.metric": "mae"}, "f1 or ap for nodes with a binary label"),
         ({"data.split": [0.5, 0.007, 0.2]}, "valid nodes are all of one class"),
     ],
 )

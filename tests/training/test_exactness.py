@@ -74,11 +74,18 @@ def test_workers_agree_on_the_torch_kernels_too(train, tmp_path, gloo, monkeypat
     [
         {"name": "gcn", "residual": True, "layers": 4},
         {"name": "sage", "residual": True, "norm": "layer", "lrga_rank": 3},
+        {"name": "gat", "heads": 2, "hidden": 2},
+        {"name": "gat", "lrga_rank": 3},
+        {"name": "gin"},
+        {"name": "gin", "lrga_rank": 3},
+        {"name": "gatedgcn"},
+        {"name": "gatedgcn", "lrga_rank": 3},
     ],
     ids=lambda model: "-".join(map(str, model.values())),
 )
 def test_workers_agree_on_other_stacks_and_when_recomputing_them(train, tmp_path, model):
-    job = job_for(tmp_path, "gcn", "ordinary")
+    # With LRGA, one of the workers owns no node.
+    job = job_for(tmp_path, "gcn", "two blocks" if "lrga_rank" in model else "ordinary")
     job["model"] = job["model"] | model
     assert_same_run(train(job, cluster__workers=3, cluster__recompute=True), train(job))
 

@@ -8,32 +8,50 @@ from typing import Any
 
 import numpy as np
 
-from distgnn.kernels.cpu.compile import Array, inline, parallel, prange
+from distgnn.kernels.cpu.compile import Array, Loop, inline, parallel, prange
 from distgnn.kernels.cpu.simd import fma, load, pointer, store
 
-ROWS, LANES = 4, 48
-_BLOCK = 64
+_ROWS, _LANES, _BLOCK = 4, 48, 64
+
+
+def _tile(lanes: int) -> Loop:
+    def tile(out: Any, start: Any, a: Any, b: Any, last: int, depth: int, count: int) -> None:
+        """out = start + a b, for `count` columns. Rows past `last` repeat it.
+
+        A matrix is a pointer, an offset and the step between rows; a has the step between columns too.
+        """
+        (c, c_at, c_row), (s, s_at, s_row), (left, at, a_row, a_step) = out, start, a
+        right, b_at, b_row = b
+        r1, r2, r3 = min(1, last), min(2, last), min(3, last)
+        s0, s1 = load(s, s_at, lanes, count), load(s, s_at + r1 * s_row, lanes, count)
+        s2, s3 = load(s, s_at + r2 * s_row, lanes, count), load(s, s_at + r3 * s_row, lanes, count)
+        for k in range(depth):
+            line, here = load(right, b_at + k * b_row, lanes, count), at + k * a_step
+            s0, s1 = fma(left[here], line, s0), fma(left[here + r1 * a_row], line, s1)
+            s2, s3 = fma(left[here + r2 * a_row], line, s2), fma(left[here + r3 * a_row], line, s3)
+        store(c, c_at, s0, count)
+        store(c, c_at + r1 * c_row, s1, count)
+        store(c, c_at + r2 * c_row, s2, count)
+        store(c, c_at + r3 * c_row, s3, count)
+
+    return inline(tile)
+
+
+_wide, _slim = _tile(_LANES), _tile(16)
 
 
 @inline
-def _tile(out: Any, start: Any, a: Any, b: Any, last: int, depth: int, count: int) -> None:
-    """out = start + a b, for `count` columns. Rows past `last` repeat it.
-
-    A matrix is a pointer, an offset and the step between rows; a has the step between columns too.
-    """
-    (c, c_at, c_row), (s, s_at, s_row), (left, at, a_row, a_step) = out, start, a
-    right, b_at, b_row = b
-    r1, r2, r3 = min(1, last), min(2, last), min(3, last)
-    s0, s1 = load(s, s_at, LANES, count), load(s, s_at + r1 * s_row, LANES, count)
-    s2, s3 = load(s, s_at + r2 * s_row, LANES, count), load(s, s_at + r3 * s_row, LANES, count)
-    for k in range(depth):
-        line, here = load(right, b_at + k * b_row, LANES, count), at + k * a_step
-        s0, s1 = fma(left[here], line, s0), fma(left[here + r1 * a_row], line, s1)
-        s2, s3 = fma(left[here + r2 * a_row], line, s2), fma(left[here + r3 * a_row], line, s3)
-    store(c, c_at, s0, count)
-    store(c, c_at + r1 * c_row, s1, count)
-    store(c, c_at + r2 * c_row, s2, count)
-    store(c, c_at + r3 * c_row, s3, count)
+def _strip(out: Any, start: Any, a: Any, b: Any, last: int, depth: int, width: int) -> None:
+    """Four whole rows of out = start + a b."""
+    column = 0
+    while column < width:
+        to, given = (out[0], out[1] + column, out[2]), (start[0], start[1] + column, start[2])
+        right, count = (b[0], b[1] + column, b[2]), width - column
+        if count > 32:
+            _wide(to, given, a, right, last, depth, count)
+        else:
+            _slim(to, given, a, right, last, depth, count)
+        column += _LANES if count > 32 else 16
 
 
 @parallel
@@ -41,14 +59,12 @@ def times(a: Array, b: Array, bias: Array, accumulate: bool, out: Array) -> None
     """out = a b + bias, or out += a b."""
     (rows, depth), width = a.shape, out.shape[1]
     for block in prange(-(-rows // _BLOCK)):
-        c, step = pointer(out), width if accumulate else 0
+        c, right, step = pointer(out), (pointer(b), 0, width), width if accumulate else 0
         s = c if accumulate else pointer(bias)
-        for column in range(0, width, LANES):
-            right = pointer(b), column, width
-            for row in range(block * _BLOCK, min(rows, (block + 1) * _BLOCK), ROWS):
-                to, start = (c, row * width + column, width), (s, row * step + column, step)
-                left = pointer(a), row * depth, depth, 1
-                _tile(to, start, left, right, rows - 1 - row, depth, width - column)
+        for row in range(block * _BLOCK, min(rows, (block + 1) * _BLOCK), _ROWS):
+            to, start = (c, row * width, width), (s, row * step, step)
+            left = pointer(a), row * depth, depth, 1
+            _strip(to, start, left, right, rows - 1 - row, depth, width)
 
 
 @parallel
@@ -58,9 +74,8 @@ def inner(a: Array, b: Array, outs: Array) -> None:
     for thread in prange(threads):
         end = len(a) * (thread + 1) // threads
         for first in range(len(a) * thread // threads, end, _BLOCK):
-            for column in range(0, width, LANES):
-                right = pointer(b), first * width + column, width
-                for row in range(0, height, ROWS):
-                    to = pointer(outs), (np.intp(thread) * height + row) * width + column, width
-                    left, depth = (pointer(a), first * height + row, 1, height), end - first
-                    _tile(to, to, left, right, height - 1 - row, min(_BLOCK, depth), width - column)
+            right, depth = (pointer(b), first * width, width), min(_BLOCK, end - first)
+            for row in range(0, height, _ROWS):
+                to = pointer(outs), (np.intp(thread) * height + row) * width, width
+                left = pointer(a), first * height + row, 1, height
+                _strip(to, to, left, right, height - 1 - row, depth, width)

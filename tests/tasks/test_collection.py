@@ -1,0 +1,204 @@
+"""Training on many small graphs."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn import metrics
+
+from distgnn import api
+from distgnn.errors import JobError, Stopped
+from distgnn.graph.batch import Batch
+from distgnn.graph.team import Team
+from distgnn.kernels.backend import reference_kernels
+from distgnn.progress import Progress
+from distgnn.training.assemble import build_task
+from tests.graphs import history, losses, predictions, view_of
+
+# With 13 training graphs and 4 in a batch, the last batch has one graph.
+SIZES = [1, 6, 1, 3, 9, 4, 1, 7, 2, 5, 1, 8, 3, 6, 1, 5, 7, 2, 1, 6, 4]
+PARTS = ["train"] * 13 + ["valid"] * 4 + ["test"] * 4
+
+
+@pytest.fixture(scope="module")
+def tables(tmp_path_factory):
+    """Graphs of up to three nodes have no edges."""
+    folder, random = tmp_path_factory.mktemp("collection"), np.random.default_rng(0)
+    graph_of = np.repeat(np.arange(len(SIZES)), SIZES)
+    nodes = pd.DataFrame({"graph": graph_of, "id": np.concatenate([range(n) for n in SIZES])})
+    nodes[["x", "y"]] = random.normal(size=(len(nodes), 2))
+    nodes["role"] = random.choice(["a", "b", "c", None], len(nodes), p=[0.5, 0.2, 0.2, 0.1])
+    nodes.loc[nodes.id == 0, "role"] = "a"
+    pairs = [(g, u, v) for g, n in enumerate(SIZES) for u in range(n) for v in range(u) if n > 3]
+    edges = pd.DataFrame(pairs, columns=["graph", "source", "target"]).sample(
+        frac=0.6, random_state=0
+    )
+    edges["length"] = random.normal(size=len(edges))
+    graphs = pd.DataFrame({"graph": range(len(SIZES)), "part": PARTS})
+    graphs["kind"], graphs["mass"] = graphs.graph % 2, random.normal(size=len(SIZES))
+    data = {"graph_id": "graph", "split_column": "part", "features": ["x", "y"]}
+    for key, table in {"nodes": nodes, "edges": edges, "graphs": graphs}.items():
+        data[key] = str(folder / f"{key}.csv")
+        table.to_csv(data[key], index=False)
+    return data | {"edge_features": ["length"]}
+
+
+def job_for(tables, name, label="kind", **model):
+    data = tables | {"label": label} if label != "tour" else {"name": "tsp", "max_graphs": 4}
+    model = {"name": name, "hidden": 8, "layers": 2, "dropout": 0.2} | model
+    train = {"epochs": 3, "batch_size": 4, "dtype": "float64", "lr": 0.01}
+    return {"data": data, "model": model, "train": train}
+
+
+def task_of(job):
+    inputs = api.prepare(job, {}, Progress())
+    return build_task(inputs.job, inputs.prepared, Team(), 0)
+
+
+CASES = {
+    "gatedgcn-lrga": ("gatedgcn", "mass", {"lrga_rank": 3}),
+    "gat": ("gat", "kind", {"heads": 2, "pool": "sum"}),
+    "gin-nodes": ("gin", "role", {}),
+    "gcn-lrga-nodes": ("gcn", "role", {"lrga_rank": 3, "input_dropout": 0.1}),
+    "gatedgcn-edges": ("gatedgcn", "tour", {}),
+    "gnamrff": ("gnamrff", "kind", {"order": 2, "frequencies": 8}),
+}
+
+
+@pytest.fixture(params=CASES)
+def job(request, tables):
+    name, label, model = CASES[request.param]
+    return job_for(tables, name, label, **model)
+
+
+def assert_same_run(run, expected):
+    np.testing.assert_allclose(losses(run), losses(expected), rtol=0, atol=1e-8)
+    scores = [[line["valid"] for line in history(each)] for each in (run, expected)]
+    np.testing.assert_allclose(*scores, rtol=0, atol=1e-8)
+    pd.testing.assert_frame_equal(predictions(run), predictions(expected), rtol=0, atol=1e-8)
+
+
+def test_one_two_and_three_workers_agree(train, job):
+    alone = train(job)
+    assert len(set(losses(alone))) == 3
+    for workers in (2, 3):
+        assert_same_run(train(job, cluster__workers=workers), alone)
+
+
+@pytest.mark.parametrize("name", ["gatedgcn", "gat"])
+def test_the_torch_kernels_and_recomputing_agree_too(train, tables, gloo, monkeypatch, name):
+    job = job_for(tables, name, "role", lrga_rank=3)
+    job["train"] |= {"batch_size": 2, "metric": "balanced_accuracy", "epochs": 2}
+    alone = train(job)
+    monkeypatch.setattr(gloo, "reference", True)
+    assert_same_run(train(job, cluster__workers=3, cluster__recompute=True), alone)
+
+
+@pytest.mark.parametrize("kernels", [nullcontext, reference_kernels])
+def test_in_evaluation_a_graph_does_not_depend_on_its_batch(job, kernels):
+    task = task_of(job)
+    next(task.losses(1))  # which moves the running statistics
+    model, graphs = task.model.eval(), np.arange(len(task.collection))[::-1]
+    with torch.no_grad(), kernels():
+        alone = [model(Batch(task.collection, graphs[[i]])) for i in range(len(graphs))]
+        together = model(Batch(task.collection, graphs))
+    assert together.std(0).min() > 1e-5
+    torch.testing.assert_close(together, torch.cat(alone), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("pool", ["sum", "mean"])
+def test_gnamrff_pools_what_it_gives_for_the_graph_alone(tables, pool):
+    task = task_of(job_for(tables, "gnamrff", order=3, pool=pool))
+    edges = pd.read_csv(tables["edges"]).query("graph == 4")[["source", "target"]].to_numpy()
+    batch = Batch(task.collection, np.array([4]))
+    features = torch.tensor(task.collection.hops.features[batch.host_ids]).double()
+    expected = getattr(task.model.model(view_of(edges.astype(np.int32), features, 3)), pool)(0)
+    torch.testing.assert_close(task.model(Batch(task.collection, np.array([1, 4])))[1], expected)
+
+
+def test_a_batch_has_its_graphs_own_edges_and_their_features(tables):
+    task, chosen = task_of(job_for(tables, "gatedgcn")), np.array([7, 0, 4])
+    batch = Batch(task.collection, chosen)
+    edges, table = batch.incoming(), pd.read_csv(tables["edges"])
+    found = np.zeros((batch.nodes, batch.nodes))
+    found[edges.lists.sources, edges.lists.targets] = edges.features[:, 0]
+    expected, length = (
+        np.zeros_like(found),
+        (table.length - table.length.mean()) / table.length.std(ddof=0),
+    )
+    for graph, start in zip(chosen, batch.starts, strict=False):
+        own = table.graph == graph
+        expected[table.source[own] + start, table.target[own] + start] = length[own]
+    np.testing.assert_allclose(found, expected + expected.T, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("label", "metric", "oracle"),
+    [
+        ("mass", "mae", lambda r: metrics.mean_absolute_error(r.label, r.prediction)),
+        (
+            "role",
+            "balanced_accuracy",
+            lambda r: metrics.balanced_accuracy_score(r.label, r.prediction),
+        ),
+        ("kind", "f1", lambda r: metrics.f1_score(r.label, r.prediction)),
+        ("tour", "ap", lambda r: metrics.average_precision_score(r.label, r.score)),
+    ],
+)
+def test_scores_are_those_of_the_predictions(train, tables, label, metric, oracle):
+    run = train(job_for(tables, "gcn", label), train__metric=metric)
+    rows = predictions(run).dropna(subset="label")
+    for part in ("valid", "test"):
+        assert run.metrics[part] == pytest.approx(oracle(rows[rows.split == part]))
+    assert run.metrics["valid"] > 0
+
+
+def test_the_loss_weighs_classes_evenly_for_balanced_accuracy(tables):
+    job = job_for(tables, "mlp", "role", dropout=0)
+    job["train"] |= {"metric": "balanced_accuracy", "batch_size": 13}
+    task, roles = task_of(job), pd.read_csv(tables["nodes"]).query("graph < 13").role
+    outputs = task.model(Batch(task.collection, np.arange(13))).log_softmax(1)
+    each = [-outputs[(roles == role).tolist(), c].mean() for c, role in enumerate("abc")]
+    torch.testing.assert_close(next(task.losses(1)), sum(each) / 3)
+
+
+def test_a_run_stopped_within_an_epoch_resumes_on_other_workers(
+    train, tables, tmp_path, monkeypatch
+):
+    job, answers = job_for(tables, "gatedgcn", lrga_rank=3), iter([False] * 5 + [True])
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(Team, "any", lambda *_: [next(answers), False])
+        train(job, run_dir=tmp_path / "cut")
+    assert (tmp_path / "cut/checkpoints/run-0/epoch-000001-step-000002").is_dir()
+    assert_same_run(train(job, run_dir=tmp_path / "cut", cluster__workers=2), train(job))
+
+
+def test_one_command_runs_every_fold(train, tables):
+    job = job_for(tables | {"split_column": None}, "gnamrff", order=1, frequencies=8)
+    run = train(job, data__folds=3, train__metric="accuracy")
+    tests = [each["test"] for each in run.metrics["runs"]]
+    assert (len(tests), run.metrics["test"]) == (3, pytest.approx(np.mean(tests)))
+    assert (predictions(run).split == "test").sum() == 7
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"task": "link"}, "a label for each graph"),
+        ({"model.name": "cn"}, "cannot predict the graphs of a collection"),
+        ({"model.embedding": 4}, "model.embedding"),
+        ({"train.metric": "mae"}, "for graphs with a binary label"),
+        ({"data.label": None}, "without labels"),
+        ({"model.name": "gat", "model.heads": 3}, "a multiple of model.heads"),
+    ],
+)
+def test_what_a_collection_cannot_give_is_refused(tables, overrides, message):
+    with pytest.raises(JobError, match=message):
+        api.prepare(job_for(tables, "gcn"), overrides, Progress())
+
+
+def test_one_graph_is_refused_for_a_graph_task():
+    with pytest.raises(JobError, match="needs a collection"):
+        api.prepare("demo-lrga", {"task": "graph"}, Progress())
