@@ -14,7 +14,7 @@ from distgnn.kernels.edge_lists import EdgeLists
 def gated_mean(
     lists: EdgeLists, sources: Tensor, targets: Tensor, edges: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """aᵢ + Σⱼ σ(êᵢⱼ) bⱼ / (Σⱼ σ(êᵢⱼ) + 1e-6), and ê = `edges` + dⱼ + eᵢ, which may overwrite `edges`.
+    """aᵢ + Σⱼ σ(êᵢⱼ) bⱼ / (Σⱼ σ(êᵢⱼ) + 1e-6), and ê = `edges` + dⱼ + eᵢ, perhaps in place.
 
     [b, d] of the sources, [a, e] of the targets.  [m, 2w], [n, 2w], [edges, w] → [n, w], [edges, w]
     """

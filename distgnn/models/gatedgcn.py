@@ -7,9 +7,9 @@ from distgnn.kernels.gated import gated_mean
 
 
 class GatedGCNLayer(nn.Module):
-    """A hᵢ + Σⱼ σ(êᵢⱼ) B hⱼ / (Σⱼ σ(êᵢⱼ) + 1e-6), and êᵢⱼ = C eᵢⱼ + D hⱼ + E hᵢ  (Bresson and Laurent).
+    """A hᵢ + Σⱼ σ(êᵢⱼ) B hⱼ / (Σⱼ σ(êᵢⱼ) + 1e-6), and êᵢⱼ = C eᵢⱼ + D hⱼ + E hᵢ.
 
-    [n, d], [edges, d] → [n, d], [edges, d]
+    After Bresson and Laurent.  [n, d], [edges, d] → [n, d], [edges, d]
     """
 
     def __init__(self, width: int) -> None:

@@ -109,8 +109,8 @@ def _check_rankable(job: Job, labels: Array, split: Array) -> None:
             other = "accuracy" if labels.ndim == 1 else "f1"
             score = "ROC AUC" if job.train.metric == "auc" else "average precision"
             raise JobError(
-                f"The {SPLIT_NAMES[code]} {job.task}s are all of one class, so they have no {score}. "
-                f"Give that part more {job.task}s, or set train.metric to {other}."
+                f"The {SPLIT_NAMES[code]} {job.task}s are all of one class, so they have no "
+                f"{score}. Give that part more {job.task}s, or set train.metric to {other}."
             )
 
 

@@ -18,7 +18,7 @@ def _tile(lanes: int) -> Loop:
     def tile(out: Any, start: Any, a: Any, b: Any, last: int, depth: int, count: int) -> None:
         """out = start + a b, for `count` columns. Rows past `last` repeat it.
 
-        A matrix is a pointer, an offset and the step between rows; a has the step between columns too.
+        A matrix is a pointer, an offset, the step between rows and, for a, that between columns.
         """
         (c, c_at, c_row), (s, s_at, s_row), (left, at, a_row, a_step) = out, start, a
         right, b_at, b_row = b

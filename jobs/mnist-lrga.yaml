@@ -1,0 +1,3 @@
+data: {name: mnist}
+model: {name: gatedgcn, layers: 4, hidden: 45, lrga_rank: 30, dropout: 0.2}
+train: {epochs: 1000, lr: 0.001, plateau: 10, min_lr: 1e-5, checkpoint_every: 5}
