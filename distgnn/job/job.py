@@ -28,6 +28,7 @@ class TrainOptions:
     batch_size: int | None = None
     steps: int | None = None
     hide_edges: bool | None = None
+    tensorboard: bool = False
 
     def __post_init__(self) -> None:
         for key in ("epochs", "runs", "eval_every", "checkpoint_every", "batch_size", "steps"):

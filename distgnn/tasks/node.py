@@ -33,7 +33,7 @@ class NodeTask:
         """`labels`, as `tasks.targets` has them, and `split` cover the whole graph, by number."""
         self.model, self._graph, self.metric = model, graph, metric or METRICS[kind][0]
         self._labels, self._split = labels, split
-        self._target = target_of(kind, classes, model, labels[split == TRAIN])
+        self._target = target_of(kind, classes, model, labels[split == TRAIN], self.metric)
         self._counts = np.bincount(split, minlength=len(SPLIT_NAMES)).tolist()
         owned = split[graph.host_ids]
         self._training = graph.restrict(np.flatnonzero(owned == TRAIN))

@@ -18,7 +18,7 @@ def open_view(prepared: Prepared, team: Team, dtype: torch.dtype, groups: Array 
     """Without a partition, each worker gets an equal part of each of the nodes' `groups`."""
     owned: Partition | Array
     if prepared.partition:
-        outline = read_partition(_SomeEdges.of(prepared.partition, range(0)))
+        outline = partition_outline(prepared.partition)
         low, high = outline.bounds(team.size)[team.rank : team.rank + 2]
         ids, indptr = outline.order[low:high], outline.adjacency.indptr
         # A link task's negatives and common neighbours need every node's list.
@@ -40,6 +40,11 @@ def open_view(prepared: Prepared, team: Team, dtype: torch.dtype, groups: Array 
 def read_partition(entry: Entry) -> Partition:
     arrays = (entry[name] for name in ("order", "position", "blocks", "work"))
     return Partition(read_adjacency(entry), *arrays)
+
+
+def partition_outline(entry: Entry) -> Partition:
+    """The partition, of which no neighbour list may be read."""
+    return read_partition(_SomeEdges.of(entry, range(0)))
 
 
 @dataclass(frozen=True)

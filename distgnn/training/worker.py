@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from distgnn.errors import Stopped
+from distgnn.graph.clock import Clock
 from distgnn.graph.team import Team
 from distgnn.job.job import Job
 from distgnn.kernels import buffers
@@ -18,6 +19,7 @@ from distgnn.progress import Progress
 from distgnn.tasks.task import Task
 from distgnn.training import memory
 from distgnn.training.assemble import build_task
+from distgnn.training.effort import by_worker
 from distgnn.training.folder import RunFolder
 from distgnn.training.history import History
 from distgnn.training.loop import evaluate, steps
@@ -45,6 +47,7 @@ def work(assignment: Assignment, team: Team, progress: Progress, stop: Event) ->
     job, folder = assignment.job, assignment.folder
     memory.reset_peak()
     runs: list[dict[str, Any]] = []
+    clock = Clock()
     try:
         with (
             folder.explaining(),
@@ -57,7 +60,8 @@ def work(assignment: Assignment, team: Team, progress: Progress, stop: Event) ->
                 metric, state = task.metric, TrainingState(task.model, job.train, team)
                 if run == 0:
                     progress.start_training(job.train.runs, job.train.epochs, metric)
-                _train(assignment, task, state, run, history, progress, stop)
+                with clock.running():
+                    _train(assignment, task, state, run, history, progress, stop)
                 if all(
                     merit(metric, state.best["valid"]) > merit(metric, r["valid"]) for r in runs
                 ):
@@ -70,11 +74,13 @@ def work(assignment: Assignment, team: Team, progress: Progress, stop: Event) ->
     finally:
         buffers.be_frugal(False)
         buffers.trim()
+    workers = by_worker(clock, assignment.prepared, team)
     return summarise(metric, runs, history.records if history else []) | {
         "epochs": job.train.epochs,
         "parameters": parameters,
-        "peak_memory_mb": round(max(team.each(memory.peak_mb()))),
+        "peak_memory_mb": max(worker["peak_memory_mb"] for worker in workers),
         "workers": team.size,
+        "by_worker": workers,
         "device": team.device.type,
     }
 

@@ -155,7 +155,7 @@ def mean_in_backward_only(layer, graph, x):
         (lambda: dgl.nn.ChebConv(4, 4, 2), lambda f, g, x: f(g, x, [2]), "(ChebConv) fails"),
         (nn.Identity, lambda f, g, x: g.edges(), "the graph's edges, which is not offered"),
         (nn.Identity, lambda f, g, x: dgl.add_self_loop(g), "write graph = graph.add_self_loop()"),
-        (nn.Identity, lambda f, g, x: g.aggregate(x, "sum"), "symmetric or mean, not 'sum'"),
+        (nn.Identity, lambda f, g, x: g.aggregate(x, "max"), "mean or sum, not 'max'"),
         (nn.Identity, lambda f, g, x: g.aggregate(x, "mean") if len(x) else x, "which nodes"),
         (lambda: nn.LazyLinear(4), on_rows, "(LazyLinear) is lazy"),
         (lambda: nn.Linear(5, 4), on_rows, "(Linear) fails on a small trial graph: RuntimeError"),
