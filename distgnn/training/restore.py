@@ -26,6 +26,7 @@ from distgnn.tasks.targets import Target, target_of
 from distgnn.tasks.task import Task
 from distgnn.training import memory
 from distgnn.training.assemble import build_model, build_task
+from distgnn.training.collection import collection_task
 from distgnn.training.saved_data import ModelInputs
 from distgnn.training.shard import open_view
 
@@ -56,9 +57,15 @@ def inference(job: Job) -> Iterator[None]:
 
 
 def restore_task(inputs: ModelInputs, team: Team, progress: Progress) -> Task:
-    """The run's own task, of any kind, on its training data."""
-    with torch.enable_grad():  # a user's own model is tried out as it is built
-        task = build_task(inputs.job, inputs.prepared, team, inputs.saved.metrics["best_run"])
+    """The run's own task, of any kind, on its training data or on a new collection."""
+    job, prepared, run = inputs.job, inputs.prepared, inputs.saved.metrics["best_run"]
+    task: Task
+    if inputs.new:
+        unused = np.full(prepared.graph.info["graphs"], UNUSED, np.int8)
+        task = collection_task(job, prepared, team, job.train.seed + run, unused)
+    else:
+        with torch.enable_grad():  # a user's own model is tried out as it is built
+            task = build_task(job, prepared, team, run)
     _load(task.model, inputs, progress)
     return task
 
