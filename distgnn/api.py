@@ -1,13 +1,17 @@
 """The steps of a job, joined. The commands call these."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from distgnn.errors import JobError
+from distgnn.explain.answer import explanation
+from distgnn.explain.inquiry import Inquiry
 from distgnn.graph.team import Team
 from distgnn.job.files import overridden, read_job, to_yaml
 from distgnn.job.job import ClusterOptions, Job
@@ -18,7 +22,7 @@ from distgnn.launch.resources import resources_for
 from distgnn.launch.signals import deferred_signals
 from distgnn.launch.work import Launch
 from distgnn.predict.delivery import check_target, delivering
-from distgnn.predict.output import is_csv
+from distgnn.predict.output import is_csv, write_pieces
 from distgnn.predict.pairs import pairs_stage
 from distgnn.predict.question import Question
 from distgnn.predict.worker import Errand, answer
@@ -118,6 +122,31 @@ def predict(
             return int(launch(partial(answer, errand, folder, name), progress, Event()))
 
     return torchrun.run(lead) if torchrun.detected() else lead(None)
+
+
+def explain(
+    run_dir: str | Path, inquiry: Inquiry, overrides: Mapping[str, Any], progress: Progress
+) -> Iterator[pa.Table]:
+    """A table that explains a finished run, a piece at a time."""
+    return explanation(_to_explain(run_dir, inquiry, overrides, progress), inquiry, progress)
+
+
+def write_explanation(
+    run_dir: str, out: str, inquiry: Inquiry, overrides: Mapping[str, Any], progress: Progress
+) -> int:
+    """Write that table to the file `out`. Returns the number of its rows."""
+    csv, target = is_csv(out), absolute("--out", out)
+    inputs = _to_explain(run_dir, inquiry, overrides, progress)
+    check_target(target, inputs, None)
+    with delivering(target, inputs) as (folder, name), folder.writing(name) as draft:
+        return write_pieces(draft, explanation(inputs, inquiry, progress), csv)
+
+
+def _to_explain(
+    run_dir: str | Path, inquiry: Inquiry, overrides: Mapping[str, Any], progress: Progress
+) -> ModelInputs:
+    inquiry.table_for(open_run(run_dir).job)  # refuse now what would be refused after preparing
+    return reopen(run_dir, overrides, False, progress)
 
 
 def settings_of(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:

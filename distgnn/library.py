@@ -3,16 +3,18 @@
 import logging
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from distgnn import api
 from distgnn.errors import DataError, JobError
+from distgnn.explain.inquiry import Inquiry
 from distgnn.job.files import overridden
 from distgnn.predict.question import Question
 from distgnn.progress import Progress
@@ -63,6 +65,29 @@ class Run:
             api.predict(self.run_dir, out, question, settings, self._trusted, _Logged())
             return pd.read_parquet(out)
 
+    def explain(
+        self,
+        table: str | None = None,
+        *,
+        ids: Any = None,
+        features: Any = None,
+        top: int | None = None,
+        graph: Any = None,
+        **overrides: Any,
+    ) -> pd.DataFrame:
+        """What `distgnn explain` writes. `ids` and `features` are one value or several.
+
+        With `ids`, `table` is contributions, neighbours, shares or attention. For the whole model
+        it is importance, shapes, filter, response or robustness. A new graph is as in `predict`.
+        """
+        inquiry = Inquiry(table, _as_texts(ids), _as_texts(features), top)
+        given, saved = overridden({}, overrides), open_run(self.run_dir)
+        cache_dir = given.get("cache_dir", saved.job.cache_dir)
+        with as_data(graph, given, cache_dir, saved.job.data) as settings:
+            pieces = api.explain(self.run_dir, inquiry, settings, _Logged())
+            # As objects, integer ids stay exact beside a null.
+            return pa.concat_tables(pieces).to_pandas(integer_object_nulls=True)
+
 
 def train(
     job: str | Path | Mapping[str, Any] | None = None, /, *, graph: Any = None, **overrides: Any
@@ -85,6 +110,14 @@ def load(run_dir: str | Path, *, trust_code: bool = False) -> Run:
     """Open a finished run. A user's own model is imported, to predict, only with `trust_code`."""
     saved = open_run(run_dir)
     return Run(saved.folder.address, saved.metrics, trust_code)
+
+
+def _as_texts(values: Any) -> tuple[str, ...] | None:
+    if values is None:
+        return None
+    values = values.tolist() if hasattr(values, "tolist") else values
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return tuple(map(str, values if several else [values]))
 
 
 def _as_file(pairs: Any, scratch: Path) -> str | None:

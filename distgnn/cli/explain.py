@@ -1,0 +1,117 @@
+import csv
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby, islice
+from typing import Annotated, Any
+
+import typer
+
+from distgnn.cli.arguments import RunArgument
+from distgnn.cli.display import print_table, terminal_progress
+from distgnn.errors import JobError
+
+_TERMS_SHOWN, _ROWS_SHOWN = 10, 40
+Row = dict[str, Any]
+
+
+def explain(
+    run_dir: RunArgument,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="A new graph: data.edges=... data.nodes=..."),
+    ] = None,
+    ids: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="The nodes or graphs to explain.")
+    ] = None,
+    table: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="With --ids: contributions, neighbours, shares or attention. For the whole model: "
+            "importance, shapes, filter, response or robustness.",
+        ),
+    ] = None,
+    features: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Limit shapes or neighbours to these.")
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="K", help="Keep the K largest terms or nodes.")
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The .parquet or .csv file to write.")
+    ] = None,
+) -> None:
+    """Explain a G-NAMRFF run or its predictions, or show where LRGA attends."""
+    from distgnn import api
+    from distgnn.explain.inquiry import Inquiry
+    from distgnn.job.files import parse_overrides
+    from distgnn.training.saved import open_run
+
+    inquiry = Inquiry(table, _split("--ids", ids), _split("--features", features), top)
+    settings = parse_overrides(overrides or [])
+    if out is not None:
+        with terminal_progress() as progress:
+            count = api.write_explanation(run_dir, out, inquiry, settings, progress)
+        print(f"Wrote {count:,} rows to {out}")
+        return
+    saved = open_run(run_dir)
+    summed = inquiry.table_for(saved.job) == "contributions"
+    if summed:
+        inquiry = replace(inquiry, top=top or _TERMS_SHOWN)
+    with terminal_progress() as progress:
+        pieces = api.explain(run_dir, inquiry, settings, progress)
+        batches = (batch for piece in pieces for batch in piece.to_batches(_ROWS_SHOWN))
+        found = (row for batch in batches for row in batch.to_pylist())
+        rows = list(islice(found, None if summed else _ROWS_SHOWN + 1))
+    if summed:
+        _print_terms(rows, saved.folder.read_model()[1]["encoding"]["label_kind"])
+        return
+    _print_rows(rows[:_ROWS_SHOWN])
+    if rows[_ROWS_SHOWN:]:
+        print(f"These are the first {_ROWS_SHOWN} rows. For all of them, add --out FILE.")
+
+
+def _split(flag: str, given: list[str] | None) -> tuple[str, ...] | None:
+    """As a line of CSV, so that quotes can keep a comma."""
+    if not given:
+        return None
+    try:
+        return tuple(cell for row in csv.reader(given, skipinitialspace=True) for cell in row)
+    except csv.Error:
+        raise JobError(f"{flag} must be one line of values with commas between them.") from None
+
+
+def _print_terms(rows: list[Row], kind: str) -> None:
+    """For the predicted class, or for each predicted label."""
+    for name, own in _groups(rows, "id"):
+        sums = [
+            (sum(row["contribution"] for row in terms), label, terms)
+            for label, terms in _groups(own, "class")
+        ]
+        sums.sort(key=lambda entry: -entry[0])
+        shown = max(1, sum(total > 0 for total, *_ in sums)) if kind == "multilabel" else 1
+        for total, label, terms in sums[:shown]:
+            outcome = f"= {_cell(total)}" if kind == "regression" else f"has logit {_cell(total)}"
+            if kind in ("binary", "multiclass") and sums[1:]:
+                outcome += f", before {_cell(sums[1][1])} with {_cell(sums[1][0])}"
+            print(f"{_cell(name)}: {_cell(label)} {outcome}")
+            _print_rows([{key: row[key] for key in list(row)[2:]} for row in terms], "  ")
+
+
+def _groups(rows: Iterable[Row], key: str) -> Iterator[tuple[Any, list[Row]]]:
+    return ((value, list(group)) for value, group in groupby(rows, lambda row: row[key]))
+
+
+def _print_rows(rows: list[Row], indent: str = "") -> None:
+    if not rows:
+        print("The table has no rows.")
+        return
+    lines = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)]
+    print_table([[indent + line[0], *line[1:]] for line in lines])
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else repr(text)  # a name must not drive the terminal

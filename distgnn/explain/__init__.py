@@ -1,0 +1,1 @@
+"""A model's explanations, as tables."""

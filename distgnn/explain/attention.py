@@ -1,0 +1,66 @@
+"""LRGA's attention from a few nodes: rows of U Vᵀ / η. The n × n matrix is never formed."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from distgnn.graph.team import Team
+from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.adjacency import Array
+from distgnn.models.lrga import ETA_FLOOR, LRGALayer
+from distgnn.prepare.formats import user_ids
+from distgnn.progress import Progress
+from distgnn.training.columns import as_table
+from distgnn.training.restore import inference, restore_model
+from distgnn.training.saved_data import ModelInputs
+
+_Rows = tuple[Array, Array, Array, Array]
+"""The attending node, the layer, the node that it attends to, and the weight."""
+
+
+def attention(inputs: ModelInputs, numbers: Array, top: int, progress: Progress) -> pa.Table:
+    """It takes one forward pass, since attention is global."""
+    with inference(inputs.job):
+        restored = restore_model(inputs, Team(), progress)
+        rows = _watch(restored.model, restored.graph, numbers, top)
+    asker, layer, node, weight = (np.concatenate(column) for column in zip(*rows, strict=True))
+    entry = inputs.prepared.graph
+    columns = {"id": asker, "layer": layer, "node": user_ids(entry, node), "weight": weight}
+    return as_table(columns, entry)
+
+
+def _watch(model: nn.Module, graph: Graph, askers: Array, top: int) -> list[_Rows]:
+    """Run the model on one graph. The result is in the order askers × layers."""
+    found: list[list[_Rows]] = [[] for _ in askers]
+    order = graph.host_ids.argsort()
+    places = order[np.searchsorted(graph.host_ids, askers, sorter=order)]
+
+    def record(number: int, layer: LRGALayer, given: tuple[Graph, Signal]) -> None:
+        weights_from = _weights(layer.maps, graph.select(given[1]))
+        for rows, asker, place in zip(found, askers, places, strict=True):
+            largest = weights_from(place).topk(min(top, len(order)))
+            # A node whose U is 0 attends to nobody.
+            weights, nodes = (part[largest.values > 0].numpy() for part in largest)
+            same = partial(np.full, len(nodes))
+            rows.append((same(asker), same(number), graph.host_ids[nodes], weights))
+
+    layers = [module for module in model.modules() if isinstance(module, LRGALayer)]
+    hooks = [
+        layer.register_forward_pre_hook(partial(record, number))
+        for number, layer in enumerate(layers, start=1)
+    ]
+    model(graph)
+    for hook in hooks:
+        hook.remove()
+    return [layer for rows in found for layer in rows]
+
+
+def _weights(maps: nn.Linear, x: Tensor) -> Callable[[int], Tensor]:
+    half = maps.out_features // 2
+    u, v = linear(x, maps.weight[:half], maps.bias[:half]).relu_().chunk(2, dim=1)
+    eta = u.sum(0) @ v.sum(0) / len(x) + ETA_FLOOR
+    return lambda row: v @ u[row] / eta

@@ -1,0 +1,27 @@
+"""From the ids that a user asks about to the numbers of nodes or graphs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from distgnn.cache.entry import Entry
+from distgnn.data.rows import listed
+from distgnn.errors import DataError
+from distgnn.kernels.adjacency import Array
+from distgnn.prepare.formats import graph_ids, user_ids
+
+
+def find_ids(graph: Entry, ids: Sequence[str], of: str) -> Array:
+    """`of` is "node" or "graph"."""
+    count, naming = graph.info[f"{of}s"], graph_ids if of == "graph" else user_ids
+    known = naming(graph, np.arange(count)).cast(pa.large_string())
+    found = np.flatnonzero(pc.is_in(known, pa.array(ids, pa.large_string())))
+    numbers = dict(zip(known.take(found).to_pylist(), found, strict=True))
+    if unknown := [name for name in ids if name not in numbers]:
+        raise DataError(
+            f"No {of} has the id {listed(unknown)}. Give ids as the data has them, such as "
+            f"{listed(known[:3].to_pylist())}."
+        )
+    return np.array([numbers[name] for name in ids], np.int64)

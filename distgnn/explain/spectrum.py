@@ -1,0 +1,60 @@
+"""G-NAMRFF's learned filter Σₕ αₕ Sʰ: its coefficients, its response and how far it can move."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.polynomial.polynomial import polyval
+
+from distgnn.explain.weights import Weights, read_weights
+from distgnn.kernels.adjacency import Array
+from distgnn.training.saved_data import ModelInputs
+
+_FREQUENCIES = np.linspace(0, 2, 101)
+
+
+@dataclass(frozen=True)
+class Filter:
+    alpha: Array
+    hops: Array
+    """The same polynomial in powers of the normalised adjacency."""
+    laplacian: bool
+    directed: bool
+
+    @classmethod
+    def of(cls, inputs: ModelInputs, weights: Weights | None = None) -> "Filter":
+        weights = weights or read_weights(inputs)
+        laplacian = weights.options.filter == "laplacian"
+        return cls(weights.alpha, weights.hops, laplacian, inputs.prepared.graph.info["directed"])
+
+    def at(self, frequencies: Array) -> Array:
+        """The gain at these eigenvalues of the normalised Laplacian."""
+        return polyval(1 - frequencies, self.hops)
+
+    @property
+    def gain(self) -> float:
+        """The largest gain at frequencies up to 1, with its sign.
+
+        Dividing by it brings a filtered value back to the feature's units. Most filters peak at
+        0, and then give a weighted average; the gain at 0 alone would vanish for a contrast.
+        """
+        gains = self.at(_FREQUENCIES[_FREQUENCIES <= 1])
+        return float(gains[np.abs(gains).argmax()]) or 1.0
+
+
+def coefficients(learned: Filter) -> pa.Table:
+    return pa.table({"power": np.arange(len(learned.alpha)), "alpha": learned.alpha})
+
+
+def response(learned: Filter) -> pa.Table:
+    return pa.table({"frequency": _FREQUENCIES, "gain": learned.at(_FREQUENCIES)})
+
+
+def robustness(learned: Filter) -> pa.Table:
+    """If ‖S‖, ‖Ŝ‖ ≤ r and ‖S − Ŝ‖ ≤ ε, then ‖Sʰ − Ŝʰ‖ ≤ ε h rʰ⁻¹.
+
+    A directed graph has no bound, since no r holds for all of them.
+    """
+    powers, norm = np.arange(len(learned.alpha)), 2.0 if learned.laplacian else 1.0
+    bound = float(np.abs(learned.alpha) @ (powers * norm ** (powers - 1)))
+    return pa.table({"bound": pa.array([None if learned.directed else bound], pa.float64())})
