@@ -83,7 +83,7 @@ def _split(flag: str, given: list[str] | None) -> tuple[str, ...] | None:
 
 def _print_terms(rows: list[Row], kind: str) -> None:
     """For the predicted class, or for each predicted label."""
-    for name, own in _groups(rows, "id"):
+    for name, own in _groups(rows, "graph", "id"):
         sums = [
             (sum(row["contribution"] for row in terms), label, terms)
             for label, terms in _groups(own, "class")
@@ -93,13 +93,14 @@ def _print_terms(rows: list[Row], kind: str) -> None:
         for total, label, terms in sums[:shown]:
             outcome = f"= {_cell(total)}" if kind == "regression" else f"has logit {_cell(total)}"
             if kind in ("binary", "multiclass") and sums[1:]:
-                outcome += f", before {_cell(sums[1][1])} with {_cell(sums[1][0])}"
-            print(f"{_cell(name)}: {_cell(label)} {outcome}")
-            _print_rows([{key: row[key] for key in list(row)[2:]} for row in terms], "  ")
+                outcome += f", before {sums[1][1]} with {_cell(sums[1][0])}"
+            print(f"{name}: {label} {outcome}")
+            _print_rows([{key: row[key] for key in list(row)[-3:]} for row in terms], "  ")
 
 
-def _groups(rows: Iterable[Row], key: str) -> Iterator[tuple[Any, list[Row]]]:
-    return ((value, list(group)) for value, group in groupby(rows, lambda row: row[key]))
+def _groups(rows: Iterable[Row], *keys: str) -> Iterator[tuple[str, list[Row]]]:
+    for values, group in groupby(rows, lambda row: [row[key] for key in keys if key in row]):
+        yield ", node ".join(map(_cell, values)), list(group)
 
 
 def _print_rows(rows: list[Row], indent: str = "") -> None:

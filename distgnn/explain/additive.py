@@ -109,12 +109,15 @@ class Additive:
             waves = torch.addcmul(b[:, None], values[:, :, None], a[:, None]).cos_()
             yield torch.bmm(waves.sub_(b.cos()[:, None]), w).numpy()
 
+    def nodes_of(self, graph: int) -> Array:
+        return np.arange(*self.entry["starts"][graph : graph + 2])
+
     def members(self, number: int) -> tuple[Array, float]:
         """The nodes behind a node's or a graph's output, and the weight of each."""
         if self.level == "node":
             return np.array([number]), 1.0
-        nodes = np.arange(*self.entry["starts"][number : number + 2])
-        averaged = getattr(self.weights.options, "pool", "sum") == "mean"
+        nodes = self.nodes_of(number)
+        averaged = self.weights.options.pool == "mean"
         return nodes, 1 / max(1, len(nodes)) if averaged else 1.0
 
     @cached_property

@@ -13,8 +13,9 @@ from distgnn.kernels.adjacency import Array
 from distgnn.prepare.formats import graph_ids, user_ids
 
 
-def find_ids(graph: Entry, ids: Sequence[str], of: str) -> Array:
-    """`of` is "node" or "graph"."""
+def find_ids(graph: Entry, ids: Sequence[str]) -> Array:
+    """In a collection they are ids of graphs, whatever it labels."""
+    of = "graph" if "graphs" in graph.info else "node"
     count, naming = graph.info[f"{of}s"], graph_ids if of == "graph" else user_ids
     known = naming(graph, np.arange(count)).cast(pa.large_string())
     found = np.flatnonzero(pc.is_in(known, pa.array(ids, pa.large_string())))
@@ -25,3 +26,8 @@ def find_ids(graph: Entry, ids: Sequence[str], of: str) -> Array:
             f"{listed(known[:3].to_pylist())}."
         )
     return np.array([numbers[name] for name in ids], np.int64)
+
+
+def in_graph(table: pa.Table, collection: Entry, number: int) -> pa.Table:
+    """Nodes' ids may recur from one graph to the next, so their rows name the graph too."""
+    return table.add_column(0, "graph", graph_ids(collection, np.full(len(table), number)))

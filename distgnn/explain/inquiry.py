@@ -47,8 +47,7 @@ class Inquiry:
         if table not in offered or (self.ids and offered == _OF_FILTER):
             raise JobError(f"{_why_not(table, job)} It has the tables {', '.join(offered)}.")
         if "ids" in _TAKES[table] and not self.ids:
-            unit = "graphs" if job.task == "graph" else "nodes"
-            raise JobError(f"The table {table} is about given {unit}. Add --ids A,B.")
+            raise JobError(f"The table {table} is about given nodes or graphs. Add --ids A,B.")
         for name in self._given():
             if name not in _TAKES[table]:
                 raise JobError(f"--{name} does not apply to the table {table}. Leave it out.")
