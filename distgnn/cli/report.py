@@ -1,0 +1,39 @@
+import re
+from typing import Annotated
+
+import typer
+
+from distgnn.cli.display import terminal_progress
+from distgnn.errors import JobError
+
+_SETTING = re.compile(r"(\w+\.\w+|cache_dir)=")
+
+
+def report(
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN_DIR... [KEY=VALUE]...",
+            help="Run folders, finished or not. If a run's data has moved, add data.path=...",
+        ),
+    ],
+    out: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="The page to write.",
+            show_default="RUN_DIR/report.html, or comparison.html for several",
+        ),
+    ] = None,
+) -> None:
+    """Draw a run's report again, or compare several runs on one page."""
+    from distgnn import api
+    from distgnn.job.files import parse_overrides
+
+    run_dirs = [argument for argument in arguments if not _SETTING.match(argument)]
+    if not run_dirs:
+        raise JobError(f"Name a run folder. If {arguments[0]} is one, write ./{arguments[0]}")
+    overrides = parse_overrides(filter(_SETTING.match, arguments))
+    with terminal_progress() as progress:
+        address = api.report(run_dirs, out, overrides, progress)
+    print(f"The report is {address}")

@@ -1,0 +1,1 @@
+"""HTML from run folders, and scalars for TensorBoard."""

@@ -1,0 +1,84 @@
+"""Several runs on one page: what sets them apart, and their curves together."""
+
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
+from typing import Any
+
+import numpy as np
+
+from distgnn.report.chart import Axis, Series, chart
+from distgnn.report.effort import setting
+from distgnn.report.markup import Html, join, tag
+from distgnn.report.page import Number, Section, beside, count, duration, page, panel, table
+from distgnn.report.record import Record, metric_name
+from distgnn.report.scores import EPOCH, score, score_axis
+
+_NONE = Number("–", -1)
+
+
+def comparison(records: Sequence[Record]) -> bytes:
+    paths = [record.folder.address.split("/") for record in records]
+    shared = commonprefix([path[:-1] for path in paths])
+    named = {"/".join(path[len(shared) :]): r for path, r in zip(paths, records, strict=True)}
+    sections = [
+        Section("Scores", _scores(named)),
+        Section("Learning", join(*_curves(named))),
+        Section("Settings", _settings(named)),
+    ]
+    return page(f"{len(records)} runs compared", "/".join(shared), Html(), sections)
+
+
+def _scores(named: dict[str, Record]) -> Html:
+    rows: list[list[str | Number]] = []
+    for colour, (name, record) in enumerate(named.items()):
+        best, metrics = record.best, record.metrics
+        row: list[str | Number] = [
+            join(tag(f"i.key.c{colour % 8}"), name),
+            record.title if metrics else f"{record.title} (unfinished)",
+            metric_name(record.metric),
+            *(score(record.metric, best[part]) if best else _NONE for part in ("valid", "test")),
+            count(best["epoch"]) if best else _NONE,
+        ]
+        if metrics:
+            seconds, memory = metrics["epoch_seconds"], metrics["peak_memory_mb"]
+            row += [Number(duration(seconds), seconds), Number(f"{memory:,} MB", memory)]
+            row += [count(metrics["parameters"]), count(metrics["workers"])]
+        rows.append(row if metrics else row + [_NONE] * 4)
+    headers = ["Run", "Job", "Metric", "Validation", "Test", "Best epoch"]
+    headers += ["An epoch", "Peak memory", "Parameters", "Workers"]
+    notes = dict.fromkeys(note for r in named.values() for note in r.metrics.get("notes", []))
+    return panel("At the best validation epoch", table(headers, rows), note=" ".join(notes))
+
+
+def _curves(named: dict[str, Record]) -> Iterator[Html]:
+    """Only runs with the same metric share a plot."""
+    for metric in dict.fromkeys(record.metric for record in named.values() if record.best):
+        by_epoch, by_time = [], []
+        for colour, (name, record) in enumerate(named.items()):
+            if record.best and record.metric == metric:
+                epochs, seconds, scores = (
+                    record.column(key, record.best["run"]) for key in ("epoch", "seconds", "valid")
+                )
+                by_epoch.append(Series(name, epochs, scores, colour))
+                by_time.append(Series(name, np.cumsum(seconds), scores, colour))
+        axis, title = score_axis(metric), f"Validation {metric_name(metric)}"
+        yield beside(
+            panel(f"{title}, by epoch", chart(EPOCH, axis, *by_epoch)),
+            panel(f"{title}, by time", chart(Axis("seconds of training"), axis, *by_time)),
+        )
+
+
+def _settings(named: dict[str, Record]) -> Html:
+    jobs = [_flat(record.job) for record in named.values()]
+    keys = dict.fromkeys(key for job in jobs for key in job)
+    rows = [[key, *(job.get(key, "–") for job in jobs)] for key in keys]
+    differing = [row for row in rows if len(set(row[1:])) > 1]
+    if not differing:
+        return panel("Differences", note="The runs have the same settings.")
+    return panel("Differences", table(["Setting", *named], differing))
+
+
+def _flat(job: dict[str, Any]) -> dict[str, str]:
+    sections = ((name, keys) for name, keys in job.items() if isinstance(keys, dict))
+    flat = {f"{name}.{key}": setting(value) for name, keys in sections for key, value in keys.items()}
+    return {"task": setting(job.get("task"))} | flat

@@ -1,0 +1,96 @@
+"""Where the time went, how the graph was shared out, and what the run was."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from distgnn.job.files import to_yaml
+from distgnn.report.chart import Axis, Series, chart
+from distgnn.report.markup import Html, join, tag
+from distgnn.report.page import Number, Section, beside, count, duration, facts, panel, share, table
+from distgnn.report.record import Record
+from distgnn.report.scores import EPOCH
+
+_KINDS = ("compute", "exchange", "waiting")
+_SPLIT_NOTE = (
+    "Since the run last started, with evaluation and checkpoints. Exchange is the transfer that "
+    "computing did not hide. Waiting is for a slower worker."
+)
+_GPU_NOTE = "A GPU queues its exchanges with its other work, so they are not timed apart."
+
+
+def effort(record: Record) -> Section | None:
+    if not record.history:
+        return None
+    run, workers = record.best.get("run", 0), record.metrics.get("by_worker")
+    # The first epoch also loads kernels, and would flatten the rest.
+    rest = slice(1 if len(record.column("epoch", run)) > 2 else 0, None)
+    line = Series("", record.column("epoch", run)[rest], record.column("seconds", run)[rest])
+    first = f"The first epoch took {duration(record.column('seconds', run)[0])}."
+    epochs = chart(EPOCH, Axis("seconds", from_zero=True), line)
+    panels = beside(workers and _times(workers), panel("Seconds an epoch", epochs, note=first))
+    return Section("Time", join(panels, workers and _balance(workers)))
+
+
+def _times(workers: Sequence[dict[str, Any]]) -> Html:
+    kinds = _KINDS if "compute_seconds" in workers[0] else ()
+    rows = []
+    for rank, worker in enumerate(workers):
+        times = {kind: worker[f"{kind}_seconds"] for kind in kinds} or {"all": worker["seconds"]}
+        parts = (
+            tag(f"span.c{colour}", style=f"flex:{seconds / worker['seconds']:.4f}")
+            for colour, seconds in enumerate(times.values())
+        )
+        text = " · ".join(f"{kind} {duration(seconds)}" for kind, seconds in times.items() if seconds)
+        heading = tag("p", tag("b", f"Worker {rank}"), tag("span.note", text))
+        rows.append(join(heading, tag("div.stack", *parts)))
+    keys = (tag("span", tag(f"i.c{colour}"), kind) for colour, kind in enumerate(kinds))
+    note = _SPLIT_NOTE if kinds else _GPU_NOTE
+    if len(workers) == 1:
+        note = "One worker exchanges nothing, and waits for nobody."
+    body = tag("div.scroll.workers", *rows)
+    return panel("Where the time went", tag("div.legend", *keys), body, note=note)
+
+
+def _balance(workers: Sequence[dict[str, Any]]) -> Html | None:
+    if len(workers) == 1:
+        return None
+
+    def scaled(key: str, unit: str = "") -> list[Number]:
+        values = [worker[key] for worker in workers]
+        return [Number(f"{value:,}{unit}", value, value / max(1, *values)) for value in values]
+
+    columns = {"Worker": [count(rank) for rank in range(len(workers))]}
+    note = "This job needs no partition: the workers take equal shares."
+    if "nodes" in workers[0]:
+        columns |= {"Nodes": scaled("nodes"), "Edges": scaled("edges")}
+        columns["Edges cut"] = [share(w["cut_edges"] / max(1, w["edges"])) for w in workers]
+        columns["Halo nodes"] = scaled("halo_nodes")
+        nodes, edges = (np.array([w[key] for w in workers]) for key in ("nodes", "edges"))
+        note = (
+            f"The largest part has {nodes.max() / nodes.mean():.2f} times the mean count of nodes, "
+            f"and the densest {edges.max() / (edges.mean() or 1):.2f} times that of edges. An edge "
+            "counts at each node that it reaches. A halo is the neighbours that others own."
+        )
+    columns["Peak memory"] = scaled("peak_memory_mb", " MB")
+    rows = list(zip(*columns.values(), strict=True))
+    return panel("Partition balance", table(list(columns), rows), note=note)
+
+
+def setup(record: Record) -> Section:
+    chosen = facts((key, setting(value)) for key, value in record.chosen.items())
+    whole = tag("details", tag("summary", "Every setting"), tag("pre", to_yaml(record.job)))
+    panels = [panel("Settings", chosen, whole)]
+    if record.metrics:
+        note = "A hit was reused from an earlier run."
+        panels.append(panel("Cache", facts(record.metrics["cache"].items()), note=note))
+        panels.append(panel("Versions", facts(record.metrics["versions"].items())))
+    return Section("Job", tag("div.beside.narrow", *panels))
+
+
+def setting(value: Any) -> str:
+    """As a job file spells it."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(setting, value))}]"
+    return {"None": "null", "True": "true", "False": "false"}.get(repr(value), str(value))

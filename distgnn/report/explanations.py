@@ -1,0 +1,99 @@
+"""G-NAMRFF's part of the page. Making it reads the cache, so on a cluster it is made there."""
+
+import base64
+
+import numpy as np
+
+from distgnn.errors import DataError
+from distgnn.explain import curves, spectrum, terms
+from distgnn.explain.additive import Additive, is_additive
+from distgnn.progress import Progress
+from distgnn.report.chart import Axis, Series, chart, rounded
+from distgnn.report.markup import Html, data, join, tag
+from distgnn.report.molecule import drawing
+from distgnn.report.page import beside, panel
+from distgnn.training.saved_data import ModelInputs
+
+# Of 16-bit values, which take 2.7 bytes each in the page.
+_MOST_VALUES, _MOST_AT_FULL_DETAIL = 2_000_000, 400_000
+_FEATURES_AT_ONCE = 512
+
+
+def explanations(inputs: ModelInputs, _: Progress) -> Html:
+    if inputs.new:
+        raise DataError("The data that was named is not the run's training data.")
+    if not is_additive(inputs.job):
+        return _filter(inputs)
+    model = Additive(inputs)
+    return join(_picker(model), _graphs(model) if model.level == "graph" else None, _filter(inputs))
+
+
+def _picker(model: Additive) -> Html:
+    sample, rows = curves.sample(model), len(model.classes) + 1
+    points = 64 if len(model.names) * rows * 64 <= _MOST_AT_FULL_DETAIL else 32
+    ranked = curves.importance(model, sample)[: max(1, _MOST_VALUES // (rows * points))]
+    names = ranked["feature"].to_pylist()
+    spans, packed = [], []
+    for start in range(0, len(names), _FEATURES_AT_ONCE):
+        shapes = curves.shapes(model, sample, names[start : start + _FEATURES_AT_ONCE], points)
+        values, heights, density = (
+            shapes[column].to_numpy().reshape(-1, rows - 1, points)
+            for column in ("value", "contribution", "density")
+        )
+        scale = np.abs(heights).max((1, 2), keepdims=True).clip(1e-30)
+        spans += np.stack([values[:, 0, 0], values[:, 0, -1], scale[:, 0, 0]], 1).tolist()
+        packed.append((np.hstack([density[:, :1], heights / scale]) * 32767).round().astype("<i2"))
+    features = {
+        "names": names,
+        "importance": rounded(ranked["importance"].to_numpy()),
+        "spans": [[low, high, *rounded([scale])] for low, high, scale in spans],
+        "classes": [str(name) for name in model.classes],
+        "points": points,
+        "curves": base64.b64encode(np.concatenate(packed).tobytes()).decode(),
+    }
+    search = tag("input", type="search", placeholder=f"Search {len(names):,} features", aria_label="Search features")
+    plot = tag("div", tag("div.heading", tag("h4"), tag("select", aria_label="Class")), tag("div.chart"))
+    picker = tag("div.picker", data(features), tag("div", search, tag("div.features")), plot)
+    note = (
+        "The model adds up one curve for each feature, read at the feature's value after the graph "
+        f"filter. The grey bars show where {sample.shape[1]:,} nodes lie. Features are listed by "
+        "importance: how far their curves vary over those nodes."
+    )
+    if len(names) < len(model.names):
+        note += f" These are the first {len(names):,} of {len(model.names):,}."
+    return panel("What each feature does", picker, note=note)
+
+
+def _graphs(model: Additive) -> Html:
+    drawings = []
+    for example in terms.examples(model):
+        prediction, label = (
+            f"{value:.3g}" if isinstance(value, float) else str(value)
+            for value in (example.prediction, example.label)
+        )
+        caption = tag("p", tag("b", str(example.id)), f" predicted {prediction}, labelled {label}")
+        drawings.append(tag("div", drawing(example.names, example.shares, example.edges), caption))
+    up, down = ("raises it", "lowers it") if len(model.classes) == 1 else ("for the prediction", "against it")
+    legend = tag("div.legend", tag("span", tag("i.c1"), up), tag("span", tag("i.c0"), down))
+    note = "Some small test graphs. Each node is shaded by its exact share of the prediction."
+    return panel("Why these graphs", legend, tag("div.molecules", *drawings), note=note)
+
+
+def _filter(inputs: ModelInputs) -> Html:
+    learned = spectrum.Filter.of(inputs)
+    weights, gains = spectrum.coefficients(learned), spectrum.response(learned)
+    bars = Series("", weights["power"].to_numpy(), weights["alpha"].to_numpy(), style="bars")
+    line = Series("", gains["frequency"].to_numpy(), gains["gain"].to_numpy())
+    bound = spectrum.robustness(learned)["bound"][0].as_py()
+    note = "The robustness bound does not hold on a directed graph."
+    if bound is not None:
+        note = (
+            f"Robustness bound: if the graph's matrix moves by ε in spectral norm, the filter "
+            f"moves by at most {bound:.3g} ε."
+        )
+    power = Axis(f"power of the {inputs.job.settings()['model']['filter']} matrix", "whole")
+    frequency = Axis("frequency (0: like its neighbours, 2: opposite)")
+    return beside(
+        panel("The filter's coefficients", chart(power, Axis("α", from_zero=True), bars), note=note),
+        panel("Its frequency response", chart(frequency, Axis("gain", from_zero=True), line)),
+    )

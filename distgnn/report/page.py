@@ -1,0 +1,121 @@
+"""One self-contained page, and the blocks that it is made of. Nothing here knows of runs."""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+import distgnn
+from distgnn.report.markup import Content, Html, join, tag
+
+_SCRIPTS = ("chart.js", "picker.js", "page.js")
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    body: Html
+
+    @property
+    def anchor(self) -> str:
+        return self.title.lower().replace(" ", "-")
+
+
+@dataclass(frozen=True)
+class Number:
+    """A table's cell, which sorts by `value`. Beside the text is a bar, if `bar` is from 0 to 1."""
+
+    text: str
+    value: float
+    bar: float | None = None
+
+
+def page(title: str, subtitle: str, lead: Html, sections: Iterable[Section | None]) -> bytes:
+    present = [section for section in sections if section]
+    script = "".join(map(_asset, _SCRIPTS))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    # The browser itself then refuses every request, and every script but ours.
+    policy = f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'"
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=f"{policy}; img-src data:"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        tag("link", rel="icon", href="data:,"),
+        tag("style", Html(_asset("page.css"))),
+    )
+    body = tag(
+        "body",
+        tag("header", tag("h1", title), tag("p.note", subtitle)),
+        tag("nav", *(tag("a", s.title, href=f"#{s.anchor}") for s in present)),
+        tag("noscript", notice("The plots need JavaScript.")),
+        tag("main", lead, *(tag("section", tag("h2", s.title), s.body, id=s.anchor) for s in present)),
+        tag("footer.note", f"Drawn by distgnn {distgnn.__version__}"),
+        tag("script", Html(script)),
+    )
+    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n".encode(errors="replace")
+
+
+def _asset(name: str) -> str:
+    return (files("distgnn.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def notice(text: str) -> Html:
+    return tag("p.notice", text)
+
+
+def panel(title: str, *body: Content, note: str | None = None) -> Html:
+    return tag("figure", tag("h3", title), *body, note and tag("figcaption.note", note))
+
+
+def beside(*panels: Html | None) -> Html:
+    """In a row, or in a column on a narrow screen."""
+    return tag("div.beside", *panels)
+
+
+def cards(figures: Iterable[tuple[str, str, str]]) -> Html:
+    """Each has a name, a value and a remark. The first stands out."""
+    shown = (
+        tag("div", tag("dt", name), tag("dd", value), tag("dd.note", remark))
+        for name, value, remark in figures
+    )
+    return tag("dl.cards", *shown)
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> Html:
+    return tag("dl.facts", *(join(tag("dt", name), tag("dd", value)) for name, value in pairs))
+
+
+def table(headers: Sequence[str], rows: Sequence[Sequence[str | Number]]) -> Html:
+    """A click on a header sorts by its column."""
+    numeric = [any(isinstance(row[i], Number) for row in rows) for i in range(len(headers))]
+    heads = (
+        tag("th.number" if is_number else "th", tag("button", header))
+        for header, is_number in zip(headers, numeric, strict=True)
+    )
+    body = tag("tbody", *(tag("tr", *map(_cell, row)) for row in rows))
+    return tag("div.scroll", tag("table.sortable", tag("thead", tag("tr", *heads)), body))
+
+
+def _cell(cell: str | Number) -> Html:
+    if not isinstance(cell, Number):
+        return tag("td", cell)
+    bar = None if cell.bar is None else tag("span.bar", style=f"--share:{cell.bar:.3f}")
+    return tag("td.number", cell.text, bar, data_value=cell.value)
+
+
+def count(value: int, bar: float | None = None) -> Number:
+    return Number(f"{value:,}", value, bar)
+
+
+def share(value: float) -> Number:
+    return Number(f"{value:.1%}", value, value)
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"

@@ -1,0 +1,91 @@
+"""What a run folder says of its run, finished or not. Its job is read, but never validated or run."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from distgnn.errors import StorageError
+from distgnn.job.files import read_job
+from distgnn.kernels.adjacency import Array
+from distgnn.metrics import merit
+from distgnn.storage.address import absolute
+from distgnn.storage.folder import open_folder
+from distgnn.training.folder import RunFolder
+from distgnn.training.history import History
+
+_MODELS = {"gnamrff": "G-NAMRFF", "sage": "GraphSAGE", "gatedgcn": "GatedGCN"}
+_ACRONYMS = ("gcn", "gat", "gin", "mlp", "sign", "cn", "aa", "ra", "auc", "ap", "f1", "mrr", "mae", "rmse")
+_SECTIONS = ("data", "model", "train", "cluster")
+_IN_A_LINE = {"run", "epoch", "loss", "seconds"}
+_IN_METRICS = {"metric", "valid", "test", "runs", "best_run", "best_epoch", "epoch_seconds"}
+
+
+@dataclass(frozen=True)
+class Record:
+    folder: RunFolder
+    job: dict[str, Any]
+    chosen: dict[str, Any]
+    """The settings that shape the result and are not defaults, by dotted key."""
+    history: list[dict[str, Any]]
+    metrics: dict[str, Any]
+    """Empty, if the run has not finished."""
+
+    @property
+    def title(self) -> str:
+        model, data = self.job["model"], self.job["data"]
+        name = _spelled(str(model.get("name")).rpartition(":")[2])
+        source = data.get("path") or data.get("name")
+        source = source or PurePath(str(data.get("edges"))).parent.name or "tables"
+        lrga = " + LRGA" if model.get("lrga_rank") else ""
+        return f"{_MODELS.get(name, name)}{lrga} on {PurePath(str(source)).name}"
+
+    @property
+    def metric(self) -> str:
+        return str(self.metrics.get("metric") or self.job["train"].get("metric") or "score")
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The run and epoch with the best validation score so far. Empty before the first."""
+        if self.metrics:
+            return self.metrics | {"run": self.metrics["best_run"], "epoch": self.metrics["best_epoch"]}
+        scored = (line for line in self.history if "valid" in line)
+        return max(scored, key=lambda line: merit(self.metric, line["valid"]), default={})
+
+    def runs(self) -> list[int]:
+        return sorted({line["run"] for line in self.history})
+
+    def column(self, key: str, run: int) -> Array:
+        """A value for each epoch of the run, or NaN."""
+        return np.array([line.get(key) for line in self.history if line["run"] == run], float)
+
+
+def read_record(run_dir: str) -> Record:
+    folder = RunFolder(open_folder(absolute("run_dir", run_dir)))
+    with folder.explaining():
+        if not (folder.files.has("run.json") and folder.files.has("job.yaml")):
+            raise StorageError(
+                f"{folder.address} is not a run folder. Give the one that `distgnn train` named."
+            )
+        chosen, metrics = folder.identity()["settings"], folder.metrics() or {}
+        with folder.files.reading("job.yaml") as path:
+            job = read_job(path)
+        lines = History(folder.files).records
+    sound = {
+        "job.yaml": all(isinstance(job.get(section), dict) for section in _SECTIONS),
+        "metrics.json": not metrics or metrics.keys() >= _IN_METRICS,
+        "history.jsonl": all(isinstance(line, dict) and line.keys() >= _IN_A_LINE for line in lines),
+    }
+    for name, is_sound in sound.items():
+        if not is_sound:
+            raise StorageError(f"{folder.address}/{name} is not as training wrote it. Undo the edit.")
+    return Record(folder, job, chosen, lines, metrics)
+
+
+def metric_name(metric: str) -> str:
+    return _spelled(metric).replace("_", " ").replace("hits@", "Hits@")
+
+
+def _spelled(name: str) -> str:
+    return name.upper() if name in _ACRONYMS else name

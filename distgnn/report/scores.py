@@ -1,0 +1,96 @@
+"""The top of a run's page: its scores, and how they came about."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from distgnn.metrics import as_text, is_score, merit
+from distgnn.report.chart import Axis, Series, chart
+from distgnn.report.markup import Html, join
+from distgnn.report.page import Number, Section, beside, cards, count, duration, notice, panel, table
+from distgnn.report.record import Record, metric_name
+
+EPOCH = Axis("epoch", "whole")
+PARTS = {"valid": "validation", "test": "test"}
+_MOST_FAINT_RUNS = 20
+
+
+def score_axis(metric: str) -> Axis:
+    is_fraction = merit(metric, 1) > 0
+    return Axis(metric_name(metric), "percent" if is_fraction else "linear")
+
+
+def score(metric: str, value: float) -> Number:
+    return Number(as_text(metric, value), value)
+
+
+def headline(record: Record) -> Html:
+    notes = [] if record.metrics else [_unfinished(record)]
+    return join(*map(notice, notes + record.metrics.get("notes", [])), cards(_figures(record)))
+
+
+def _unfinished(record: Record) -> str:
+    if not record.history:
+        return "This run has not finished its first epoch."
+    last, train = record.history[-1], record.job["train"]
+    run = f", in run {last['run'] + 1}" if last["run"] or train.get("runs") != 1 else ""
+    return (
+        f"This run has not finished: it has done {last['epoch']} of {train.get('epochs')} "
+        f"epochs{run}. The scores are those of its best validation epoch so far."
+    )
+
+
+def _figures(record: Record) -> Iterator[tuple[str, str, str]]:
+    best, metrics, metric = record.best, record.metrics, record.metric
+    for part in ("test", "valid") if best else ():
+        remark = f"at epoch {best['epoch']:,}"
+        if (deviation := metrics.get(f"{part}_std")) is not None:
+            spread = as_text(metric, deviation).removesuffix("%")
+            remark = f"± {spread} over {len(metrics['runs'])} runs"
+        name = f"{PARTS[part].capitalize()} {metric_name(metric)}"
+        yield name, as_text(metric, best[part]), remark
+    if metrics:
+        workers = f"{metrics['workers']} {metrics['device'].upper().replace('CUDA', 'GPU')} worker"
+        plural = "s" if metrics["workers"] > 1 else ""
+        yield "An epoch", duration(metrics["epoch_seconds"]), f"on {workers}{plural}"
+        spent = duration(sum(line["seconds"] for line in record.history))
+        yield "Training steps", spent, f"{len(record.history):,} epochs"
+        yield "Peak memory", f"{metrics['peak_memory_mb']:,} MB", "largest worker"
+        yield "Parameters", f"{metrics['parameters']:,}", ""
+
+
+def learning(record: Record) -> Section | None:
+    if not record.history:
+        return None
+    shown = record.best.get("run", 0)
+    others = [run for run in record.runs() if run != shown][:_MOST_FAINT_RUNS]
+
+    def curves(key: str, name: str, colour: int) -> Iterator[Series]:
+        for run in others:
+            yield Series("", record.column("epoch", run), record.column(key, run), colour, "faint")
+        yield Series(name, record.column("epoch", shown), record.column(key, shown), colour)
+
+    note = f"The best run is run {shown + 1}. The others are faint." if others else None
+    panels = []
+    if record.best:
+        lines = (*curves("valid", "validation", 0), *curves("test", "test", 1))
+        plot = chart(EPOCH, score_axis(record.metric), *lines, mark=(record.best["epoch"], "best"))
+        panels.append(panel("Score", plot, note=note))
+    if np.isfinite(record.column("loss", shown)).any():
+        panels.append(panel("Loss", chart(EPOCH, Axis("loss"), *curves("loss", "training", 2))))
+    return Section("Learning", join(beside(*panels), _all_scores(record)))
+
+
+def _all_scores(record: Record) -> Html | None:
+    runs: list[Mapping[str, Any]] = record.metrics.get("runs") or [{}]
+    metrics = {key: key.partition("_")[2] or record.metric for key in runs[0] if is_score(key)}
+    if len(runs) == 1 and len(metrics) <= len(PARTS):
+        return None
+    names = [f"{key.partition('_')[0].capitalize()} {metric_name(m)}" for key, m in metrics.items()]
+    rows = [
+        [count(run["run"] + 1), Number(str(run["seed"]), run["seed"]), count(run["best_epoch"])]
+        + [score(metric, run[key]) for key, metric in metrics.items()]
+        for run in runs
+    ]
+    return panel("All scores", table(["Run", "Seed", "Best epoch", *names], rows))
