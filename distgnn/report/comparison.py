@@ -80,5 +80,7 @@ def _settings(named: dict[str, Record]) -> Html:
 
 def _flat(job: dict[str, Any]) -> dict[str, str]:
     sections = ((name, keys) for name, keys in job.items() if isinstance(keys, dict))
-    flat = {f"{name}.{key}": setting(value) for name, keys in sections for key, value in keys.items()}
+    flat = {
+        f"{name}.{key}": setting(value) for name, keys in sections for key, value in keys.items()
+    }
     return {"task": setting(job.get("task"))} | flat

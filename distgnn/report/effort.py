@@ -23,14 +23,19 @@ _GPU_NOTE = "A GPU queues its exchanges with its other work, so they are not tim
 def effort(record: Record) -> Section | None:
     if not record.history:
         return None
-    run, workers = record.best.get("run", 0), record.metrics.get("by_worker")
+    run, workers = record.best.get("run", 0), record.metrics.get("by_worker", [])
     # The first epoch also loads kernels, and would flatten the rest.
     rest = slice(1 if len(record.column("epoch", run)) > 2 else 0, None)
     line = Series("", record.column("epoch", run)[rest], record.column("seconds", run)[rest])
     first = f"The first epoch took {duration(record.column('seconds', run)[0])}."
     epochs = chart(EPOCH, Axis("seconds", from_zero=True), line)
-    panels = beside(workers and _times(workers), panel("Seconds an epoch", epochs, note=first))
-    return Section("Time", join(panels, workers and _balance(workers)))
+    if len(workers) > 1:
+        panels = beside(_times(workers), panel("Seconds an epoch", epochs, note=first))
+        return Section("Time", join(panels, _balance(workers)))
+    alone = (
+        " With one worker all time is compute: there is no exchange or waiting." if workers else ""
+    )
+    return Section("Time", panel("Seconds an epoch", epochs, note=first + alone))
 
 
 def _times(workers: Sequence[dict[str, Any]]) -> Html:
@@ -42,21 +47,16 @@ def _times(workers: Sequence[dict[str, Any]]) -> Html:
             tag(f"span.c{colour}", style=f"flex:{seconds / worker['seconds']:.4f}")
             for colour, seconds in enumerate(times.values())
         )
-        text = " · ".join(f"{kind} {duration(seconds)}" for kind, seconds in times.items() if seconds)
+        text = " · ".join(f"{kind} {duration(seconds)}" for kind, seconds in times.items())
         heading = tag("p", tag("b", f"Worker {rank}"), tag("span.note", text))
         rows.append(join(heading, tag("div.stack", *parts)))
     keys = (tag("span", tag(f"i.c{colour}"), kind) for colour, kind in enumerate(kinds))
     note = _SPLIT_NOTE if kinds else _GPU_NOTE
-    if len(workers) == 1:
-        note = "One worker exchanges nothing, and waits for nobody."
     body = tag("div.scroll.workers", *rows)
     return panel("Where the time went", tag("div.legend", *keys), body, note=note)
 
 
-def _balance(workers: Sequence[dict[str, Any]]) -> Html | None:
-    if len(workers) == 1:
-        return None
-
+def _balance(workers: Sequence[dict[str, Any]]) -> Html:
     def scaled(key: str, unit: str = "") -> list[Number]:
         values = [worker[key] for worker in workers]
         return [Number(f"{value:,}{unit}", value, value / max(1, *values)) for value in values]
@@ -83,7 +83,7 @@ def setup(record: Record) -> Section:
     whole = tag("details", tag("summary", "Every setting"), tag("pre", to_yaml(record.job)))
     panels = [panel("Settings", chosen, whole)]
     if record.metrics:
-        note = "A hit was reused from an earlier run."
+        note = "A hit means that an earlier run had built it."
         panels.append(panel("Cache", facts(record.metrics["cache"].items()), note=note))
         panels.append(panel("Versions", facts(record.metrics["versions"].items())))
     return Section("Job", tag("div.beside.narrow", *panels))

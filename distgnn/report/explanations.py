@@ -47,12 +47,19 @@ def _picker(model: Additive) -> Html:
         "names": names,
         "importance": rounded(ranked["importance"].to_numpy()),
         "spans": [[low, high, *rounded([scale])] for low, high, scale in spans],
-        "classes": [str(name) for name in model.classes],
+        "classes": [f"class {c}" if type(c) is int else str(c) for c in model.classes],
         "points": points,
         "curves": base64.b64encode(np.concatenate(packed).tobytes()).decode(),
     }
-    search = tag("input", type="search", placeholder=f"Search {len(names):,} features", aria_label="Search features")
-    plot = tag("div", tag("div.heading", tag("h4"), tag("select", aria_label="Class")), tag("div.chart"))
+    search = tag(
+        "input",
+        type="search",
+        placeholder=f"Search {len(names):,} features",
+        aria_label="Search features",
+    )
+    plot = tag(
+        "div", tag("div.heading", tag("h4"), tag("select", aria_label="Class")), tag("div.chart")
+    )
     picker = tag("div.picker", data(features), tag("div", search, tag("div.features")), plot)
     note = (
         "The model adds up one curve for each feature, read at the feature's value after the graph "
@@ -71,9 +78,13 @@ def _graphs(model: Additive) -> Html:
             f"{value:.3g}" if isinstance(value, float) else str(value)
             for value in (example.prediction, example.label)
         )
-        caption = tag("p", tag("b", str(example.id)), f" predicted {prediction}, labelled {label}")
+        of = "" if model.exclusive or len(model.classes) == 1 else f" {example.towards}:"
+        text = f"{of} predicted {prediction}, labelled {label}"
+        caption = tag("p", tag("b", f"Graph {example.id}"), text)
         drawings.append(tag("div", drawing(example.names, example.shares, example.edges), caption))
-    up, down = ("raises it", "lowers it") if len(model.classes) == 1 else ("for the prediction", "against it")
+    up, down = (
+        ("for the prediction", "against it") if model.exclusive else ("raises it", "lowers it")
+    )
     legend = tag("div.legend", tag("span", tag("i.c1"), up), tag("span", tag("i.c0"), down))
     note = "Some small test graphs. Each node is shaded by its exact share of the prediction."
     return panel("Why these graphs", legend, tag("div.molecules", *drawings), note=note)
@@ -94,6 +105,8 @@ def _filter(inputs: ModelInputs) -> Html:
     power = Axis(f"power of the {inputs.job.settings()['model']['filter']} matrix", "whole")
     frequency = Axis("frequency (0: like its neighbours, 2: opposite)")
     return beside(
-        panel("The filter's coefficients", chart(power, Axis("α", from_zero=True), bars), note=note),
+        panel(
+            "The filter's coefficients", chart(power, Axis("α", from_zero=True), bars), note=note
+        ),
         panel("Its frequency response", chart(frequency, Axis("gain", from_zero=True), line)),
     )

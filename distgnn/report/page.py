@@ -51,7 +51,11 @@ def page(title: str, subtitle: str, lead: Html, sections: Iterable[Section | Non
         tag("header", tag("h1", title), tag("p.note", subtitle)),
         tag("nav", *(tag("a", s.title, href=f"#{s.anchor}") for s in present)),
         tag("noscript", notice("The plots need JavaScript.")),
-        tag("main", lead, *(tag("section", tag("h2", s.title), s.body, id=s.anchor) for s in present)),
+        tag(
+            "main",
+            lead,
+            *(tag("section", tag("h2", s.title), s.body, id=s.anchor) for s in present),
+        ),
         tag("footer.note", f"Drawn by distgnn {distgnn.__version__}"),
         tag("script", Html(script)),
     )

@@ -16,7 +16,22 @@ from distgnn.training.folder import RunFolder
 from distgnn.training.history import History
 
 _MODELS = {"gnamrff": "G-NAMRFF", "sage": "GraphSAGE", "gatedgcn": "GatedGCN"}
-_ACRONYMS = ("gcn", "gat", "gin", "mlp", "sign", "cn", "aa", "ra", "auc", "ap", "f1", "mrr", "mae", "rmse")
+_ACRONYMS = (
+    "gcn",
+    "gat",
+    "gin",
+    "mlp",
+    "sign",
+    "cn",
+    "aa",
+    "ra",
+    "auc",
+    "ap",
+    "f1",
+    "mrr",
+    "mae",
+    "rmse",
+)
 _SECTIONS = ("data", "model", "train", "cluster")
 _IN_A_LINE = {"run", "epoch", "loss", "seconds"}
 _IN_METRICS = {"metric", "valid", "test", "runs", "best_run", "best_epoch", "epoch_seconds"}
@@ -49,7 +64,10 @@ class Record:
     def best(self) -> dict[str, Any]:
         """The run and epoch with the best validation score so far. Empty before the first."""
         if self.metrics:
-            return self.metrics | {"run": self.metrics["best_run"], "epoch": self.metrics["best_epoch"]}
+            return self.metrics | {
+                "run": self.metrics["best_run"],
+                "epoch": self.metrics["best_epoch"],
+            }
         scored = (line for line in self.history if "valid" in line)
         return max(scored, key=lambda line: merit(self.metric, line["valid"]), default={})
 
@@ -75,11 +93,15 @@ def read_record(run_dir: str) -> Record:
     sound = {
         "job.yaml": all(isinstance(job.get(section), dict) for section in _SECTIONS),
         "metrics.json": not metrics or metrics.keys() >= _IN_METRICS,
-        "history.jsonl": all(isinstance(line, dict) and line.keys() >= _IN_A_LINE for line in lines),
+        "history.jsonl": all(
+            isinstance(line, dict) and line.keys() >= _IN_A_LINE for line in lines
+        ),
     }
     for name, is_sound in sound.items():
         if not is_sound:
-            raise StorageError(f"{folder.address}/{name} is not as training wrote it. Undo the edit.")
+            raise StorageError(
+                f"{folder.address}/{name} is not as training wrote it. Undo the edit."
+            )
     return Record(folder, job, chosen, lines, metrics)
 
 

@@ -51,7 +51,9 @@ def _links(rows: pa.Table) -> Html:
         scores, is_link = mine["score"].to_numpy(), mine["label"].to_numpy() == 1
         curves.append(Series(name, *hits_curve(scores[is_link], scores[~is_link]), colour))
     note = "The share of true links that score higher than the K-th best negative pair."
-    return panel("Hits@K", chart(Axis("K", "log"), Axis("Hits@K", "percent", True), *curves), note=note)
+    return panel(
+        "Hits@K", chart(Axis("K", "log"), Axis("Hits@K", "percent", True), *curves), note=note
+    )
 
 
 def hits_curve(positives: Array, negatives: Array) -> tuple[Array, Array]:
@@ -67,7 +69,9 @@ def _classes(rows: pa.Table) -> Html:
     classes = both.unique().sort()
     labels, chosen = pc.index_in(both, classes).to_numpy().reshape(2, -1)
     names = [str(name) for name in classes.to_pylist()]
-    counts = (np.bincount(c, minlength=len(names)) for c in (labels[labels == chosen], chosen, labels))
+    counts = (
+        np.bincount(c, minlength=len(names)) for c in (labels[labels == chosen], chosen, labels)
+    )
     by_class = _by_class("Class", names, *counts)
     if len(names) > _MOST_IN_A_MATRIX:
         return by_class
@@ -112,12 +116,14 @@ def _confusion(names: Sequence[str], matrix: Array) -> Html:
     rows = []
     for name, counts in zip(names, matrix.tolist(), strict=True):
         cells = (
-            tag("td", f"{n:,}" if n else "", style=f"--share:{(n / max(1, sum(counts))) ** 0.5:.2f}")
+            tag(
+                "td", f"{n:,}" if n else "", style=f"--share:{(n / max(1, sum(counts))) ** 0.5:.2f}"
+            )
             for n in counts
         )
         rows.append(tag("tr", heading(name), *cells))
     top = tag("tr", tag("td.corner"), *map(heading, names))
-    grid = tag("div.scroll", tag("table.matrix", top, *rows))
+    grid = tag("div.scroll", tag("table.matrix", top, *rows, style=f"--columns:{len(names)}"))
     return panel("Confusion", grid, note="Rows are true classes, and columns are predicted ones.")
 
 

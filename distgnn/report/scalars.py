@@ -36,9 +36,8 @@ def with_scalars(job: Job, folder: Folder, progress: Progress) -> Iterator[Progr
     try:
         yield scalars
         # A run's last epoch may be scored after its record has come.
-        for line in History(folder).records:
-            if line["epoch"] == job.train.epochs:
-                scalars.add(line)
+        for line in {line["run"]: line for line in History(folder).records}.values():
+            scalars.add(line)
     finally:
         scalars.flush()
 
@@ -65,7 +64,7 @@ class _Scalars(Progress):
         self._inner.epoch(record)
 
     def add(self, record: Mapping[str, Any]) -> None:
-        values = {"train/loss": record["loss"], "train/seconds": record["seconds"]}
+        values = {f"train/{key}": record.get(key) for key in ("loss", "lr", "seconds")}
         for key in filter(is_score, record):
             part, _, metric = key.partition("_")
             values[f"{part}/{metric or self._metric}"] = record[key]

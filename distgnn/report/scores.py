@@ -8,7 +8,17 @@ import numpy as np
 from distgnn.metrics import as_text, is_score, merit
 from distgnn.report.chart import Axis, Series, chart
 from distgnn.report.markup import Html, join
-from distgnn.report.page import Number, Section, beside, cards, count, duration, notice, panel, table
+from distgnn.report.page import (
+    Number,
+    Section,
+    beside,
+    cards,
+    count,
+    duration,
+    notice,
+    panel,
+    table,
+)
 from distgnn.report.record import Record, metric_name
 
 EPOCH = Axis("epoch", "whole")
@@ -55,9 +65,9 @@ def _figures(record: Record) -> Iterator[tuple[str, str, str]]:
         plural = "s" if metrics["workers"] > 1 else ""
         yield "An epoch", duration(metrics["epoch_seconds"]), f"on {workers}{plural}"
         spent = duration(sum(line["seconds"] for line in record.history))
-        yield "Training steps", spent, f"{len(record.history):,} epochs"
+        yield "All epochs", spent, "without evaluation"
         yield "Peak memory", f"{metrics['peak_memory_mb']:,} MB", "largest worker"
-        yield "Parameters", f"{metrics['parameters']:,}", ""
+        yield "Parameters", f"{metrics['parameters']:,}", "learned"
 
 
 def learning(record: Record) -> Section | None:

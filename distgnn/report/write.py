@@ -21,7 +21,9 @@ Explain = Callable[[str], Html]
 """Given the address of a finished G-NAMRFF run, its `explanations`."""
 
 
-def write_report(run_dirs: Sequence[str], out: str | None, explain: Explain, progress: Progress) -> str:
+def write_report(
+    run_dirs: Sequence[str], out: str | None, explain: Explain, progress: Progress
+) -> str:
     """One run's page, or a comparison of several. Returns where it is."""
     if out is not None and not out.lower().endswith((".html", ".htm")):
         raise JobError(f"--out is {out}, but must name a file that ends in .html.")

@@ -64,7 +64,7 @@ function drawChart(host, chart) {
   const xs = scale(chart.x, series.flatMap(reach), width / 100, hasDots ? 0.03 : 0);
   const ys = scale(chart.y, measured.flatMap((s) => s.y), 5, 0.06);
   const labels = ys.ticks.map((tick) => format(tick, chart.y, 9));
-  const left = 28 + 7 * Math.max(...labels.map((label) => label.length));
+  const left = 32 + 7.5 * Math.max(...labels.map((label) => label.length));
   const box = { left, right: width - 16, top: 14, bottom: height - 40 };
   const X = (v) => +(box.left + xs.place(v) * (box.right - box.left)).toFixed(1);
   const Y = (v) => +(box.bottom - ys.place(v) * (box.bottom - box.top)).toFixed(1);
@@ -99,7 +99,7 @@ function drawSeries(svg, s, X, Y, box) {
   const step = {
     dots: (x, y) => `M${X(x)} ${Y(y)}h0`,
     bars: (x, y) => bar(x, Y(0), Y(y)),
-    density: (x, y) => bar(x, box.bottom, box.bottom - (band * y) / tallest),
+    density: (x, y) => bar(x, box.bottom, box.bottom - (y && Math.max(1.5, (band * y) / tallest))),
   }[style] ?? ((x, y, i) => `${i ? "L" : "M"}${X(x)} ${Y(y)}`);
   const d = s.x.map((x, i) => step(x, s.y[i], i)).join("");
   const path = add(svg, "path", { class: `series ${style} ${colourOf(s)}`, d });

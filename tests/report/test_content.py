@@ -1,0 +1,144 @@
+import json
+import re
+import shutil
+import sys
+from html import unescape
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import precision_recall_fscore_support
+
+from distgnn.errors import DistgnnError
+from distgnn.report import explanations, write
+from distgnn.report.molecule import layout
+from distgnn.report.results import hits_curve
+from distgnn.tasks.ranking import rank_metric
+from tests.users_tables import table_job, write_tables
+
+GNAMRFF = {"model": {"name": "gnamrff", "frequencies": 8}}
+
+
+def page_of(run):
+    return (run.path / "report.html").read_text(encoding="utf-8")
+
+
+def section(run, anchor):
+    return page_of(run).partition(f'<section id="{anchor}">')[2].partition("</section>")[0]
+
+
+def plots(markup):
+    return [json.loads(text) for text in re.findall('application/json">(.*?)</script>', markup)]
+
+
+@pytest.mark.parametrize("label", ["kind", "tags"])
+def test_results_by_class_are_scikit_learns(train, tmp_path, label):
+    kind = "multilabel" if label == "tags" else None
+    run = train(table_job(tmp_path), data__label=label, data__label_kind=kind)
+    rows = pd.read_parquet(run.path / "predictions.parquet").query("split == 'test'")
+    true, chosen = (rows.filter(like=name).squeeze() for name in ("label", "prediction"))
+    *scores, counts = precision_recall_fscore_support(true, chosen, zero_division=np.nan)
+    shown = np.array(re.findall('data-value="(.*?)"', section(run, "test-results")), float)
+    expected = np.nan_to_num(np.column_stack([counts, *scores]), nan=-1)
+    np.testing.assert_allclose(shown.reshape(-1, 4), expected)
+
+
+def test_a_quantity_is_plotted_against_its_label(train, tmp_path):
+    run = train(table_job(tmp_path), data__label="price")
+    dots = plots(section(run, "test-results"))[0]["series"][1]
+    error = np.sqrt(np.mean(np.subtract(dots["x"], dots["y"]) ** 2))
+    assert error == pytest.approx(run.metrics["test"], rel=1e-4)
+
+
+def test_a_link_runs_curve_passes_through_its_score(train, tmp_path):
+    edges = {"edges": write_tables(tmp_path)["edges"]}
+    run = train({"task": "link", "data": edges, "model": {"name": "aa"}}, train__metric="hits@10")
+    for part, curve in zip(
+        ("valid", "test"), plots(section(run, "test-results"))[0]["series"], strict=True
+    ):
+        assert curve["y"][curve["x"].index(10)] == pytest.approx(run.metrics[part], abs=1e-6)
+
+
+def test_the_hits_curve_counts_a_tie_as_a_miss():
+    positives, negatives = np.random.default_rng(0).integers(0, 40, (2, 250)).astype(float)
+    ks, hits = hits_curve(positives, negatives)
+    assert ks[-1] == 250
+    assert hits == pytest.approx([rank_metric(f"hits@{k}", positives, negatives) for k in ks])
+
+
+def test_a_ring_is_laid_out_as_a_hexagon():
+    ring = np.column_stack([np.arange(6), (np.arange(6) + 1) % 6])
+    places = layout(7, ring)  # with one node that has no edge
+    sides = np.linalg.norm(places[ring[:, 0]] - places[ring[:, 1]], axis=1)
+    across = np.linalg.norm(places[:3] - places[3:6], axis=1)
+    assert sides == pytest.approx(1.05, abs=0.15) and across == pytest.approx(2.15, abs=0.3)
+    assert layout(1, np.empty((0, 2), int)).shape == (1, 2)
+
+
+def test_too_many_curves_give_way_to_the_most_important(train, report, tmp_path, monkeypatch):
+    run = train(table_job(tmp_path) | GNAMRFF)
+    names = plots(section(run, "explanations"))[0]["names"]
+    monkeypatch.setattr(explanations, "_MOST_VALUES", 2 * 4 * 64)
+    report(run.path)
+    assert plots(section(run, "explanations"))[0]["names"] == names[:2]
+    assert "the first 2 of 5" in page_of(run)
+
+
+def test_an_unfinished_run_shows_its_best_epoch_so_far(train, report, tmp_path):
+    run = train(table_job(tmp_path) | GNAMRFF)
+    (run.path / "metrics.json").unlink()
+    with (run.path / "history.jsonl").open("a") as history:
+        history.write('{"run": 0, "epo')
+    report(run.path)
+    assert "has not finished" in page_of(run) and f"{run.metrics['test']:.2%}" in page_of(run)
+    (run.path / "history.jsonl").unlink()
+    report(run.path)
+    assert "has not finished its first epoch" in page_of(run)
+
+
+def test_without_its_data_a_page_says_so_and_a_better_one_is_kept(train, report, tmp_path, notes):
+    run = train(table_job(tmp_path / "data") | GNAMRFF, cache_dir=str(tmp_path / "cache"))
+    whole, empty = page_of(run), str(tmp_path / "empty")
+    shutil.move(tmp_path / "data", tmp_path / "moved")
+    report(run.path, cache_dir=empty)
+    assert page_of(run) == whole and "stays as it is" in notes.text
+    (run.path / "report.html").unlink()
+    report(run.path, cache_dir=empty)
+    assert "neither in the cache nor where it was" in unescape(section(run, "explanations"))
+    assert section(run, "test-results") in whole
+    moved = {f"data.{key}": str(tmp_path / f"moved/{key}.csv") for key in ("nodes", "edges")}
+    report(run.path, cache_dir=empty, **moved)
+    assert page_of(run) == whole
+
+
+def test_a_users_model_is_never_imported(train, report, tmp_path, monkeypatch):
+    run = train(table_job(tmp_path))
+    (tmp_path / "their_code.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    job = run.path / "job.yaml"
+    job.write_text(job.read_text().replace("name: sage", "name: their_code:Net"))
+    report(run.path)
+    assert "<h1>Net on" in page_of(run) and "their_code" not in sys.modules
+
+
+def test_a_failure_to_draw_does_not_fail_the_run(train, tmp_path, monkeypatch, notes):
+    monkeypatch.setattr(write, "page", lambda *_: 1 / 0)
+    run = train(table_job(tmp_path), notes)
+    assert "could not be drawn: ZeroDivisionError" in notes.text
+    assert (run.path / "metrics.json").exists() and not list(run.path.glob("report*"))
+
+
+def test_bad_requests_are_refused(train, report, tmp_path):
+    run = train(table_job(tmp_path))
+    with pytest.raises(DistgnnError, match="is not a run folder"):
+        report(run.path, tmp_path)
+    with pytest.raises(DistgnnError, match=r"ends in \.html"):
+        report(run.path, out=run.path / "metrics.json")
+    with pytest.raises(DistgnnError, match="Cannot use --out"):
+        report(run.path, out=run.path / "metrics.json/page.html")
+    (run.path / "predictions.parquet").write_text("damaged")
+    report(run.path)
+    assert "damaged or missing" in section(run, "test-results")
+    (run.path / "metrics.json").write_text('{"test": 1}')
+    with pytest.raises(DistgnnError, match=r"metrics\.json is not as training wrote it"):
+        report(run.path)

@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from distgnn import api
+from distgnn.explain import curves
+from distgnn.explain.additive import Additive
+from distgnn.progress import Progress
+from tests.users_tables import node_table, table_job
+
+MARKUP = "</script><b>x"
+GNAMRFF = {"name": "gnamrff", "frequencies": 8}
+PLOT = "document.querySelector('.picker .chart').chart.series"
+
+
+def assert_sound(browser, page, plots):
+    assert browser.complaints() == []
+    assert browser.requests() == [page.as_uri()]
+    lengths = browser.each(".chart", "node.querySelector('.series').getTotalLength()")
+    assert len(lengths) == plots and min(lengths) > 0
+    assert "x" not in [text[:1] for text in browser.each("b")]
+    assert browser.value("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.fixture
+def run(train, tmp_path):
+    nodes = node_table().rename(columns={"a": MARKUP}).replace({"cat": MARKUP})
+    job = table_job(tmp_path, nodes) | {"model": GNAMRFF}
+    return train(job, data__features=[MARKUP, "b", "town"])
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_a_page_draws_itself_offline_and_names_stay_text(browser, run, width):
+    browser.open(run.path / "report.html", width)
+    assert_sound(browser, run.path / "report.html", plots=6)
+    assert browser.each(".cards dd")[0] == f"{run.metrics['test']:.2%}"
+    for place in (".features span", ".picker .legend span", "option", "td", ".matrix th"):
+        assert MARKUP in browser.each(place)
+
+
+def test_the_picker_finds_a_feature_and_shows_its_curves(browser, run):
+    browser.open(run.path / "report.html")
+    model = Additive(api.reopen(run.path, {}, False, Progress()))
+    browser.type("input", "TOWN")
+    assert sorted(browser.each(".features span")) == ["town=Lima", "town=Oslo", "town=Rome"]
+    browser.each(".features button:last-of-type", "node.click()")
+    assert browser.each("h4") == browser.each(".features span")[-1:]
+
+    browser.type("input", "script><")
+    assert browser.each("h4") == [MARKUP]
+    expected = curves.shapes(model, curves.sample(model), [MARKUP]).to_pandas()
+    density, *drawn = browser.value(PLOT)
+    assert [series["name"] for series in drawn] == model.classes
+    for series in drawn:
+        rows = expected[expected["class"] == series["name"]]
+        np.testing.assert_allclose(series["x"], rows["value"])
+        np.testing.assert_allclose(series["y"], rows["contribution"], atol=1e-4)
+        np.testing.assert_allclose(density["y"], rows["density"], atol=1e-4)
+
+    browser.each("select", "(node.value = 'dog', node.dispatchEvent(new Event('change')))")
+    assert browser.each(".picker .legend span") == ["dog"]
+    browser.type("input", "no such name")
+    assert browser.each(".features button") == [] and browser.complaints() == []
+
+
+def test_graphs_are_drawn_with_their_nodes_and_ids_stay_text(browser, train, tmp_path):
+    graphs = [f"{MARKUP}{number}" for number in range(20)]
+    nodes = pd.DataFrame({"id": range(60), "graph": np.repeat(graphs, 3), "atom": list("CNO") * 20})
+    edges = pd.DataFrame([(n, n + 1) for n in range(60) if n % 3 < 2], columns=["source", "target"])
+    labels = pd.DataFrame({"graph": graphs, "toxic": ["yes", "no"] * 10})
+    data = {"graph_id": "graph", "label": "toxic", "features": ["atom"]}
+    for key, table in {"nodes": nodes, "edges": edges, "graphs": labels}.items():
+        data[key] = str(tmp_path / f"{key}.csv")
+        table.to_csv(data[key], index=False)
+    run = train({"data": data, "model": GNAMRFF}, train__epochs=2)
+    browser.open(run.path / "report.html")
+    assert_sound(browser, run.path / "report.html", plots=6)
+    tested = pd.read_parquet(run.path / "predictions.parquet").query("split == 'test'")["id"]
+    assert sorted(browser.each(".molecules b")) == sorted(f"Graph {name}" for name in tested)
+    assert browser.each(".molecule text") == list("CNO") * len(tested)
+    assert len(set(browser.each(".molecule circle", "getComputedStyle(node).fill"))) > 1
+
+
+def test_a_comparison_has_each_run_and_sorts(browser, train, report, tmp_path):
+    runs = [train(table_job(tmp_path), model__hidden=width) for width in (8, 16, 4)]
+    (runs[2].path / "metrics.json").unlink()
+    report(*(run.path for run in runs), out=tmp_path / "all.html")
+    browser.open(tmp_path / "all.html", 360)
+    assert_sound(browser, tmp_path / "all.html", plots=2)
+    assert browser.each("#settings td") == ["model.hidden", "8", "16", "4"]
+    assert ["unfinished" in row for row in browser.each("#scores tbody tr")] == [False, False, True]
+    browser.each("#scores th", "node.textContent == 'Parameters' && node.click()")
+    assert browser.each("#scores td:first-child") == ["run-1", "run-0", "run-2"]

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from distgnn import api
+from distgnn.graph.clock import Clock, divide
+from distgnn.prepare.formats import read_adjacency
+from distgnn.progress import Progress
+from distgnn.training.shard import read_partition
+from tests.users_tables import table_job
+
+
+def test_the_shortest_stay_is_exchange_and_the_rest_is_waiting():
+    clocks = [Clock(), Clock()]
+    for clock, stops in zip(clocks, ([1, 5], [3, 2]), strict=True):
+        clock.stops.extend(stops)
+        clock.elapsed, clock.blocked = 20, 2 * sum(stops)  # half of the stops are forgotten
+    assert divide(clocks) == [
+        {"compute": 8, "exchange": 6, "waiting": 6},
+        {"compute": 10, "exchange": 6, "waiting": 4},
+    ]
+
+
+def test_each_worker_reports_its_time_and_its_part(train, tmp_path):
+    run = train(table_job(tmp_path), cluster__workers=2)
+    prepared = api.reopen(run.path, {}, False, Progress()).prepared
+    partition, adjacency = read_partition(prepared.partition), read_adjacency(prepared.graph)
+    owner = (partition.position >= partition.bounds(2)[1]).astype(int)
+    receivers = np.repeat(owner, np.diff(adjacency.indptr))
+    assert len(run.metrics["by_worker"]) == 2
+    for rank, worker in enumerate(run.metrics["by_worker"]):
+        senders = adjacency.indices[receivers == rank]
+        foreign = senders[owner[senders] != rank]
+        counts = [worker[key] for key in ("nodes", "edges", "cut_edges", "halo_nodes")]
+        assert counts == [sum(owner == rank), len(senders), len(foreign), len(set(foreign))]
+        times = [worker[f"{kind}_seconds"] for kind in ("compute", "exchange", "waiting")]
+        assert min(times[:2]) > 0 and sum(times) == pytest.approx(worker["seconds"])
+    page = (run.path / "report.html").read_text(encoding="utf-8")
+    assert "Worker 1" in page and "Partition balance" in page
