@@ -1,6 +1,6 @@
 """The steps of a job, joined. The commands call these."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,10 @@ from distgnn.predict.pairs import pairs_stage
 from distgnn.predict.question import Question
 from distgnn.predict.worker import Errand, answer
 from distgnn.progress import Progress
+from distgnn.report.explanations import explanations
+from distgnn.report.markup import Html
+from distgnn.report.scalars import check_tensorboard, with_scalars
+from distgnn.report.write import report_quietly, write_report
 from distgnn.storage.address import absolute, is_remote
 from distgnn.storage.folder import open_folder
 from distgnn.training.folder import RunFolder
@@ -61,6 +65,7 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
 
     def lead(launcher: Callable[[ClusterOptions], Launch] | None) -> Run:
         loaded = validate(settings_of(job, overrides), progress)
+        check_tensorboard(loaded)
         launch = None
         if launcher:
             loaded = replace(loaded, cluster=torchrun.cluster_of(loaded.cluster))
@@ -149,6 +154,17 @@ def _to_explain(
     return reopen(run_dir, overrides, False, progress)
 
 
+def report(
+    run_dirs: Sequence[str], out: str | None, overrides: Mapping[str, Any], progress: Progress
+) -> str:
+    """Draw one run's page, or a comparison of several. Returns where it is."""
+
+    def explained(run_dir: str) -> Html:
+        return _explanations(reopen(run_dir, overrides, False, progress), progress)
+
+    return write_report(run_dirs, out, explained, progress)
+
+
 def settings_of(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:
     settings = job if isinstance(job, Mapping) else read_job(job)
     # Applied to nothing first, so that a job file may use dotted keys too.
@@ -166,6 +182,10 @@ def _near_the_data(job: Job, task: Callable[[Progress], Result], progress: Progr
     return result
 
 
+def _explanations(inputs: ModelInputs, progress: Progress) -> Html:
+    return _near_the_data(inputs.job, partial(explanations, inputs), progress)
+
+
 def _as_work(task: Callable[[Progress], Any], _: Team, progress: Progress, __: Event) -> Any:
     return task(progress)
 
@@ -181,11 +201,14 @@ def _train(inputs: Inputs, launch: Launch | None, progress: Progress) -> Run:
             return Run(folder.address, metrics)
         folder.begin(job)
         progress.note(f"Training in {folder.address}")
-        with deferred_signals(stop):
-            metrics = launch(
-                partial(work, Assignment(job, inputs.prepared, folder)), progress, stop
-            )
+        with deferred_signals(stop), with_scalars(job, folder.files, progress) as shown:
+            metrics = launch(partial(work, Assignment(job, inputs.prepared, folder)), shown, stop)
             metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
             metrics["notes"] = inputs.prepared.graph.info["notes"]
             folder.finish(metrics)
+
+    def explained(run_dir: str) -> Html:
+        return _explanations(ModelInputs(open_run(run_dir), job, inputs.prepared, False), progress)
+
+    report_quietly(folder.address, explained, progress)
     return Run(folder.address, metrics)

@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 import distgnn
-from distgnn.cli import cache, doctor, explain, plan, predict, prepare, submit, train
+from distgnn.cli import cache, doctor, explain, plan, predict, prepare, report, submit, train
 from distgnn.errors import DistgnnError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(train.train)
 app.command()(predict.predict)
 app.command()(explain.explain)
+app.command()(report.report)
 app.command()(prepare.prepare)
 app.command()(plan.plan)
 for command in (submit.submit, submit.status, submit.logs, submit.stop):

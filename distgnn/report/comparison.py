@@ -1,7 +1,7 @@
 """Several runs on one page: what sets them apart, and their curves together."""
 
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ _NONE = Number("–", -1)
 
 def comparison(records: Sequence[Record]) -> bytes:
     paths = [record.folder.address.split("/") for record in records]
-    shared = commonprefix([path[:-1] for path in paths])
+    levels = zip(*(path[:-1] for path in paths), strict=False)
+    shared = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
     named = {"/".join(path[len(shared) :]): r for path, r in zip(paths, records, strict=True)}
     sections = [
         Section("Scores", _scores(named)),

@@ -21,7 +21,7 @@ _GPU_NOTE = "A GPU queues its exchanges with its other work, so they are not tim
 
 
 def effort(record: Record) -> Section | None:
-    if not record.history:
+    if not record.has_trained:
         return None
     run, workers = record.best.get("run", 0), record.metrics.get("by_worker", [])
     # The first epoch also loads kernels, and would flatten the rest.

@@ -23,9 +23,10 @@ def explanations(inputs: ModelInputs, _: Progress) -> Html:
     if inputs.new:
         raise DataError("The data that was named is not the run's training data.")
     if not is_additive(inputs.job):
-        return _filter(inputs)
+        return _filter(spectrum.Filter.of(inputs))
     model = Additive(inputs)
-    return join(_picker(model), _graphs(model) if model.level == "graph" else None, _filter(inputs))
+    graphs = _graphs(model) if model.level == "graph" else None
+    return join(_picker(model), graphs, _filter(model.filter))
 
 
 def _picker(model: Additive) -> Html:
@@ -85,13 +86,12 @@ def _graphs(model: Additive) -> Html:
     up, down = (
         ("for the prediction", "against it") if model.exclusive else ("raises it", "lowers it")
     )
-    legend = tag("div.legend", tag("span", tag("i.c1"), up), tag("span", tag("i.c0"), down))
+    legend = tag("div.legend", tag("span", tag("i.c1"), up), tag("span", tag("i.c4"), down))
     note = "Some small test graphs. Each node is shaded by its exact share of the prediction."
     return panel("Why these graphs", legend, tag("div.molecules", *drawings), note=note)
 
 
-def _filter(inputs: ModelInputs) -> Html:
-    learned = spectrum.Filter.of(inputs)
+def _filter(learned: spectrum.Filter) -> Html:
     weights, gains = spectrum.coefficients(learned), spectrum.response(learned)
     bars = Series("", weights["power"].to_numpy(), weights["alpha"].to_numpy(), style="bars")
     line = Series("", gains["frequency"].to_numpy(), gains["gain"].to_numpy())
@@ -102,7 +102,7 @@ def _filter(inputs: ModelInputs) -> Html:
             f"Robustness bound: if the graph's matrix moves by ε in spectral norm, the filter "
             f"moves by at most {bound:.3g} ε."
         )
-    power = Axis(f"power of the {inputs.job.settings()['model']['filter']} matrix", "whole")
+    power = Axis(f"power of the {'Laplacian' if learned.laplacian else 'adjacency'}", "whole")
     frequency = Axis("frequency (0: like its neighbours, 2: opposite)")
     return beside(
         panel(

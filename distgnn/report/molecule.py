@@ -8,7 +8,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.report.markup import Html, tag
 
 _BOND, _MARGIN, _SMALLEST_SIDE = 30, 20, 170
-_SWEEPS = 150
+_SWEEPS = 80
 
 
 def drawing(names: Sequence[str], shares: Array, edges: Array) -> Html:
@@ -42,15 +42,22 @@ def layout(nodes: int, edges: Array) -> Array:
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() / 2 + 2
     # The distances along a chain whose bonds meet at 120°.
     wanted = np.sqrt(0.75 * hops**2 + 0.25 * (hops % 2 == 1))
-    weights = np.divide(1, wanted**2, out=np.zeros_like(wanted), where=wanted > 0)
-    inverse = np.linalg.pinv(np.diag(weights.sum(1)) - weights, hermitian=True)
     centring = np.eye(nodes) - 1 / nodes
     values, vectors = np.linalg.eigh(-0.5 * centring @ wanted**2 @ centring)
     # The noise parts twins, such as a nitro group's oxygens, which would start in one place.
     places = np.random.default_rng(0).normal(0, 0.05, (nodes, 2))
     places[:, : min(2, nodes)] += (vectors * np.sqrt(values.clip(0)))[:, :-3:-1]
+    for power in (2, 4):  # first the outline, then even bonds and angles
+        places = _relaxed(places, wanted, power)
+    return places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]
+
+
+def _relaxed(places: Array, wanted: Array, power: int) -> Array:
+    weights = np.divide(1, wanted**power, out=np.zeros_like(wanted), where=wanted > 0)
+    # The constant keeps the centre at 0, which the weights leave free.
+    inverse = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1)
     for _ in range(_SWEEPS):
         distances = np.linalg.norm(places[:, None] - places, axis=2)
         pull = weights * wanted / distances.clip(1e-9)
         places = inverse @ (pull.sum(1)[:, None] * places - pull @ places)
-    return places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]
+    return places

@@ -1,4 +1,4 @@
-"""What a run folder says of its run, finished or not. Its job is read, but never validated or run."""
+"""What a run folder says of its run, finished or not. The job is only read, never validated."""
 
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -16,22 +16,8 @@ from distgnn.training.folder import RunFolder
 from distgnn.training.history import History
 
 _MODELS = {"gnamrff": "G-NAMRFF", "sage": "GraphSAGE", "gatedgcn": "GatedGCN"}
-_ACRONYMS = (
-    "gcn",
-    "gat",
-    "gin",
-    "mlp",
-    "sign",
-    "cn",
-    "aa",
-    "ra",
-    "auc",
-    "ap",
-    "f1",
-    "mrr",
-    "mae",
-    "rmse",
-)
+_MODEL_ACRONYMS = ("gcn", "gat", "gin", "mlp", "sign", "cn", "aa", "ra")
+_ACRONYMS = (*_MODEL_ACRONYMS, "auc", "ap", "f1", "mrr", "mae", "rmse")
 _SECTIONS = ("data", "model", "train", "cluster")
 _IN_A_LINE = {"run", "epoch", "loss", "seconds"}
 _IN_METRICS = {"metric", "valid", "test", "runs", "best_run", "best_epoch", "epoch_seconds"}
@@ -58,7 +44,14 @@ class Record:
 
     @property
     def metric(self) -> str:
-        return str(self.metrics.get("metric") or self.job["train"].get("metric") or "score")
+        # The saved job leaves out only these. A link set's own metric is known from its data.
+        default = "score" if self.job.get("task") == "link" else "accuracy"
+        return str(self.metrics.get("metric") or self.job["train"].get("metric") or default)
+
+    @property
+    def has_trained(self) -> bool:
+        """A baseline has one epoch, in which it learns nothing."""
+        return any(line["loss"] is not None for line in self.history)
 
     @property
     def best(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pyarrow.parquet
 
 from distgnn.kernels.adjacency import Array
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import Html, tag
+from distgnn.report.markup import Html, join, tag
 from distgnn.report.page import Number, Section, beside, count, notice, panel, share, table
 from distgnn.report.record import Record
 from distgnn.report.scores import PARTS
@@ -27,12 +27,14 @@ def results(record: Record) -> Section | None:
     except (FileNotFoundError, pa.ArrowInvalid):
         return Section(_TITLE, notice(f"{_FILE} is damaged or missing."))
     if is_link:
-        return Section(_TITLE, _links(rows))
-    if "label" not in rows.column_names:
-        return Section(_TITLE, _flags(rows))
-    rows = rows.filter(rows["label"].is_valid())
-    is_quantity = record.metric in ("mae", "rmse")
-    return Section(_TITLE, _quantity(rows) if is_quantity else _classes(rows))
+        body = _links(rows)
+    elif "label" not in rows.column_names:
+        body = _flags(rows)
+    else:
+        rows = rows.filter(rows["label"].is_valid())
+        body = _quantity(rows) if record.metric in ("mae", "rmse") else _classes(rows)
+    whose = f"Of the saved model, which is that of run {record.best['run'] + 1}."
+    return Section(_TITLE, join(tag("p.note", whose) if len(record.runs()) > 1 else None, body))
 
 
 def _read(record: Record, parts: Sequence[str]) -> pa.Table:

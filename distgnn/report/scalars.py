@@ -3,7 +3,7 @@
 import io
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -50,10 +50,10 @@ class _Scalars(Progress):
     def note(self, message: str) -> None:
         self._inner.note(message)
 
-    def stage(
-        self, title: str, total_bytes: int | None = None
-    ) -> AbstractContextManager[Callable[[int], None]]:
-        return self._inner.stage(title, total_bytes)
+    @contextmanager
+    def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
+        with self._inner.stage(title, total_bytes) as advance:
+            yield advance
 
     def start_training(self, runs: int, epochs: int, metric: str) -> None:
         self._metric = metric

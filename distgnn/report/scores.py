@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from distgnn.metrics import as_text, is_score, merit
 from distgnn.report.chart import Axis, Series, chart
 from distgnn.report.markup import Html, join
@@ -54,13 +52,13 @@ def _unfinished(record: Record) -> str:
 def _figures(record: Record) -> Iterator[tuple[str, str, str]]:
     best, metrics, metric = record.best, record.metrics, record.metric
     for part in ("test", "valid") if best else ():
-        remark = f"at epoch {best['epoch']:,}"
+        remark = f"at epoch {best['epoch']:,}" if record.has_trained else ""
         if (deviation := metrics.get(f"{part}_std")) is not None:
             spread = as_text(metric, deviation).removesuffix("%")
             remark = f"± {spread} over {len(metrics['runs'])} runs"
         name = f"{PARTS[part].capitalize()} {metric_name(metric)}"
         yield name, as_text(metric, best[part]), remark
-    if metrics:
+    if metrics and record.has_trained:
         workers = f"{metrics['workers']} {metrics['device'].upper().replace('CUDA', 'GPU')} worker"
         plural = "s" if metrics["workers"] > 1 else ""
         yield "An epoch", duration(metrics["epoch_seconds"]), f"on {workers}{plural}"
@@ -71,8 +69,9 @@ def _figures(record: Record) -> Iterator[tuple[str, str, str]]:
 
 
 def learning(record: Record) -> Section | None:
-    if not record.history:
-        return None
+    if not record.has_trained:
+        scores = _all_scores(record)
+        return Section("Scores", scores) if scores else None
     shown = record.best.get("run", 0)
     others = [run for run in record.runs() if run != shown][:_MOST_FAINT_RUNS]
 
@@ -87,8 +86,7 @@ def learning(record: Record) -> Section | None:
         lines = (*curves("valid", "validation", 0), *curves("test", "test", 1))
         plot = chart(EPOCH, score_axis(record.metric), *lines, mark=(record.best["epoch"], "best"))
         panels.append(panel("Score", plot, note=note))
-    if np.isfinite(record.column("loss", shown)).any():
-        panels.append(panel("Loss", chart(EPOCH, Axis("loss"), *curves("loss", "training", 2))))
+    panels.append(panel("Loss", chart(EPOCH, Axis("loss"), *curves("loss", "training", 2))))
     return Section("Learning", join(beside(*panels), _all_scores(record)))
 
 
@@ -97,7 +95,8 @@ def _all_scores(record: Record) -> Html | None:
     metrics = {key: key.partition("_")[2] or record.metric for key in runs[0] if is_score(key)}
     if len(runs) == 1 and len(metrics) <= len(PARTS):
         return None
-    names = [f"{key.partition('_')[0].capitalize()} {metric_name(m)}" for key, m in metrics.items()]
+    names = [f"{PARTS[key.partition('_')[0]]} {metric_name(m)}" for key, m in metrics.items()]
+    names = [name[0].upper() + name[1:] for name in names]
     rows = [
         [count(run["run"] + 1), Number(str(run["seed"]), run["seed"]), count(run["best_epoch"])]
         + [score(metric, run[key]) for key, metric in metrics.items()]

@@ -48,7 +48,7 @@ def write_report(
 def report_quietly(run_dir: str, explain: Explain, progress: Progress) -> None:
     """For the end of a run, which has succeeded whatever happens here."""
     try:
-        write_report([run_dir], None, explain, progress)
+        progress.note(f"The report is {write_report([run_dir], None, explain, progress)}")
     except Exception as error:
         progress.note(f"The run is complete, but {NAME} could not be drawn: {_reason(error)}")
 
