@@ -42,6 +42,7 @@ class Cluster:
         sizes = ["--num-cpus=1", f"--memory={memory}", "--object-store-memory=80000000"]
         script = f'"$@" > {DISK}/ray.log 2>&1 < /dev/null'
         command = ["ray", "start", f"--node-ip-address={host.address}", *sizes, *options]
+        command.append("--include-log-monitor=false")  # it polls, and cores are few
         done = host.run("sh", "-c", script, "start", *command)
         assert done.returncode == 0, (host.disk / "ray.log").read_text()
 
@@ -103,7 +104,7 @@ class Submission:
     def output(self):
         return self._log.read_text()
 
-    def wait_for(self, condition, every=0.1):
+    def wait_for(self, condition, every=0.25):
         """Until the condition holds, which must be while the command runs."""
         wait_for(lambda: self._command.poll() is not None or condition(), _PATIENCE, every)
         assert self._command.poll() is None, self.output
@@ -156,6 +157,8 @@ def running_cluster(tmp_path_factory):
         "RAY_USAGE_STATS_ENABLED": "0",
         "AWS_EC2_METADATA_DISABLED": "true",
         "OMP_NUM_THREADS": "1",
+        "REPORTER_UPDATE_INTERVAL_MS": "600000",
+        "RAY_enable_metrics_collection": "0",
         # Notice a lost host in about 20 s, not 60.
         "RAY_health_check_period_ms": "1000",
         "RAY_health_check_timeout_ms": "6000",
