@@ -1,3 +1,4 @@
+# Chosen on validation. The paper's settings are in docs/collections.md.
 data: {name: mutag, folds: 10}
-model: {name: gnamrff, order: 7, frequencies: 200, bandwidth: 1.2}
-train: {epochs: 100, optimizer: adamw, lr: 0.037, weight_decay: 0.005}
+model: {name: gnamrff, order: 3, frequencies: 30, bandwidth: 1.5}
+train: {epochs: 60, lr: 0.01, batch_size: 32, eval_every: 20}

@@ -1,3 +1,4 @@
+# Chosen on validation. The paper's settings are in docs/collections.md.
 data: {name: nci1, folds: 10}
-model: {name: gnamrff, order: 7, frequencies: 50, bandwidth: 3.7}
-train: {epochs: 100, optimizer: adamw, lr: 0.016, weight_decay: 5e-4}
+model: {name: gnamrff, order: 2, frequencies: 30, bandwidth: 0.12}
+train: {epochs: 16, lr: 0.003}

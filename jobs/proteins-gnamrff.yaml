@@ -1,3 +1,4 @@
+# Chosen on validation. The paper's settings are in docs/collections.md.
 data: {name: proteins, folds: 10}
-model: {name: gnamrff, order: 5, frequencies: 50, bandwidth: 1.9}
-train: {epochs: 100, optimizer: adamw, lr: 0.0032, weight_decay: 0.005}
+model: {name: gnamrff, order: 3, frequencies: 30, bandwidth: 1.5}
+train: {epochs: 15, lr: 0.001, batch_size: 64}

@@ -1,3 +1,4 @@
+# Chosen on validation. The paper's settings are in docs/collections.md.
 data: {name: ptc, folds: 10}
-model: {name: gnamrff, order: 5, frequencies: 50, bandwidth: 1.7}
-train: {epochs: 100, optimizer: adamw, lr: 0.0029, weight_decay: 2.5e-5}
+model: {name: gnamrff, order: 3, frequencies: 30, bandwidth: 1.5}
+train: {epochs: 20, lr: 0.001, batch_size: 32, eval_every: 5}

@@ -67,17 +67,18 @@ class Gnamrff(nn.Module):
         self.alpha = nn.Parameter(torch.full((self.order + 1,), 1 / (self.order + 1)))
         self.free_w = nn.Parameter(torch.randn(*shape, outputs) * 0.01 / math.sqrt(inputs))
         self._shapes = ShapeFunctions(self.a, self.b)
+        self.damping = inputs
 
     @property
     def w(self) -> Tensor:
-        """`free_w`, with each shape function's value at 0 divided by D.
+        """`free_w`, with each shape function's value at 0 divided by `damping`, which is D.
 
         All D shape functions can carry the same constant. Adam would move them in unison, and
         that swing drowns what they learn: Cora stays near 35%.
         """
         at_zero = nn.functional.normalize(self.b.cos(), dim=1)
         constants = at_zero[:, None, :] @ self.free_w
-        return self.free_w.addcmul(at_zero[:, :, None], constants, value=1 / len(self.b) - 1)
+        return self.free_w.addcmul(at_zero[:, :, None], constants, value=1 / self.damping - 1)
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         if not self._shapes.are_for(self.a, self.b):  # the model was moved, cast or loaded

@@ -40,14 +40,3 @@ class Readout(nn.Module):
         j, i = edges.lists.ends(h.device)
         of_sources = linear(edges.sources(h), for_source).index_select(0, j)
         return of_sources.add_(linear(h, for_target, bias).index_select(0, i))
-
-
-class Pooled(nn.Module):
-    """A graph's output is the sum or the mean of `model`'s outputs for its nodes."""
-
-    def __init__(self, model: nn.Module, pool: Pool) -> None:
-        super().__init__()
-        self.model, self.pool = model, pool
-
-    def forward(self, batch: Batch) -> Tensor:
-        return batch.pool(self.model(batch), self.pool)

@@ -14,10 +14,10 @@ from distgnn.graph.hops import Hops
 from distgnn.graph.team import Team
 from distgnn.job.job import Job
 from distgnn.kernels.adjacency import Array
-from distgnn.models.gnamrff import GnamrffOptions
+from distgnn.models.gnamrff import Gnamrff, GnamrffOptions
 from distgnn.models.layers import LayerOptions
 from distgnn.models.network import Features, Network
-from distgnn.models.readout import Pooled
+from distgnn.models.pooled import Pooled
 from distgnn.prepare.formats import read_adjacency
 from distgnn.prepare.stages import Prepared
 from distgnn.tasks.collection import CollectionTask, Labels
@@ -49,8 +49,8 @@ def collection_task(
 def collection_model(job: Job, info: Mapping[str, Any]) -> nn.Module:
     options, outputs = job.model, len(info["classes"])
     if isinstance(options, GnamrffOptions):
-        model = options.build(info["features"], outputs)
-        return Pooled(model, options.pool) if info["level"] == "graph" else model
+        kind = Pooled if info["level"] == "graph" else Gnamrff
+        return kind(options, info["features"], outputs)
     assert isinstance(options, LayerOptions)
     nodes = Features(info["features"], info["one_hot"])
     edges = Features(info["edge_features"] or 1, info["edge_one_hot"])

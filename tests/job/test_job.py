@@ -48,7 +48,7 @@ def test_overrides_are_yaml_values():
         ("train.epochs=0", "train.epochs is 0, but must be at least 1."),
         ("train.lr=.nan", "must be a finite number"),
         ("model.dropout=1", "model.dropout is 1.0"),
-        ("model.name=gnc", "Did you mean gcn?"),
+        ("model.name=gcnn", "Did you mean gcn?"),
         ("model.name=", "model.name is missing"),
         ("model=gcn", "such as model.name"),
         ("cluster.device=gpu", "must be auto, cpu or cuda"),

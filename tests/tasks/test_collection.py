@@ -13,6 +13,7 @@ from distgnn.errors import JobError, Stopped
 from distgnn.graph.batch import Batch
 from distgnn.graph.team import Team
 from distgnn.kernels.backend import reference_kernels
+from distgnn.predict.question import Question
 from distgnn.progress import Progress
 from distgnn.training.assemble import build_task
 from tests.graphs import history, losses, predictions, view_of
@@ -115,7 +116,9 @@ def test_gnamrff_pools_what_it_gives_for_the_graph_alone(tables, pool):
     batch = Batch(task.collection, np.array([4]))
     features = torch.tensor(task.collection.hops.features[batch.host_ids]).double()
     expected = getattr(task.model.model(view_of(edges.astype(np.int32), features, 3)), pool)(0)
-    torch.testing.assert_close(task.model(Batch(task.collection, np.array([1, 4])))[1], expected)
+    task.model.free_intercept.data.normal_()
+    found = task.model(Batch(task.collection, np.array([1, 4])))[1]
+    torch.testing.assert_close(found, expected + task.model.intercept)
 
 
 def test_a_batch_has_its_graphs_own_edges_and_their_features(tables):
@@ -202,3 +205,18 @@ def test_what_a_collection_cannot_give_is_refused(tables, overrides, message):
 def test_one_graph_is_refused_for_a_graph_task():
     with pytest.raises(JobError, match="needs a collection"):
         api.prepare("demo-lrga", {"task": "graph"}, Progress())
+
+
+@pytest.mark.parametrize("label", ["mass", "role"])
+def test_a_saved_model_predicts_for_new_graphs_as_it_did_in_training(
+    train, tables, tmp_path, label
+):
+    run, new = train(job_for(tables, "gatedgcn", label, lrga_rank=3)), {"data.graphs": None}
+    for key in ("nodes", "edges"):
+        new[f"data.{key}"] = str(tmp_path / f"{key}.csv")
+        table = pd.read_csv(tables[key]).query("graph >= 15").drop(columns="role", errors="ignore")
+        table.to_csv(new[f"data.{key}"], index=False)
+    api.predict(run.path, str(tmp_path / "new.parquet"), Question(), new, False, Progress())
+    found, known = pd.read_parquet(tmp_path / "new.parquet"), predictions(run)
+    known = known[known["graph" if label == "role" else "id"] >= 15].reset_index(drop=True)
+    pd.testing.assert_frame_equal(found, known.drop(columns=["split", "label"]), atol=1e-10)
