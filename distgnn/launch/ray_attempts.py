@@ -1,5 +1,6 @@
 """Running the work again when a worker or its host is lost."""
 
+import math
 import pickle
 import re
 import traceback
@@ -11,7 +12,7 @@ import ray
 
 from distgnn.errors import PeerLost, TrainingError
 from distgnn.launch.events import Relay, reporting_errors, send_result
-from distgnn.launch.ray_hosts import Host, muster, on_host
+from distgnn.launch.ray_hosts import Host, muster, on_hosts
 from distgnn.launch.ray_mailbox import Mailbox
 from distgnn.launch.ray_workers import run_workers
 from distgnn.launch.request import Request
@@ -24,7 +25,7 @@ def run_with_restarts(request: Request, work: bytes, mailbox: Mailbox, scratch: 
         try:
             if preparer:
                 mailbox.send("waiting", f"Preparing on {preparer.address}")
-                ray.get(on_host(preparer, _work_alone, work, preparer, mailbox))
+                on_hosts([preparer], math.inf, _work_alone, work, preparer, mailbox)
             else:
                 mailbox.send("waiting", f"Starting {workers} Ray worker{'s' * (workers > 1)}")
                 run_workers(request, workers, work, mailbox, scratch / uuid.uuid4().hex[:8])

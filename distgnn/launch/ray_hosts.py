@@ -9,7 +9,7 @@ import ray
 from ray.util import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from distgnn.errors import DataError, StorageError, TrainingError
+from distgnn.errors import DataError, PeerLost, StorageError, TrainingError
 from distgnn.launch import host_checks
 from distgnn.launch.events import Send
 from distgnn.launch.request import Request
@@ -30,11 +30,21 @@ def worker_resources(request: Request) -> dict[str, float]:
     return {"CPU": cpus} | ({"GPU": 1} if request.gpu else {})
 
 
-def on_host(host: Host, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Start a task there. It fails if the host does."""
-    there = NodeAffinitySchedulingStrategy(host.id, soft=False)
-    task = ray.remote(function).options(num_cpus=0, max_retries=0, scheduling_strategy=there)
-    return task.remote(*arguments)
+def on_hosts(
+    hosts: list[Host], seconds: float, function: Callable[..., Any], *arguments: Any
+) -> list[Any]:
+    """The function's result on each. Raises `PeerLost` or one of Ray's errors if one is lost."""
+    task = ray.remote(num_cpus=0, max_retries=0)(function)
+    places = (NodeAffinitySchedulingStrategy(host.id, soft=False) for host in hosts)
+    calls = [task.options(scheduling_strategy=place).remote(*arguments) for place in places]
+    deadline = time.monotonic() + seconds
+    while ray.wait(calls, num_returns=len(calls), timeout=1)[1]:
+        # Ray itself fails a task on a silent host only minutes after it has given the host up.
+        if not {host.id for host in hosts} <= {host.id for host in _hosts()}:
+            raise PeerLost("A host was lost.")
+        if time.monotonic() > deadline:
+            raise PeerLost("A host did not answer within cluster.timeout.")
+    return list(ray.get(calls))
 
 
 def muster(request: Request, send: Send, first: bool) -> tuple[int, Host | None]:
@@ -48,7 +58,7 @@ def muster(request: Request, send: Send, first: bool) -> tuple[int, Host | None]
                 _ask_each(request, _hosts(), host_checks.missing_packages)
             workers = _free_workers(request, send, first)
             return workers, _check_hosts(request)
-        except ray.exceptions.RayError:  # a host was lost meanwhile
+        except (ray.exceptions.RayError, PeerLost):  # a host was lost meanwhile
             if time.monotonic() > deadline:
                 raise
             time.sleep(1)
@@ -62,8 +72,7 @@ def _hosts() -> list[Host]:
 def _ask_each(
     request: Request, hosts: list[Host], function: Callable[..., Any], *arguments: Any
 ) -> list[Any]:
-    tasks = [on_host(host, function, *arguments) for host in hosts]
-    return list(ray.get(tasks, timeout=request.timeout))
+    return on_hosts(hosts, request.timeout, function, *arguments)
 
 
 def _free_workers(request: Request, send: Send, first: bool) -> int:
