@@ -46,7 +46,7 @@ class Hops:
         """Fill `out` with the rows `ids`."""
         table = self.filtered[norm][hop - 1] if hop else self.features
         if isinstance(table, Reordered):
-            table, ids = table.rows, table.position[ids]
+            ids, table = table.position[ids], table.rows
         read_rows(table, ids, out)
         if not self.stay_mapped:
             forget(table)

@@ -1,6 +1,8 @@
 """From the nodes' vectors to the outputs for nodes, edges or graphs."""
 
+from collections.abc import Iterable
 from itertools import pairwise
+from typing import cast
 
 from torch import Tensor, nn
 
@@ -22,7 +24,8 @@ class Readout(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
 
     def forward(self, graph: Graph, h: Tensor) -> Tensor:
-        first, *rest = ((layer.weight, layer.bias) for layer in self.layers)
+        layers = cast(Iterable[nn.Linear], self.layers)
+        first, *rest = ((layer.weight, layer.bias) for layer in layers)
         if self._level == "edge":
             x = self._of_edges(graph, h, *first)
         elif self._level == "graph":

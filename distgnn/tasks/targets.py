@@ -57,7 +57,7 @@ def target_of(
         return Classes(names, kind == "binary")
     # Each class weighs the same in all, and the mean weight is 1.
     counts = np.bincount(training.astype(np.int64), minlength=len(names))
-    weights = len(training) / max(1, np.count_nonzero(counts)) / counts.clip(1)
+    weights = len(training) / max(1, int(np.count_nonzero(counts))) / counts.clip(1)
     return Classes(names, kind == "binary", next(model.parameters()).new_tensor(weights))
 
 
