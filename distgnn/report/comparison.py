@@ -23,7 +23,7 @@ def comparison(records: Sequence[Record]) -> bytes:
     named = {"/".join(path[len(shared) :]): r for path, r in zip(paths, records, strict=True)}
     sections = [
         Section("Scores", _scores(named)),
-        Section("Learning", join(*_curves(named))),
+        Section("Learning", curves) if (curves := join(*_curves(named))) else None,
         Section("Settings", _settings(named)),
     ]
     return page(f"{len(records)} runs compared", "/".join(shared), Html(), sections)
@@ -53,10 +53,11 @@ def _scores(named: dict[str, Record]) -> Html:
 
 def _curves(named: dict[str, Record]) -> Iterator[Html]:
     """Only runs with the same metric share a plot."""
-    for metric in dict.fromkeys(record.metric for record in named.values() if record.best):
+    trained = {name for name, record in named.items() if record.best and record.has_trained}
+    for metric in sorted({named[name].metric for name in trained}):
         by_epoch, by_time = [], []
         for colour, (name, record) in enumerate(named.items()):
-            if record.best and record.metric == metric:
+            if name in trained and record.metric == metric:
                 epochs, seconds, scores = (
                     record.column(key, record.best["run"]) for key in ("epoch", "seconds", "valid")
                 )
@@ -73,7 +74,11 @@ def _settings(named: dict[str, Record]) -> Html:
     jobs = [_flat(record.job) for record in named.values()]
     keys = dict.fromkeys(key for job in jobs for key in job)
     rows = [[key, *(job.get(key, "–") for job in jobs)] for key in keys]
-    differing = [row for row in rows if len(set(row[1:])) > 1]
+    # That only some models have a key is no news, unless it was set.
+    chosen = {key for record in named.values() for key in record.chosen}
+    differing = [
+        row for row in rows if len(set(row[1:]) - (set() if row[0] in chosen else {"–"})) > 1
+    ]
     if not differing:
         return panel("Differences", note="The runs have the same settings.")
     return panel("Differences", table(["Setting", *named], differing))

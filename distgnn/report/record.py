@@ -40,7 +40,7 @@ class Record:
         source = data.get("path") or data.get("name")
         source = source or PurePath(str(data.get("edges"))).parent.name or "tables"
         lrga = " + LRGA" if model.get("lrga_rank") else ""
-        return f"{_MODELS.get(name, name)}{lrga} on {PurePath(str(source)).name}"
+        return f"{_MODELS.get(name, name)}{lrga} on {PurePath(str(source)).stem}"
 
     @property
     def metric(self) -> str:

@@ -124,9 +124,10 @@ def _confusion(names: Sequence[str], matrix: Array) -> Html:
             for n in counts
         )
         rows.append(tag("tr", heading(name), *cells))
-    top = tag("tr", tag("td.corner"), *map(heading, names))
+    is_crowded = max(map(len, names)) * len(names) > 30
+    top = tag("tr.upright" if is_crowded else "tr", tag("td.corner"), *map(heading, names))
     grid = tag("div.scroll", tag("table.matrix", top, *rows, style=f"--columns:{len(names)}"))
-    return panel("Confusion", grid, note="Rows are true classes, and columns are predicted ones.")
+    return panel("Confusion", grid, note="Rows are true classes, and columns predictions.")
 
 
 def _quantity(rows: pa.Table) -> Html:

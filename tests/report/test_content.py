@@ -68,7 +68,8 @@ def test_the_hits_curve_counts_a_tie_as_a_miss():
 
 def test_a_ring_is_laid_out_as_a_hexagon():
     ring = np.column_stack([np.arange(6), (np.arange(6) + 1) % 6])
-    places = layout(7, ring)  # with one node that has no edge
+    places = layout(8, np.vstack([ring, [[0, 6]]]))  # with a leaf, and a node that has no edge
+    assert np.linalg.norm(places[6] - places[:6].mean(0)) > 1.7
     sides = np.linalg.norm(places[ring[:, 0]] - places[ring[:, 1]], axis=1)
     across = np.linalg.norm(places[:3] - places[3:6], axis=1)
     assert sides == pytest.approx(1.05, abs=0.15) and across == pytest.approx(2.15, abs=0.3)
@@ -142,3 +143,9 @@ def test_bad_requests_are_refused(train, report, tmp_path):
     (run.path / "metrics.json").write_text('{"test": 1}')
     with pytest.raises(DistgnnError, match=r"metrics\.json is not as training wrote it"):
         report(run.path)
+
+
+def test_on_a_cluster_the_explanations_are_made_there(train, tmp_path, monkeypatch):
+    monkeypatch.delattr(explanations, "Additive")  # in this process only
+    run = train(table_job(tmp_path) | GNAMRFF, cluster__address="auto")
+    assert len(plots(section(run, "explanations"))[0]["names"]) == 5

@@ -8,7 +8,10 @@ from distgnn.report import scalars
 from tests.users_tables import table_job
 
 
-def test_tensorboard_reads_the_history_of_an_extended_run(train, tmp_path):
+@pytest.mark.parametrize("appends", [True, False])
+def test_tensorboard_reads_the_history_of_an_extended_run(train, tmp_path, monkeypatch, appends):
+    if not appends:  # as to an object store
+        monkeypatch.setattr(scalars, "LocalFolder", type(None))
     job = table_job(tmp_path) | {"run_dir": str(tmp_path / "run")}
     options = {"run_dir": job["run_dir"], "train__runs": 2, "train__eval_every": 2}
     train(job, train__epochs=2, train__tensorboard=True, **options)
