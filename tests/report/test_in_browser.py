@@ -59,6 +59,8 @@ def test_the_picker_finds_a_feature_and_shows_its_curves(browser, run):
 
     browser.each("select", "(node.value = 'dog', node.dispatchEvent(new Event('change')))")
     assert browser.each(".picker .legend span") == ["dog"]
+    browser.each(".picker svg", "node.dispatchEvent(new PointerEvent('pointermove'))")
+    assert browser.each(".picker .tip div")[0].startswith("dog")
     browser.type("input", "no such name")
     assert browser.each(".features button") == [] and browser.complaints() == []
 
