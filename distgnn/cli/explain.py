@@ -93,9 +93,10 @@ def _print_terms(rows: list[Row], kind: str) -> None:
         for total, label, terms in sums[:shown]:
             outcome = f"= {_cell(total)}" if kind == "regression" else f"has logit {_cell(total)}"
             if kind in ("binary", "multiclass") and sums[1:]:
-                outcome += f", before {sums[1][1]} with {_cell(sums[1][0])}"
+                outcome += f", ahead of {sums[1][1]} with {_cell(sums[1][0])}"
             print(f"{name}: {label} {outcome}")
-            _print_rows([{key: row[key] for key in list(row)[-3:]} for row in terms], "  ")
+            kept = terms[:1] + [row for row in terms[1:] if row["contribution"]]
+            _print_rows([{key: row[key] for key in list(row)[-3:]} for row in kept], "  ")
 
 
 def _groups(rows: Iterable[Row], *keys: str) -> Iterator[tuple[str, list[Row]]]:

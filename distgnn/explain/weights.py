@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from distgnn.errors import StorageError
 from distgnn.kernels.adjacency import Array
 from distgnn.models.gnamrff import Gnamrff, GnamrffOptions
+from distgnn.models.pooled import Pooled
 from distgnn.training.saved_data import ModelInputs
 
 
@@ -25,7 +27,8 @@ class Weights:
     a: Tensor
     b: Tensor
     w: Tensor
-    shift: float
+    shift: Array
+    """For each class. A graph has it once, not once for each node."""
 
 
 def read_weights(inputs: ModelInputs) -> Weights:
@@ -33,20 +36,26 @@ def read_weights(inputs: ModelInputs) -> Weights:
     options, info = inputs.job.model, inputs.prepared.graph.info
     assert isinstance(options, GnamrffOptions)
     outputs = options.hidden if inputs.job.task == "link" else len(info["classes"])
+    kind = Pooled if inputs.job.task == "graph" else Gnamrff
     with torch.random.fork_rng(devices=[]):
-        model = Gnamrff(options, info["features"] + options.embedding, outputs).double()
+        whole = kind(options, info["features"] + options.embedding, outputs).double()
     saved, _ = inputs.saved.folder.read_model()
     try:
-        # Pooling, embeddings and link decoders each wrap the model in a module of their own.
-        (inside,) = (name.removesuffix("a") for name in saved if name.split(".")[-1] == "a")
-        model.load_state_dict({name: saved[inside + name] for name in model.state_dict()})
+        # Embeddings and link decoders each wrap the model in a module of their own.
+        own = list(whole.state_dict())
+        (inside,) = (key.removesuffix(own[0]) for key in saved if f".{key}".endswith(f".{own[0]}"))
+        whole.load_state_dict({name: saved[inside + name] for name in own})
     except (KeyError, ValueError, RuntimeError) as error:
         raise StorageError(
             f"The weights in {inputs.saved.folder.address} do not fit its job. Restore the run's "
             "own model.safetensors."
         ) from error
-    shift, scale = saved["label_scaling"].tolist() if "label_scaling" in saved else (0.0, 1.0)
-    alpha = model.alpha.detach()
-    w = model.w.detach() * (scale * math.sqrt(2 / options.frequencies))
-    hops = alpha @ model.in_hops
-    return Weights(options, alpha.numpy(), hops.numpy(), model.a, model.b, w, shift)
+    whole.requires_grad_(False)
+    if isinstance(whole, Pooled):
+        model, intercept = whole.model, whole.intercept.numpy()
+    else:
+        model, intercept = whole, np.zeros(outputs)
+    mean, scale = saved["label_scaling"].tolist() if "label_scaling" in saved else (0.0, 1.0)
+    w = model.w * (scale * math.sqrt(2 / options.frequencies))
+    alpha, hops = model.alpha.numpy(), (model.alpha @ model.in_hops).numpy()
+    return Weights(options, alpha, hops, model.a, model.b, w, mean + scale * intercept)

@@ -63,7 +63,7 @@ def test_each_share_is_the_formula_at_its_node(trained, chains):
         (torch.tensor(x)[..., None] * weights.a + weights.b).cos(), weights.w
     )
     found = run.explain("shares", ids="m05").pivot_table("share", "node", "class")
-    np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(found, expected.numpy() + weights.shift / size, atol=1e-5)
 
     stored, examples = run.predictions().set_index("id"), terms.examples(model, count=3)
     assert len(examples) == 3
