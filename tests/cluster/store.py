@@ -25,7 +25,12 @@ class Store:
             "master.volumeSizeLimitMB": 1000,
             "volume.max": 40,
         }
-        host.serve("weed", weed, "server", "-s3", *(f"-{k}={v}" for k, v in options.items()))
+        # Its sockets have fixed names in /tmp, so two stores need one each.
+        (host.disk / "weed").touch()
+        host.must("mount", "--bind", weed, f"{DISK}/weed")
+        host.must("mount", "-t", "tmpfs", "private", "/tmp")
+        flags = (f"-{key}={value}" for key, value in options.items())
+        host.serve("weed", f"{DISK}/weed", "server", "-s3", *flags)
         self.environment = {
             "AWS_ENDPOINT_URL": f"http://{host.address}:8333",
             "AWS_ACCESS_KEY_ID": _KEY,
