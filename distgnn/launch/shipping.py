@@ -7,12 +7,15 @@ from typing import Any
 
 import distgnn
 
+_ASSETS = "report/assets"
+
 
 def runtime_environment(scratch: Path, own: Iterable[str], job: str = "") -> dict[str, Any]:
     """For Ray: copies of distgnn, of the user's `own` files and packages, and of a job's text."""
     # The package apart from the rest, so that hosts keep it, and its compiled kernels.
     package, work = scratch / "package", scratch / "work"
     _copy_sources(Path(distgnn.__file__).parent, package)
+    shutil.copytree(Path(distgnn.__file__).parent / _ASSETS, package / "distgnn" / _ASSETS)
     work.mkdir()
     for module in own:
         _copy_sources(Path(module), work)

@@ -22,10 +22,11 @@ def results(record: Record) -> Section | None:
     if not record.metrics:
         return None
     is_link = record.job.get("task") == "link"
-    try:
-        rows = _read(record, list(PARTS) if is_link else ["test"])
-    except (FileNotFoundError, pa.ArrowInvalid):
-        return Section(_TITLE, notice(f"{_FILE} is damaged or missing."))
+    with record.folder.explaining():
+        try:
+            rows = _read(record, list(PARTS) if is_link else ["test"])
+        except (FileNotFoundError, pa.ArrowInvalid):
+            return Section(_TITLE, notice(f"{_FILE} is damaged or missing."))
     if is_link:
         body = _links(rows)
     elif "label" not in rows.column_names:

@@ -28,16 +28,14 @@ def write_report(
     if out is not None and not out.lower().endswith((".html", ".htm")):
         raise JobError(f"--out is {out}, but must name a file that ends in .html.")
     records = list({r.folder.address: r for r in map(read_record, run_dirs)}.values())
-    default = f"{records[0].folder.address}/{NAME}" if len(records) == 1 else COMPARISON
+    alone = len(records) == 1
+    default = f"{records[0].folder.address}/{NAME}" if alone else COMPARISON
     target = absolute("--out", out or default)
     parent, _, name = target.rpartition("/")
     folder = open_folder(parent or "/")
-    with explaining("--out", target):
-        if len(records) > 1:
-            folder.write(name, comparison(records))
-            return target
-        content = _run_page(records[0], explain, progress)
-        may_lose = not out and records[0].metrics and _HAS_EXPLANATIONS not in content
+    content = _run_page(records[0], explain, progress) if alone else comparison(records)
+    with explaining("run_dir" if alone and not out else "--out", target):
+        may_lose = alone and not out and records[0].metrics and _HAS_EXPLANATIONS not in content
         if may_lose and _HAS_EXPLANATIONS in (folder.read(name) or b""):
             progress.note(f"The run's {NAME} has them, so it stays as it is.")
         else:

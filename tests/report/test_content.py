@@ -3,16 +3,21 @@ import re
 import shutil
 import sys
 from html import unescape
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from pyarrow import fs
 from sklearn.metrics import precision_recall_fscore_support
 
 from distgnn.errors import DistgnnError
+from distgnn.launch.shipping import runtime_environment
 from distgnn.report import explanations, write
+from distgnn.report import page as page_module
 from distgnn.report.molecule import layout
 from distgnn.report.results import hits_curve
+from distgnn.storage import s3
 from distgnn.tasks.ranking import rank_metric
 from tests.users_tables import table_job, write_tables
 
@@ -149,3 +154,17 @@ def test_on_a_cluster_the_explanations_are_made_there(train, tmp_path, monkeypat
     monkeypatch.delattr(explanations, "Additive")  # in this process only
     run = train(table_job(tmp_path) | GNAMRFF, cluster__address="auto")
     assert len(plots(section(run, "explanations"))[0]["names"]) == 5
+
+
+def test_the_code_shipped_to_a_cluster_draws_a_run_in_a_bucket(
+    train, report, tmp_path, monkeypatch
+):
+    run = train(table_job(tmp_path) | GNAMRFF, run_dir=str(tmp_path / "bucket/run"))
+    expected = page_of(run).replace(run.address, "s3://bucket/run")
+    (run.path / "report.html").unlink()
+    store = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
+    monkeypatch.setattr(s3, "_connect", lambda *_: store)
+    (shipped,) = runtime_environment(tmp_path, [])["py_modules"]
+    monkeypatch.setattr(page_module, "files", lambda _: Path(shipped) / "report")
+    assert report("s3://bucket/run") == "s3://bucket/run/report.html"
+    assert page_of(run) == expected
