@@ -7,8 +7,9 @@ demo: .venv/installed
 	$(BIN)/distgnn train jobs/demo-gnamrff.yaml cluster.workers=2 cluster.device=cpu
 	$(BIN)/distgnn train jobs/demo-lrga.yaml cluster.workers=2 cluster.device=cpu
 
+# Two processes of one thread each: threads that spin would hold up the other.
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -m slow --ignore tests/cluster

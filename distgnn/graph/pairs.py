@@ -38,6 +38,10 @@ class Pairs:
         ones = np.ones(len(common), np.float64 if z.dtype == torch.float64 else np.float32)
         return sparse_product(SparseMatrix(starts, common, ones, len(rows)), rows)
 
+    def degrees(self) -> Array:
+        """Each pair's two degrees, the smaller first."""
+        return np.sort(self._adjacency.degrees[self._ends], axis=1)
+
     def common_degrees(self) -> tuple[Array, Array]:
         """For each common neighbour of each pair: that pair, and its own number of neighbours."""
         starts, common = common_neighbours(self._adjacency, self._ends)

@@ -4,12 +4,10 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import cast
 
-import numpy as np
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
 from distgnn.graph.pairs import Pairs
-from distgnn.kernels.adjacency import Array
 from distgnn.kernels.dense import add_linear, linear
 from distgnn.kernels.mapped import upload
 from distgnn.models.activation import PairDropout, ReluDropout
@@ -65,14 +63,9 @@ class NcnDecoder(MlpDecoder):
         product = self.product_dropout(pairs, pairs.product(z))
         product = linear(product, self.product.weight, self.product.bias)
         product = layer_norm(product, z.shape[1:], eps=1e-10)
-        degrees = upload(_degrees(pairs), z.device).log1p().to(z.dtype)
+        degrees = upload(pairs.degrees(), z.device).log1p().to(z.dtype)
         x = linear(pairs.common_sum(z), self.first.weight, self.first.bias)
         return add_linear(x, degrees, self.degrees.weight).add_(self.to_score(product))
-
-
-def _degrees(pairs: Pairs) -> Array:
-    """Each pair's two degrees, the smaller first."""
-    return np.sort(pairs._adjacency.degrees[pairs._ends], axis=1)
 
 
 DECODERS: dict[str, Callable[[TrainedOptions], nn.Module]] = {

@@ -15,5 +15,6 @@ def test_a_submitted_job_loses_a_host_and_gives_the_one_worker_result(cluster, t
     assert "Resuming after" in output
     assert job.assert_as_alone(train).workers == 2
     assert list(job.checkpoints()) == ["epoch-000028", "epoch-000030"]
+    assert b"<html" in job.read("report.html")
     stored = b"".join(job.read(name) for name in ("job.yaml", "run.json", "ray.log"))
     assert cluster.token not in output + stored.decode()
