@@ -108,6 +108,11 @@ def test_pooled_buffers_and_short_runs_of_rows_change_nothing(train, tmp_path, m
     assert_same_run(train(job, cluster__recompute=True), expected)
 
 
+def test_two_threads_give_the_result_of_one(train, tmp_path):
+    job = job_for(tmp_path, "gcn-lrga", "ordinary")
+    assert_same_run(train(job, cluster__threads=2), train(job, cluster__threads=1))
+
+
 def test_another_seed_gives_another_model(train, tmp_path):
     job = job_for(tmp_path, "gcn", "ordinary")
     assert abs(losses(train(job))[-1] - losses(train(job, train__seed=1))[-1]) > 1e-3
