@@ -1,4 +1,4 @@
 # The paper gives no width. This one is near its budget of 100,000 parameters.
 data: {name: zinc}
-model: {name: gin, layers: 4, hidden: 58, lrga_rank: 30, dropout: 0}
+model: {name: gin, layers: 4, hidden: 58, lrga_rank: 30, dropout: 0, pool: sum}
 train: {epochs: 1000, lr: 0.001, plateau: 10, min_lr: 1e-5, checkpoint_every: 5}

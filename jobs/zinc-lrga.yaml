@@ -1,3 +1,4 @@
+# The benchmark pools by the mean. The sum learns faster on validation.
 data: {name: zinc}
-model: {name: gatedgcn, layers: 4, hidden: 45, lrga_rank: 30, dropout: 0}
+model: {name: gatedgcn, layers: 4, hidden: 45, lrga_rank: 30, dropout: 0, pool: sum}
 train: {epochs: 1000, lr: 0.001, plateau: 10, min_lr: 1e-5, checkpoint_every: 5}

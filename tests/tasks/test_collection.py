@@ -13,10 +13,12 @@ from distgnn.errors import JobError, Stopped
 from distgnn.graph.batch import Batch
 from distgnn.graph.team import Team
 from distgnn.kernels.backend import reference_kernels
+from distgnn.kernels.sparse import SparseMatrix
 from distgnn.predict.question import Question
 from distgnn.progress import Progress
 from distgnn.training.assemble import build_task
 from tests.graphs import history, losses, predictions, view_of
+from tests.training.test_device import OneDevice
 
 # With 13 training graphs and 4 in a batch, the last batch has one graph.
 SIZES = [1, 6, 1, 3, 9, 4, 1, 7, 2, 5, 1, 8, 3, 6, 1, 5, 7, 2, 1, 6, 4]
@@ -53,9 +55,9 @@ def job_for(tables, name, label="kind", **model):
     return {"data": data, "model": model, "train": train}
 
 
-def task_of(job):
+def task_of(job, device="cpu"):
     inputs = api.prepare(job, {}, Progress())
-    return build_task(inputs.job, inputs.prepared, Team(), 0)
+    return build_task(inputs.job, inputs.prepared, Team(device=torch.device(device)), 0)
 
 
 CASES = {
@@ -107,6 +109,15 @@ def test_in_evaluation_a_graph_does_not_depend_on_its_batch(job, kernels):
         together = model(Batch(task.collection, graphs))
     assert together.std(0).min() > 1e-5
     torch.testing.assert_close(together, torch.cat(alone), rtol=0, atol=1e-12)
+
+
+def test_a_step_keeps_to_the_device(job, monkeypatch):
+    """On the meta device, where no value exists: reading one on the host is an error."""
+    monkeypatch.setattr(SparseMatrix, "_reference", lambda m, x: x.new_empty(m.rows, x.shape[1]))
+    task = task_of(job, "meta")
+    with OneDevice():
+        next(task.losses(1)).backward()
+    assert next(task.model.parameters()).grad.is_meta
 
 
 @pytest.mark.parametrize("pool", ["sum", "mean"])
