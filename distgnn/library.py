@@ -100,8 +100,8 @@ def train(
     `graph` takes the place of data files. It is a DGLGraph, a PyG Data, a SciPy adjacency matrix,
     or a dictionary of arrays: `edges`, and optionally `features`, `labels` and the three masks.
     """
-    settings = api.settings_of({} if job is None else job, overrides)
-    with as_data(graph, settings, settings.get("cache_dir")) as settings:
+    given = api.settings_of({} if job is None else job, overrides)
+    with as_data(graph, given, given.get("cache_dir")) as settings:
         run = api.train(settings, {}, _Logged())
     return Run(run.address, run.metrics, True)
 
@@ -122,7 +122,7 @@ def _as_texts(values: Any) -> tuple[str, ...] | None:
 
 def _as_file(pairs: Any, scratch: Path) -> str | None:
     if pairs is None or isinstance(pairs, str | os.PathLike):
-        return pairs and os.fspath(pairs)
+        return None if pairs is None else os.fspath(pairs)
     if not isinstance(pairs, pd.DataFrame):
         ends = np.asarray(pairs, dtype=object)
         if ends.ndim != 2 or ends.shape[1] != 2:

@@ -113,15 +113,18 @@ def array_labels(
         raise DataError(f"{where}: the labels must be all numbers or all text.") from error
     if labels.ndim > 1:
         column = pa.FixedSizeListArray.from_arrays(column, labels.size // len(labels))
-    elif (
-        labels.dtype.kind == "i"
-        and kind != "regression"
-        and (labels.min() == -1 and 0 in labels and labels.max() > 0)
-    ):
+    elif kind != "regression" and _counts_from_minus_one(labels):
         notes.append(f"{(labels == -1).sum():,} nodes have the label -1, taken as no label.")
         column = pa.array(labels, mask=labels == -1)
     rows = Rows.of(pa.table({"label": column}), f"{where}, node", np.arange(len(labels)))
     return read_labels(where, rows, ["label"], kind, Numbers(".", None), notes)
+
+
+def _counts_from_minus_one(labels: NDArray[Any]) -> bool:
+    if labels.dtype.kind not in "if" or not (labels == -1).any():
+        return False
+    known = labels[np.isfinite(labels)]
+    return bool(known.min() == -1 and 0 in known and known.max() > 0 and not (known % 1).any())
 
 
 def relabelled(where: str, data: Dataset, kind: LabelKind) -> Dataset:

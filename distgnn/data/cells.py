@@ -13,8 +13,14 @@ from distgnn.errors import DataError
 
 # Only among numbers: as an id, a class or a category, "NA" is itself.
 _NO_NUMBER = r"(?i)^(na|n/a|n\.a\.|#n/a|#na|<na>|-?nan|null|none|\\n|[-–—?.])$"
+_CODE = r"^0\d+$"
 _SPACED_GROUPS = r"^[+-]?[1-9]\d{0,2}([ \x{a0}\x{202f}'’]\d{3})+([.,]\d*)?$"
-_SAMPLE = 1000
+# What a spreadsheet makes of a number: #DIV/0!, a column too narrow, (2.5), $3, 12% or 4-.
+_FORMATTED = (
+    r"^(#[\p{Lu}/0¡¿]+[!?]|Err:\d+|#{3,}|\(\p{Sc}?[\d.,]+\)|-?\p{Sc}\s*-?[\d.,]+"
+    r"|[+-]?[\d.,]+[\s\p{Zs}]*[%\p{Sc}]|[\d.,]+-)$"
+)
+_SAMPLE, _FEW_VALUES = 1000, 20
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -76,7 +82,24 @@ def composed(text: pa.Array) -> pa.Array:
 
 def is_code(text: pa.Array) -> bool:
     """Whether these are digits that a number would change, as in the postcode 02134."""
-    return bool(pc.any(pc.match_substring_regex(text, r"^0\d+$")).as_py())
+    return bool(pc.any(pc.match_substring_regex(text, _CODE)).as_py())
+
+
+def is_spoilt(text: pa.Array, share: float) -> bool:
+    """Whether these are quantities with bad cells, not categories such as 1, 2, 3 and "4+".
+
+    `share` of the cells are numbers.
+    """
+    if share == 1 or is_code(text):
+        return False
+    formatted = pc.mean(pc.match_substring_regex(text, _FORMATTED)).as_py() or 0
+    many = len(text.unique().drop_null()) > _FEW_VALUES
+    return share + formatted > 0.5 and (many or bool(share and formatted))
+
+
+def first_other(text: pa.Array) -> int | None:
+    """The first cell that is no number, or is a code."""
+    return first(pc.or_(pc.invert(_are_numbers(text)), pc.match_substring_regex(text, _CODE)))
 
 
 class Numbers:
@@ -100,9 +123,7 @@ class Numbers:
         text = as_text(rows, name)
         if _cast(text) is not None:
             return 1.0
-        text = _cleaned(text)
-        fits = pc.or_(*(pc.match_substring_regex(text, form) for form in _SPELLINGS.values()))
-        return float(pc.mean(fits).as_py() or 0)
+        return float(pc.mean(_are_numbers(text)).as_py() or 0)
 
     def read(self, rows: Rows, name: str, fix: str) -> NDArray[Any]:
         """float64, with NaN where a cell is missing. `fix` ends the message about a bad cell."""
@@ -160,6 +181,12 @@ class Numbers:
             for mark in self._given or ".,"
             if pc.all(pc.match_substring_regex(text, _SPELLINGS[mark]), min_count=0).as_py()
         ]
+
+
+def _are_numbers(text: pa.Array) -> pa.Array:
+    """Null where a cell is missing."""
+    text = _cleaned(text)
+    return pc.or_(*(pc.match_substring_regex(text, form) for form in _SPELLINGS.values()))
 
 
 def _cast(text: pa.Array) -> pa.Array | None:

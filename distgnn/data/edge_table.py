@@ -165,14 +165,24 @@ def open_edges(
     def is_header(top: Record, below: list[Record]) -> bool:
         if options.header is not None:
             return options.header
+        if guess := seems_header(top, below):
+            notes.append(
+                f"Took {listed(top.cells)} as the header of {path.name}. data.header can say "
+                "otherwise."
+            )
+        return guess
+
+    def seems_header(top: Record, below: list[Record]) -> bool:
         ends = top.cells[:2]
+        if not ends[0] and len(top.cells) > 2 and all(record.cells[0] for record in below):
+            return True  # above the row index of pandas or R
         if ids is not None and pc.any(pc.is_in(ids, pa.array(ends, ids.type))).as_py():
             return False
         if all(_NUMBER.fullmatch(cell) for cell in ends):
             return False
         for index, cell in enumerate(top.cells):  # a word above numbers
             column = [record.cells[index] for record in below]
-            wordy = not _NUMBER.fullmatch(cell) and bool(cell or index == 0)
+            wordy = bool(cell) and not _NUMBER.fullmatch(cell)
             if wordy and column and all(map(_NUMBER.fullmatch, column)):
                 return True
         if any(cell in record.cells[:2] for record in below for cell in ends):

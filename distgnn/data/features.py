@@ -19,9 +19,11 @@ from distgnn.data.cells import (
     as_categories,
     as_text,
     composed,
+    first_other,
     is_code,
     is_list,
     is_numeric,
+    is_spoilt,
     is_text,
 )
 from distgnn.data.limits import MOST_CATEGORIES
@@ -35,6 +37,8 @@ LEAVE_OUT = ", or name the other columns in data.features"
 # Unless data.features names it, a column with more distinct values is taken for ids or prose.
 _USUAL_CATEGORIES, _FEW, _PROSE_LENGTH = 1000, 20, 80
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$)|[a-z]I[dD]$")
+_DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?$"
+_KINDS = {"number": "numbers", "category": "categories", "vector": "vectors"}
 _INDEX_NAME = re.compile(r"(?i)index|column 1|unnamed: 0|__index_level_0__")
 
 
@@ -45,7 +49,7 @@ def fit_columns(
     columns: list[Column] = []
     left_out: dict[str, list[str]] = {}
     for name in sorted(names, key=name_key):
-        fitted = _fit(rows, name, numbers, chosen)
+        fitted = _fit(rows, name, numbers, chosen, notes)
         if isinstance(fitted, dict):
             columns.append({"name": name, **fitted})
         elif chosen:
@@ -55,13 +59,14 @@ def fit_columns(
             )
         else:
             left_out.setdefault(fitted, []).append(name)
-    if columns:
-        notes.append(f"Features come from {listed([column['name'] for column in columns])}.")
+    for kind, plural in _KINDS.items():
+        if found := [column["name"] for column in columns if column["kind"] == kind]:
+            notes.append(f"Features, as {plural}: {listed(found)}.")
     notes += [f"Left out as {reason}: {listed(found)}." for reason, found in left_out.items()]
     return columns
 
 
-def _fit(rows: Rows, name: str, numbers: Numbers, chosen: bool) -> Column | str:
+def _fit(rows: Rows, name: str, numbers: Numbers, chosen: bool, notes: list[str]) -> Column | str:
     """The encoding, or why there is none."""
     column = rows.table[name]
     if column.null_count == len(rows):
@@ -78,9 +83,16 @@ def _fit(rows: Rows, name: str, numbers: Numbers, chosen: bool) -> Column | str:
     values, present = text.unique().drop_null(), len(text) - text.null_count
     if not present:
         return "empty"
-    if 0.5 < share < 1 and len(values) > _FEW and not id_name and not is_code(text):
+    if not id_name and is_spoilt(text, share):
         numbers.read(rows, name, LEAVE_OUT)  # names the cell that spoils a column of numbers
+    if not id_name and share > 0.5 and (row := first_other(text)) is not None:
+        notes.append(
+            f"{rows.where(row, name)} holds {quoted(text[row].as_py())}, so the column is taken "
+            "as text, not as numbers."
+        )
     if not chosen:
+        if pc.all(pc.match_substring_regex(values, _DATE)).as_py():
+            return "dates"
         if is_split(values):
             return "a split, which data.split_column can use"
         prose = pc.mean(pc.utf8_length(values)).as_py() > _PROSE_LENGTH
@@ -151,6 +163,8 @@ def encode_columns(
             missing = _encode_vector(rows, name, column["width"], block)
         if column["flag"]:
             block[:, -1] = missing
+        elif missing.any():
+            notes.append(f"{missing.sum():,} rows lack {quoted(name)}, which training always had.")
 
 
 def _encode_category(

@@ -60,6 +60,14 @@ def _from_dgl(where: str, graph: Any, options: DataOptions) -> Arrays:
 
 
 def _from_mapping(where: str, fields: Mapping[str, Any], options: DataOptions) -> Arrays:
+    known = {"edges", *_FEATURES, *_LABELS, *MASKS, options.weight}
+    named_fields = options.labels or options.feature_columns is not None
+    if not named_fields and (unused := [name for name in fields if name not in known]):
+        raise DataError(
+            f"{where} has {listed(unused)}, which would go unused. Use the keys edges, features, "
+            f"labels and {', '.join(MASKS)}, or name others in data.features, data.label or "
+            "data.weight."
+        )
     edges = _array(where, fields["edges"])
     if scipy.sparse.issparse(edges):
         return _with_fields(where, from_adjacency(where, edges), fields, {}, options)

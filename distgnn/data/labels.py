@@ -8,7 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgnn.data.cells import Numbers, as_categories, is_code, is_list, is_numeric, is_text
+from distgnn.data.cells import (
+    Numbers,
+    as_categories,
+    is_code,
+    is_list,
+    is_numeric,
+    is_spoilt,
+    is_text,
+)
 from distgnn.data.dataset import UNLABELLED
 from distgnn.data.limits import MOST_CATEGORIES, check_matrix
 from distgnn.data.node_ids import typed
@@ -73,7 +81,7 @@ def _from_column(
         separator = r"\|" if pc.any(pc.match_substring(text, "|")).as_py() else "[;,]"
         return _from_lists(place, name, pc.split_pattern_regex(text, rf"\s*{separator}\s*"))
     column = typed(text) if text.null_count < len(text) else text
-    spoilt = kind is None and share > 0.5 and len(text.unique()) > _FEW_CLASSES
+    spoilt = kind is None and is_spoilt(text, share)
     if kind == "regression" or ((share == 1 or spoilt) and not is_code(text)):
         values = numbers.read(rows, name, _FIX)
         if kind == "regression" or (kind is None and _are_quantities(values)):

@@ -49,7 +49,7 @@ def write(path: Path, arrays: Arrays) -> None:
     check_nodes("The graph", arrays.nodes)
     features = np.empty((arrays.nodes, 0)) if arrays.features is None else arrays.features
     check_rows("The graph", "features", features, arrays.nodes)
-    found = {f"{name}s": mask for name, mask in arrays.masks.items()}
+    found: dict[str, Any] = {f"{name}s": mask for name, mask in arrays.masks.items()}
     found |= {"edges": arrays.edges, "edge_weights": arrays.weights, "node_labels": arrays.labels}
     if scipy.sparse.issparse(features):
         rows = scipy.sparse.csr_array(features)

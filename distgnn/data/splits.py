@@ -100,9 +100,6 @@ def quantile_bands(values: NDArray[Any]) -> NDArray[Any]:
     return np.where(known, np.searchsorted(cuts, values), UNLABELLED)
 
 
-node_split = choose_split
-
-
 def _empty_part(codes: NDArray[Any]) -> str | None:
     empty = (SPLIT_NAMES[code] for code in (TRAIN, VALID, TEST) if not (codes == code).any())
     return next(empty, None)

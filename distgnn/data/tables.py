@@ -1,5 +1,6 @@
 """A graph from a user's own tables: edges, and optionally nodes and a file of features."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,13 +22,15 @@ from distgnn.data.node_ids import check_distinct, id_column, id_order, typed
 from distgnn.data.options import DataOptions
 from distgnn.data.rows import Rows, find_column, listed, match_column, name_key, quoted
 from distgnn.data.split_column import read_split
-from distgnn.data.table_files import TableFile, holds_names, parts_of
-from distgnn.data.text_table import Record
+from distgnn.data.table_files import TableFile, parts_of
+from distgnn.data.whole_table import read_whole
 from distgnn.errors import DataError
 from distgnn.progress import Progress
 
 # Part of the cache key. Raise it whenever the same files would be read differently.
 VERSION = 1
+_ID_NAMES = ("id", "node_id", "node")
+_TOTAL = re.compile(r"((grand)?totals?|sum|summe|gesamt):?")
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ def read(
         # Before the edges, which may take minutes, so that a wrong column is named at once.
         described = _describe(table, options, encoding, notes) if table else {}
         edges = read_edges(files.edges, options, table.ids if table else None, notes, advance)
+    if table:
+        _refuse_totals(table, edges.pairs)
     nodes = len(edges.ids)
     bare = Dataset(
         nodes=nodes,
@@ -122,44 +127,35 @@ def _read_nodes(
     wanted = [options.id, options.split_column, *options.labels, *(options.feature_columns or ())]
     if encoding is not None:
         wanted = [options.id, *(column["name"] for column in encoding["columns"])]
-    files = [_open(path, [name for name in wanted if name], notes) for path in paths]
-    names, pieces = files[0].names, []
-    for file in files:
-        columns = [match_column(file.names, name) or "" for name in names]
-        if "" in columns or len(file.names) != len(names):
-            raise DataError(
-                f"{file.path} has the columns {listed(file.names)}, but {paths[0].name} has "
-                f"{listed(names)}. The folder of data.nodes must hold parts of one table."
-            )
-        for rows in file.read(columns, advance):
-            pieces.append(replace(rows, table=rows.table.rename_columns(names)))
-    check_nodes(options.nodes, sum(map(len, pieces)))
-    rows = Rows.joined([piece for piece in pieces if len(piece)])
-    id_name = names[0]
-    if options.id:
-        id_name = find_column(options.nodes, names, options.id, "data.id")
-    elif files[0].starts_with_index:
-        id_name = match_column(names, "id") or id_name
+    rows, file = read_whole(options.nodes, paths, wanted, notes, advance)
+    check_nodes(options.nodes, len(rows))
+    id_name = _id_name(file, options, notes)
     ids = id_column(rows, id_name, "data.id")
     check_distinct(rows, id_name, ids)
-    if name_key(last := ids[-1].as_py()).rstrip(":") in ("total", "totals", "grandtotal", "sum"):
-        notes.append(f"The last row, {quoted(last)}, counts as a node. Remove it if it is a total.")
     order = id_order(ids)
-    rows, numbers = rows.take(order), Numbers(options.decimal_mark, files[0].delimiter)
-    numbers.survey(rows, [name for name in names if name != id_name])
+    rows, numbers = rows.take(order), Numbers(options.decimal_mark, file.delimiter)
+    numbers.survey(rows, [name for name in file.names if name != id_name])
     return _Nodes(rows, order, id_name, ids.take(order), numbers)
 
 
-def _open(path: Path, wanted: list[str], notes: list[str]) -> TableFile:
-    def is_header(top: Record, below: list[Record]) -> bool:
-        if top.cells[0].isdigit() and top.cells != [str(i) for i in range(len(top.cells))]:
-            raise DataError(
-                f"{path}, line {top.line} starts with {quoted(top.cells[0])}, so it seems to be a "
-                "node. The table of data.nodes needs a header that names its columns."
-            )
-        return True
+def _id_name(file: TableFile, options: DataOptions, notes: list[str]) -> str:
+    if options.id:
+        return find_column(options.nodes, file.names, options.id, "data.id")
+    likely = [name for usual in _ID_NAMES if (name := match_column(file.names, usual))]
+    name = likely[0] if likely and file.starts_with_index else file.names[0]
+    if name not in likely and (likely or file.starts_with_index):
+        notes.append(f"The ids are the first column, {quoted(name)}. data.id can name another.")
+    return name
 
-    return TableFile(path, notes, lambda cells: holds_names(cells, wanted), is_header)
+
+def _refuse_totals(table: _Nodes, pairs: NDArray[Any]) -> None:
+    """A last row called Total is a node only if it has an edge."""
+    node = int(table.order.argmax())
+    if _TOTAL.fullmatch(name_key(name := table.ids[node].as_py())) and node not in pairs:
+        raise DataError(
+            f"{table.rows.where(node)}: {quoted(name)} has no edge, and seems to be a row of "
+            "totals. Remove it, or move it up if it is a node."
+        )
 
 
 def _describe(

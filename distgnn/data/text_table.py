@@ -21,8 +21,8 @@ from distgnn.errors import DataError
 # In order of preference: commas also turn up in numbers and in prose.
 _DELIMITERS = "\t;|,"
 _SAMPLE_RECORDS = 500
-# "#python" may be an id, so it is a comment only if it does not fit the table.
-_COMMENT = re.compile(r"\s*#(\s|#|$)")
+# "#python" and "##ing" may be ids, so they are comments only if they do not fit the table.
+_COMMENT = re.compile(r"\s*#+(\s|$)")
 
 
 class Record(NamedTuple):
@@ -64,7 +64,7 @@ class TextTable:
 
     def _plain(self, block: bytes, names: Sequence[str], line: int) -> Rows | None:
         """The fast way, for a block in which each line is one row."""
-        if b"#" in block and re.search(rb"(?m)^[ \t]*#(\s|#)", block):
+        if b"#" in block and re.search(rb"(?m)^[ \t]*#+\s", block):
             return None
         if b'"' in block and (block.count(b'"') % 2 or b' "' in block):
             return None

@@ -40,7 +40,20 @@ def read_table(
     notes: list[str],
     advance: Callable[[int], None],
 ) -> Table:
-    """The `wanted` columns tell the header from any title above it."""
+    rows, file = read_whole(where, paths, wanted, notes, advance)
+    numbers = Numbers(decimal, file.delimiter)
+    numbers.survey(rows, file.names)
+    return Table(where, rows, numbers, file.names[file.starts_with_index :])
+
+
+def read_whole(
+    where: object,
+    paths: Sequence[Path],
+    wanted: Sequence[str | None],
+    notes: list[str],
+    advance: Callable[[int], None],
+) -> tuple[Rows, TableFile]:
+    """All rows, and the first part. The `wanted` columns tell the header from a title above it."""
     files = [_open(path, [name for name in wanted if name], notes) for path in paths]
     names, pieces = files[0].names, []
     for file in files:
@@ -54,17 +67,16 @@ def read_table(
         pieces += [replace(rows, table=rows.table.rename_columns(names)) for rows in read]
     if not pieces:
         raise DataError(f"{where} has no row below its header. Check that it is the right table.")
-    rows, numbers = Rows.joined(pieces), Numbers(decimal, files[0].delimiter)
-    numbers.survey(rows, names)
-    return Table(where, rows, numbers, names[files[0].starts_with_index :])
+    return Rows.joined(pieces), files[0]
 
 
 def _open(path: Path, wanted: list[str], notes: list[str]) -> TableFile:
     def is_header(top: Record, below: list[Record]) -> bool:
-        if top.cells[0].isdigit():
+        numbered = top.cells == [str(i) for i in range(len(top.cells))]  # pandas' default names
+        if top.cells[0].isdigit() and not numbered:
             raise DataError(
                 f"{path}, line {top.line} starts with {quoted(top.cells[0])}, so it seems to be "
-                "data. With data.graph_id, every table needs a header that names its columns."
+                "data. This table needs a header that names its columns."
             )
         return True
 

@@ -130,7 +130,9 @@ def _checked(key: str, value: Any, hint: Any) -> Any:
             if isinstance(value, str) and get_origin(hint) is Literal
             else ""
         )
-        quote = " Put it in quotes." if words == ["text"] and isinstance(value, int | float) else ""
+        items = value if isinstance(value, list) and "a list of names" in words else [value]
+        unquoted = "text" in words and any(isinstance(item, int | float) for item in items)
+        quote = " Put it in quotes." if unquoted else ""
         raise JobError(
             f"{key} is {reprlib.repr(value)}, but must be {_either(words)}.{nearest}{quote}"
         ) from None

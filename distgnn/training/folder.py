@@ -133,7 +133,8 @@ class RunFolder:
                 self.files.remove(name)
         # Without its run_dir, the saved job can start a run of its own.
         self.files.write("job.yaml", to_yaml(job.settings() | {"run_dir": None}).encode())
-        if self.graph and getattr(job.model, "embedding", 0):
+        learns_vectors = bool(getattr(job.model, "embedding", 0))
+        if self.graph and learns_vectors:
             self._write_table("ids.parquet", {"id": np.arange(self.graph.info["nodes"])})
 
     def write_model(self, weights: Mapping[str, Tensor]) -> None:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,26 @@ def test_one_word_among_numbers_is_named_but_na_is_missing(tmp_path):
     assert by_name(read_frame(tmp_path, {"x": ["N/A", *values[1:]]}))["x missing"][:2] == [1, 0]
     with pytest.raises(DataError, match="line 2, column 'x': '12 kg'"):
         read_frame(tmp_path, {"x": ["12 kg", *values[1:]]})
+
+
+@pytest.mark.parametrize("odd", ["#DIV/0!", "#WERT!", "(2.5)", "$3", "12 %", "4-"])
+@pytest.mark.parametrize("label", [None, "x"])
+def test_a_spreadsheets_cell_among_few_numbers_is_named(tmp_path, odd, label):
+    with pytest.raises(DataError, match=f"line 3, column 'x': '{re.escape(odd)}'"):
+        read_frame(tmp_path, {"x": [1, odd, *ROW[2:] % 4]}, label=label)
+
+
+def test_amounts_do_not_become_categories(tmp_path):
+    with pytest.raises(DataError, match="line 2, column 'x': '0%'"):
+        read_frame(tmp_path, {"x": [f"{i % 40}%" for i in ROW]})
+
+
+def test_numbers_that_become_categories_say_why_and_dates_are_left_out(tmp_path):
+    columns = {"rooms": np.resize(["1", "2", "3+"], COUNT), "day": np.resize(["2024-05-01"], COUNT)}
+    data = read_frame(tmp_path, columns)
+    assert data.feature_names == ["rooms=1", "rooms=2", "rooms=3+"]
+    assert any("line 4, column 'rooms' holds '3+'" in note for note in data.notes)
+    assert "Left out as dates: 'day'." in data.notes
 
 
 def test_too_many_categories_are_refused(tmp_path):

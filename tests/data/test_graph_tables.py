@@ -76,7 +76,7 @@ def test_new_tables_are_encoded_as_in_training(tmp_path):
         ({"edges": "mol,source,target\nz,0,1\n"}, "graph 'z' has no node '0'"),
         ({"edges": "mol,source,target\na,0,7\n"}, "'7' is not an id in data.nodes"),
         ({"edges": "source,target\n0,1\n"}, "no column 'mol', and node ids recur"),
-        ({"edges": "1,0,1\n1,1,2\n"}, "every table needs a header"),
+        ({"edges": "1,0,1\n1,1,2\n"}, "table needs a header"),
         ({"nodes": TABLES["nodes"] + "a,1,N,x\n"}, "line 8.*has the node '1' also at .*line 6"),
         ({"graphs": TABLES["graphs"] + "a,no,test\n"}, "line 5: graph 'a' is listed twice"),
         ({"graphs": TABLES["graphs"] + "d,no,test\n"}, "line 5: graph 'd' has no nodes"),

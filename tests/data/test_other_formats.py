@@ -95,6 +95,17 @@ def test_graphs_in_memory(make, tmp_path):
     assert kept(make(), tmp_path) == kept(make(), tmp_path)
 
 
+def test_a_misspelt_key_is_not_passed_over(tmp_path):
+    with pytest.raises(DataError, match="'feats', which would go unused"):
+        kept({"edges": EDGES, "feats": FEATURES}, tmp_path)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, -1, -1, 1], [0.0, 1.0, -1.0, np.nan, 1.0]])
+def test_minus_one_is_no_label(labels, tmp_path):
+    data = read(kept({"edges": EDGES, "labels": labels}, tmp_path))
+    assert (data.classes, data.labels.tolist()) == ([0, 1], [0, 1, -1, -1, 1])
+
+
 def kept(graph, cache):
     with as_data(graph, {}, cache) as settings:
         return Path(settings["data"]["path"])

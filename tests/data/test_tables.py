@@ -214,8 +214,25 @@ def test_options_that_shape_the_parse_shape_the_format(tmp_path):
 
 
 def test_a_row_of_totals_does_not_pass_in_silence(tmp_path):
-    notes = read(tmp_path, NODES + "Total,,1361.75,,\n", **KEYS).notes
-    assert any("'Total', counts as a node" in note for note in notes)
+    nodes = NODES + "Total,,1361.75,,\n"
+    with pytest.raises(DataError, match="line 8: 'Total' has no edge"):
+        read(tmp_path, nodes, **KEYS)
+    assert read(tmp_path, nodes, EDGES + "b,Total,1\n", **KEYS).nodes == 7
+
+
+def test_a_row_index_gives_way_to_a_column_of_ids(tmp_path):
+    nodes, edges = ",node_id,y\n0,2,c\n1,0,a\n2,1,b\n", ",0,1\n0,0,2\n"
+    data = read(tmp_path, nodes, edges, label="y")
+    assert (data.labels.tolist(), data.edges.tolist()) == ([0, 1, 2], [[0, 2]])
+    notes = read(tmp_path, nodes.replace("node_id", "who"), edges).notes
+    assert any("data.id can name another" in note for note in notes)
+
+
+def test_a_first_row_is_not_dropped_in_silence(tmp_path):
+    notes = read(tmp_path, edges="ann,bob\n7,b\n").notes
+    assert any("Took 'ann', 'bob' as the header" in note for note in notes)
+    data = read(tmp_path, None, "## word pieces\nsource,target\n##ing,go\ngo,##es\n")
+    assert data.ids.to_pylist() == ["##es", "##ing", "go"]
 
 
 def test_a_separate_accent_makes_no_second_category(tmp_path):

@@ -17,7 +17,7 @@ from tests.users_tables import EDGES, IDS, node_table, table_job, write_tables
     "changes",
     [
         {"train__runs": 2, "model__embedding": 3},
-        {"data__label": "price"},
+        {"data__label": "price", "data__folds": 2},
         {"data__label": "tags", "model__name": "mlp"},
     ],
 )

@@ -7,10 +7,9 @@ import random
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -33,8 +32,8 @@ def find_code(name: str, folder: str | None) -> Path | None:
             return None
         if spec is None:
             return None
-        places = spec.submodule_search_locations or [spec.origin if spec.has_location else None]
-        place = next(iter(places))
+        file = spec.origin if spec.has_location else None
+        place = next(iter(spec.submodule_search_locations or ()), file)
     return Path(place).absolute() if place else None
 
 
@@ -54,7 +53,9 @@ def import_class(name: str, folder: str | None) -> type[nn.Module]:
         raise JobError(f"Cannot import {module_name}: {described(error)}") from error
     # For what the model imports later. Last, so that it hides no installed package.
     sys.path += [path for path in _folders(folder) if path not in sys.path]
-    kind = reduce(lambda owner, part: getattr(owner, part, None), attribute.split("."), module)
+    kind: Any = module
+    for part in attribute.split("."):
+        kind = getattr(kind, part, None)
     if not _is_model(kind):
         found = [key for key, value in vars(module).items() if _is_model(value, module_name)]
         state = f"has no {attribute}" if kind is None else f"has a {attribute} of another kind"
@@ -62,7 +63,7 @@ def import_class(name: str, folder: str | None) -> type[nn.Module]:
             f"model.name is {name}, but {getattr(module, '__file__', None) or module_name} {state}."
             f" Name a subclass of torch.nn.Module{': ' if found else ''}{', '.join(found)}."
         )
-    return kind  # type: ignore[return-value]
+    return cast(type[nn.Module], kind)
 
 
 class Recipe:

@@ -218,7 +218,8 @@ class _Watcher:
 
 
 def _generator_states() -> tuple[object, ...]:
-    _, keys, *rest = np.random.get_state()
+    legacy: Any = np.random.get_state()
+    _, keys, *rest = legacy
     return torch.get_rng_state().numpy().tobytes(), random.getstate(), bytes(keys), rest
 
 
