@@ -8,14 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 import torch
-from scipy.sparse import csr_array
 
 from distgnn.explain.additive import Additive
 from distgnn.kernels.adjacency import Array, Operator
 from distgnn.prepare.formats import read_adjacency, user_ids
 from distgnn.training.columns import as_table
 
-_ROWS_AT_ONCE, _VALUES_AT_ONCE = 1 << 15, 1 << 21
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 1 << 11, 1 << 19
 
 
 def neighbours(model: Additive, numbers: Array, features: Array, top: int) -> Iterator[pa.Table]:
@@ -57,8 +56,8 @@ def _walk(model: Additive, operator: Operator, number: int) -> Iterator[tuple[Ar
         for start in range(0, len(nodes), _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
             block = operator.block(nodes[some], 0, size)
-            lists = block.values, block.indices, block.indptr
-            row += csr_array(lists, shape=(block.rows, size)).T @ reach[some]
+            passed = block.values * np.repeat(reach[some], np.diff(block.indptr))
+            np.add.at(row, block.indices, passed)
         nodes = np.flatnonzero(row)
         reach = row[nodes]
         yield nodes, reach
@@ -70,16 +69,16 @@ def _suppliers(
     """Of one hop: each row's place in `features`, its node or −1, that node's value, the amount."""
     best, amounts = np.empty((len(features), 0), np.int64), np.empty((len(features), 0))
     others, step = np.zeros(len(features)), max(1, _VALUES_AT_ONCE // len(model.names))
-    # Heavy weights first: few of the later nodes can then be among the largest, and need sorting.
-    order = np.argsort(-np.abs(weights), kind="stable")
-    for start in range(0, len(order), step):
-        rows = np.sort(order[start : start + step])
-        x = model.hop(0, nodes[rows]).take(features, axis=1)
-        if best.shape[1] == top:
-            largest = np.maximum(x.max(0), -x.min(0)) * np.abs(weights[rows]).max()
-            if (largest <= np.abs(amounts[:, -1])).all():
-                others += weights[rows] @ x
-                continue
+    for start in range(0, len(nodes), step):
+        rows = np.arange(start, min(start + step, len(nodes)))
+        x = model.hop(0, nodes[rows])
+        x = x if np.array_equal(features, np.arange(x.shape[1])) else x[:, features]
+        if best.shape[1] == top:  # few nodes displace one of the largest, and only they are sorted
+            scales = weights[rows].astype(x.dtype)
+            sizes = x * scales[:, None]
+            rivals = (np.abs(sizes, out=sizes) > np.abs(amounts[:, -1]).astype(x.dtype)).any(1)
+            others += np.where(rivals, 0, scales) @ x
+            rows, x = rows[rivals], x[rivals]
         amounts = np.hstack([amounts, x.T * weights[rows]])
         best = np.hstack([best, np.broadcast_to(rows, x.T.shape)])
         kept = torch.from_numpy(amounts).abs().topk(min(top, best.shape[1])).indices.numpy()
