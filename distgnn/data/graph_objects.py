@@ -21,6 +21,8 @@ _FEATURES, _LABELS = ("feat", "features", "feature", "x"), ("label", "labels", "
 
 
 def read_dgl(path: Path, options: DataOptions) -> Dataset:
+    if _lacks_its_end(path):
+        raise damaged(path, "its end is missing")
     dgl = import_dgl()
     try:
         graphs, _ = dgl.load_graphs(str(path))
@@ -29,6 +31,15 @@ def read_dgl(path: Path, options: DataOptions) -> Dataset:
     if len(graphs) != 1:
         raise DataError(f"{path} holds {len(graphs):,} graphs. Save one graph to a file.")
     return to_dataset(str(path), _from_dgl(str(path), graphs[0], options), options.label_kind)
+
+
+def _lacks_its_end(path: Path) -> bool:
+    """DGL would load whatever is left. Its format 2 ends in an index, with its size on each side."""
+    content = np.memmap(path, np.uint8, "r")
+    version, size = (int.from_bytes(word, "little") for word in (content[8:16], content[-8:]))
+    start = len(content) - size - 16
+    whole = size > 0 and start > 0 and int.from_bytes(content[start : start + 8], "little") == size
+    return version == 2 and not whole
 
 
 def to_arrays(graph: Any, options: DataOptions) -> Arrays:

@@ -76,9 +76,11 @@ def test_a_graph_saved_by_dgl(tmp_path):
     assert read(path, weight="w").weights.tolist() == [1, 2, 3]
     with pytest.raises(DataError, match=r"no 'y'\. Set data\.label to one of:.*'label'"):
         read(path, label="y")
-    path.write_bytes(path.read_bytes()[:-40])
-    with pytest.raises(DataError, match=r"graph\.bin is truncated"):
-        read(path)
+    whole = path.read_bytes()
+    for cut in (1, 8, 40, 300):
+        path.write_bytes(whole[:-cut])
+        with pytest.raises(DataError, match=r"graph\.bin is truncated"):
+            read(path)
 
 
 @pytest.mark.parametrize(
