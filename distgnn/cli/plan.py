@@ -52,7 +52,13 @@ def plan(
         )
     _print_plan(planner.plan(most, limit))
     if not planner.estimates_memory:
-        print(f"\nTraffic and memory are not estimated for the model {inputs.job.model.name}.")
+        reason = (
+            "Traffic and memory are estimated only for gcn, sage, mlp, gnamrff and the link "
+            "baselines, without model.residual or layer norm."
+        )
+        if limit:
+            raise JobError(f"{reason} Leave --memory out.")
+        print(f"\n{reason}")
         return
     print("Memory is an estimate for CPU workers. `needed` leaves out mapped cache files.")
     if least < most:

@@ -28,10 +28,14 @@ def launcher(job: Job, keep_log: Callable[[bytes], None] | None = None) -> Launc
     return partial(run_on_ray, request, keep_log=keep_log)
 
 
-def preparer(job: Job) -> Launch:
-    """For the work of one process on the job's cluster, once it is clear that training can run."""
+def preparer(job: Job, before_training: bool = False) -> Launch:
+    """For the work of one process on the job's cluster.
+
+    Before training, it first makes sure that the fewest workers fit, and never waits for more.
+    """
     data = {f"data.{key}": path for key, path in job.data.paths().items()}
-    return partial(run_on_ray, replace(_request(job), data=data))
+    count = job.cluster.least if before_training else 0
+    return partial(run_on_ray, replace(_request(job), least=count, most=count, data=data))
 
 
 def own_modules(job: Job) -> tuple[str, ...]:

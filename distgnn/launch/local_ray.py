@@ -18,9 +18,10 @@ def private_environment(home: Path) -> dict[str, str]:
     real_home = {
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": str(Path.home() / ".cache"),
-        "AWS_CONFIG_FILE": str(Path.home() / ".aws/config"),
-        "AWS_SHARED_CREDENTIALS_FILE": str(Path.home() / ".aws/credentials"),
+        "TRITON_HOME": str(Path.home()),
+        "CUDA_CACHE_PATH": str(Path.home() / ".nv/ComputeCache"),
     }
+    (home / ".aws").symlink_to(Path.home() / ".aws")
     inherited = {key: value for key, value in os.environ.items() if key not in _OF_OTHER_CLUSTERS}
     return (
         inherited

@@ -39,7 +39,7 @@ def run_with_restarts(request: Request, work: bytes, mailbox: Mailbox, scratch: 
             mailbox.send("waiting", "Looking for workers")
     raise TrainingError(
         f"{cause}, and cluster.restarts ({request.restarts}) allows no more restarts. Run the same "
-        "command again to resume from the last checkpoint."
+        "command again to resume from the last checkpoint. The run's ray.log has the details."
     )
 
 

@@ -17,7 +17,7 @@ from threading import Event, Thread, Timer
 import psutil
 import ray
 
-from distgnn.errors import TrainingError
+from distgnn.errors import PeerLost, TrainingError
 from distgnn.launch.events import EventFile, Send, reporting_errors
 from distgnn.launch.ray_attempts import run_with_restarts
 from distgnn.launch.ray_mailbox import Mailbox
@@ -47,7 +47,10 @@ def main(scratch: Path) -> None:
     def attempt() -> None:
         # Through the mailbox, so that a worker's own error comes before any that it caused.
         with suppress(Exception), reporting_errors(mailbox.send):
-            run_with_restarts(request, work, mailbox, scratch)
+            try:
+                run_with_restarts(request, work, mailbox, scratch)
+            except PeerLost as error:  # which is not reported, and would leave the command waiting
+                raise TrainingError(str(error)) from error
 
     Thread(target=attempt, daemon=True).start()
     mailbox.forward(send, stop)

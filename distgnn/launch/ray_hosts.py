@@ -58,9 +58,12 @@ def muster(request: Request, send: Send, first: bool) -> tuple[int, Host | None]
                 _ask_each(request, _hosts(), host_checks.missing_packages)
             workers = _free_workers(request, send, first)
             return workers, _check_hosts(request)
-        except (ray.exceptions.RayError, PeerLost):  # a host was lost meanwhile
+        except (ray.exceptions.RayError, PeerLost) as error:  # a host was lost meanwhile
             if time.monotonic() > deadline:
-                raise
+                raise TrainingError(
+                    "A host failed its checks for all of cluster.timeout. Look at its mounts, or "
+                    "take it out of the cluster. The same command resumes."
+                ) from error
             time.sleep(1)
 
 
@@ -77,6 +80,8 @@ def _ask_each(
 
 def _free_workers(request: Request, send: Send, first: bool) -> int:
     """Ask for a place for each worker, which also tells an autoscaler what is missing."""
+    if not request.most:
+        return 0
     places = [placement_group([worker_resources(request)]) for _ in range(request.most)]
     try:
         granted, started = [place.ready() for place in places], time.monotonic()
@@ -98,7 +103,8 @@ def _free_workers(request: Request, send: Send, first: bool) -> int:
         for place in places:
             remove_placement_group(place)
     if found < request.least:
-        raise TrainingError(_shortfall(request, found))
+        saved = "" if first else " The same command resumes from the last checkpoint."
+        raise TrainingError(_shortfall(request, found) + saved)
     return found
 
 
@@ -109,7 +115,7 @@ def _shortfall(request: Request, found: int) -> str:
         f"cluster.workers asks for {request.least} with {each} each, but the cluster has room for "
         f"{found}: it has {total.get('CPU', 0):g} CPU and {total.get('GPU', 0):g} GPU in all, on "
         f"{hosts} host{'s' * (hosts > 1)}. Ask for less, give a range such as [1, "
-        f"{request.most}], or set cluster.wait to the seconds that an autoscaler needs."
+        f"{request.least}], or set cluster.wait to the seconds that an autoscaler needs."
     )
 
 

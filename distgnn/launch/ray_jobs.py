@@ -19,6 +19,8 @@ from distgnn.launch.shipping import runtime_environment
 _ENTRYPOINT = 'job="$PWD/job.yaml"; cd && exec python -P -m distgnn train "$job"'
 _SECONDS_TO_SAVE = 300
 _POLL_SECONDS = 1.0
+_ANSWER_SECONDS = 60
+_LOG_BYTES_A_SECOND = 50_000
 _OUTAGE_SECONDS = 60
 # Ray's own lines at the top of a job's log.
 _PREAMBLE = re.compile(r"^(\d{4}-\S+ \S+\s+INFO job_manager\.py.*|Running entrypoint .*)\n", re.M)
@@ -43,13 +45,18 @@ class Jobs:
             )
         from ray.job_submission import JobSubmissionClient
 
+        class Client(JobSubmissionClient):
+            def _do_request(self, *arguments: Any, **options: Any) -> Any:
+                # Ray's own would wait for ever on a stalled tunnel.
+                return super()._do_request(*arguments, **{"timeout": _ANSWER_SECONDS} | options)
+
         self._address = address
         for talker in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env"):
             logging.getLogger(talker).setLevel(logging.ERROR)
         for variable in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):  # Ray would let these win
             os.environ.pop(variable, None)
         with self._explaining():
-            self._client: Any = JobSubmissionClient(address)
+            self._client: Any = Client(address)
 
     def submit(self, job: str, modules: Iterable[str]) -> str:
         """Start the job that this YAML text describes, and return its id."""
@@ -85,16 +92,20 @@ class Jobs:
         while True:
             try:
                 ended, log = self.status(name).exit_code is not None, self.log(name)
-            except ClusterError:
-                if heard is None or time.monotonic() - heard > _OUTAGE_SECONDS:
+            except ClusterError as error:
+                if heard is None:
                     raise
+                if time.monotonic() - heard > _OUTAGE_SECONDS:
+                    advice = f"The job may be going on: see distgnn logs {name} --follow."
+                    raise ClusterError(f"{error} {advice}") from None
             else:
                 whole, heard = len(log) if ended else log.rfind("\n") + 1, time.monotonic()
                 yield log[shown:whole]
                 shown = max(shown, whole)
                 if ended:
                     return
-            time.sleep(_POLL_SECONDS)
+            # Ray sends the whole log each time.
+            time.sleep(_POLL_SECONDS + shown / _LOG_BYTES_A_SECOND)
 
     def stop(self, name: str) -> Status:
         """Ask the job to save a checkpoint and stop, and wait until it has."""
@@ -112,10 +123,11 @@ class Jobs:
             yield
         except AuthenticationError:
             raise ClusterError(
-                f"The cluster at {self._address} needs its token. Set RAY_AUTH_MODE=token, and "
-                "put the right token in RAY_AUTH_TOKEN or in ~/.ray/auth_token."
+                f"Ray's token is missing or was refused. Put that of {self._address} in "
+                "RAY_AUTH_TOKEN or ~/.ray/auth_token, with RAY_AUTH_MODE unset or token. For a "
+                "cluster without one, set RAY_AUTH_MODE=disabled."
             ) from None
-        except (OSError, RuntimeError, ValueError, KeyError) as error:
+        except (OSError, RuntimeError, ValueError, KeyError, TypeError) as error:
             if name and "status code 404" in str(error):
                 raise ClusterError(
                     f"The cluster at {self._address} has no job {name}. Give the id that "

@@ -15,12 +15,13 @@ import ray
 from ray.util import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from distgnn.errors import PeerLost
+from distgnn.errors import JobError, PeerLost
 from distgnn.launch.events import reporting_errors
 from distgnn.launch.ray_hosts import worker_resources
 from distgnn.launch.ray_mailbox import Mailbox
 from distgnn.launch.request import Request
 
+_SEATING_SECONDS = 20
 _LEAST_START_SECONDS = 120
 _SECONDS_BETWEEN_PINGS = 5
 
@@ -44,6 +45,8 @@ def run_workers(request: Request, count: int, work: bytes, mailbox: Mailbox, mee
     seats = (PlacementGroupSchedulingStrategy(group, rank) for rank in range(count))
     workers = [actor.options(scheduling_strategy=seat).remote() for seat in seats]
     try:
+        if not group.wait(_SEATING_SECONDS + request.wait):
+            raise PeerLost("Something else took the workers' places.")
         patience = max(request.timeout, _LEAST_START_SECONDS)
         places = ray.get([worker.place.remote() for worker in workers], timeout=patience)
         # torch's own port listens on every interface and asks DNS for the name of each client.
@@ -104,15 +107,23 @@ class DistgnnWorker:
         if request.gpu:
             os.environ["CUDA_VISIBLE_DEVICES"], index = gpus_of_host(places, rank)
             device = f"cuda:{index}"
-        # Left alone, gloo uses whatever the host's name resolves to, which is often loopback.
+        # Left alone, gloo often takes loopback, and NCCL a container's bridge.
         for interface, addresses in psutil.net_if_addrs().items():
             if any(own.address == ray.util.get_node_ip_address() for own in addresses):
                 os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+                os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
+        sharing = sum(place.host == mine.host for place in places)
+        threads = request.threads or max(1, mine.cpus // sharing)
         with reporting_errors(mailbox.send):
             import torch
 
             from distgnn.launch.member import Seat, serve
-        sharing = sum(place.host == mine.host for place in places)
-        threads = request.threads or max(1, mine.cpus // sharing)
-        seat = Seat(meeting, rank, len(places), torch.device(device), threads, request.timeout)
-        serve(work, seat, mailbox.send, mailbox.stop_event())
+
+            if request.gpu and not torch.cuda.is_available():
+                raise JobError(
+                    f"Ray gave a worker on {socket.gethostname()} a GPU, but torch "
+                    f"{torch.__version__} there finds none. Install a CUDA build and its driver, "
+                    "or set cluster.device=cpu."
+                )
+            seat = Seat(meeting, rank, len(places), torch.device(device), threads, request.timeout)
+            serve(work, seat, mailbox.send, mailbox.stop_event())

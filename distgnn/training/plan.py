@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from distgnn.errors import JobError
 from distgnn.graph.team import Team
 from distgnn.job.job import Job
 from distgnn.models.stack import Stack
@@ -39,6 +40,11 @@ class Plan:
 class Planner:
     def __init__(self, job: Job, prepared: Prepared, **sizes: int | None) -> None:
         """`sizes` scale the job's graph, as the arguments of `Size.scaled`."""
+        if "graphs" in prepared.graph.info:
+            raise JobError(
+                "plan sizes one large graph, but this is a collection. Its workers share out each "
+                "batch, so their memory follows train.batch_size."
+            )
         self._job, self._census = job, Census(job, prepared)
         self.size = self._census.size.scaled(**sizes)
         self.is_scaled = self.size != self._census.size

@@ -64,9 +64,16 @@ def test_a_range_of_workers(run, monkeypatch):
 def test_an_unknown_model_gets_the_partition_alone(run, monkeypatch):
     known = _table(run("demo-lrga cluster.workers=2"))
     _change_job(monkeypatch, model=SimpleNamespace(name="mine.Model"))
-    output = run("demo-lrga cluster.workers=2 --memory 1GB")
+    output = run("demo-lrga cluster.workers=2")
     assert _table(output) == [row[:4] for row in known]
-    assert "not estimated for the model mine.Model" in output
+    assert "estimated only for gcn" in output
+    with pytest.raises(JobError, match="Leave --memory out"):
+        run("demo-lrga --memory 1GB")
+
+
+def test_a_collection_is_refused(run):
+    with pytest.raises(JobError, match="this is a collection"):
+        run("cluster-lrga data.max_graphs=12")
 
 
 @pytest.mark.parametrize("size", ["16", "lots", "0GB", "-1GB", "1e9GB"])
