@@ -61,7 +61,7 @@ class Run:
             as_data(graph, given, cache_dir, saved.job.data) as settings,
         ):
             out, file = f"{scratch}/answer.parquet", _as_file(pairs, Path(scratch))
-            question = Question(probabilities, vectors, file, top, near, all_edges)
+            question = Question(probabilities, vectors, file, _as_int(top), near, all_edges)
             api.predict(self.run_dir, out, question, settings, self._trusted, _Logged())
             return pd.read_parquet(out)
 
@@ -80,7 +80,7 @@ class Run:
         With `ids`, `table` is contributions, neighbours, shares or attention. For the whole model
         it is importance, shapes, filter, response or robustness. A new graph is as in `predict`.
         """
-        inquiry = Inquiry(table, _as_texts(ids), _as_texts(features), top)
+        inquiry = Inquiry(table, _as_texts(ids), _as_texts(features), _as_int(top))
         given, saved = overridden({}, overrides), open_run(self.run_dir)
         cache_dir = given.get("cache_dir", saved.job.cache_dir)
         with as_data(graph, given, cache_dir, saved.job.data) as settings:
@@ -100,6 +100,8 @@ def train(
     `graph` takes the place of data files. It is a DGLGraph, a PyG Data, a SciPy adjacency matrix,
     or a dictionary of arrays: `edges`, and optionally `features`, `labels` and the three masks.
     """
+    if not isinstance(job, str | os.PathLike | Mapping | None):
+        raise JobError(f"A {type(job).__name__} is not a job. Give a graph as graph=...")
     given = api.settings_of({} if job is None else job, overrides)
     with as_data(graph, given, given.get("cache_dir")) as settings:
         run = api.train(settings, {}, _Logged())
@@ -110,6 +112,10 @@ def load(run_dir: str | Path, *, trust_code: bool = False) -> Run:
     """Open a finished run. A user's own model is imported, to predict, only with `trust_code`."""
     saved = open_run(run_dir)
     return Run(saved.folder.address, saved.metrics, trust_code)
+
+
+def _as_int(value: int | None) -> int | None:
+    return int(value) if isinstance(value, np.integer) else value
 
 
 def _as_texts(values: Any) -> tuple[str, ...] | None:

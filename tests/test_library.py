@@ -12,6 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import distgnn
 from tests.graphs import random_edges
+from tests.users_tables import table_job
 
 FEATURES = np.random.default_rng(0).normal(size=(90, 4))
 KINDS = np.array(["a", "b", "c", None], object)[FEATURES.argmax(1)]
@@ -71,6 +72,22 @@ def test_a_bad_graph_is_named_as_the_user_knows_it():
         distgnn.train(JOB, graph=GRAPH | {"edges": GRAPH["edges"] + 50})
     with pytest.raises(distgnn.DistgnnError, match="Give the graph itself as graph="):
         distgnn.train(JOB, data=scipy.sparse.eye(3))
+
+
+def test_mistakes_of_python_callers_are_named():
+    with pytest.raises(distgnn.DistgnnError, match="Give a graph as graph="):
+        distgnn.train(scipy.sparse.eye(3))
+    with pytest.raises(distgnn.DistgnnError, match="names node 1,000,000,000"):
+        distgnn.train(JOB, graph={"edges": [[0, 10**9]], "labels": None})
+
+
+def test_a_model_of_encoded_columns_takes_no_raw_matrix(tmp_path):
+    job = table_job(tmp_path / "data")
+    run = distgnn.train(job, data={"features": ["a", "b"]}, train={"epochs": np.int64(1)})
+    with pytest.raises(distgnn.DistgnnError, match="encodes the columns 'a', 'b'"):
+        run.predict(GRAPH | {"features": FEATURES[:, :2]})
+    with pytest.raises(distgnn.DistgnnError, match="--pairs is"):
+        run.predict(pairs="")
 
 
 def test_a_class_that_a_notebook_redefines_gets_a_new_run(monkeypatch):

@@ -74,6 +74,7 @@ def read_edges(
     if not pairs:
         raise DataError(f"{options.edges} lists no edge. Set data.edges to the table of edges.")
     if ids is None:
+        _note_odd_id(known, notes)
         order = id_order(known)
         position = np.empty(len(order), np.int32)
         position[order] = np.arange(len(order))
@@ -83,6 +84,15 @@ def read_edges(
     joined = np.empty((sum(map(len, pairs)), 2), np.int32)
     np.concatenate(pairs, out=joined)
     return Edges(joined, np.concatenate(weights) if weights else None, known)
+
+
+def _note_odd_id(ids: pa.Array, notes: list[str]) -> None:
+    """With no node table to check them against, "2.0" or a row of totals would pass unseen."""
+    whole = pc.match_substring_regex(ids, r"^-?\d+$")
+    if pc.mean(whole).as_py() > 0.25 and (odd := first(pc.invert(whole))) is not None:
+        notes.append(
+            f"Beside ids that are whole numbers, {quoted(ids[odd].as_py())} is a node of its own."
+        )
 
 
 def _weights(rows: Rows, name: str, numbers: Numbers) -> NDArray[Any]:

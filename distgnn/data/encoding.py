@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from distgnn.data.dataset import Dataset
 from distgnn.data.features import feature_names
+from distgnn.data.rows import listed
 from distgnn.errors import DataError
 
 VERSION = 1
@@ -47,6 +48,12 @@ def check_collection(name: str, is_collection: bool, encoding: Mapping[str, Any]
 
 def as_trained(name: str, data: Dataset, encoding: Mapping[str, Any]) -> Dataset:
     """A new graph, without labels or a split, for the model that has this encoding."""
+    encoded = [column["name"] for column in encoding["columns"] if column["kind"] != "vector"]
+    if encoded and not data.columns and not data.collection:
+        raise DataError(
+            f"{name} has a plain matrix of features, but the model encodes the columns "
+            f"{listed(encoded)}. Give the graph as tables, with data.edges and data.nodes."
+        )
     width = sum(len(feature_names(column)) for column in encoding["columns"])
     width += encoding["file_width"]
     if data.features.shape[1] != width:

@@ -164,7 +164,9 @@ def encode_columns(
         if column["flag"]:
             block[:, -1] = missing
         elif missing.any():
-            notes.append(f"{missing.sum():,} rows lack {quoted(name)}, which training always had.")
+            notes.append(
+                f"{quoted(name)} is empty in {_count(missing)}, as it never was in training."
+            )
 
 
 def _encode_category(
@@ -177,10 +179,14 @@ def _encode_category(
     missing = text.is_null().to_numpy(zero_copy_only=False)
     if (unseen := (codes < 0) & ~missing).any():
         notes.append(
-            f"{unseen.sum():,} rows have a value of {quoted(name)} that training never saw, such "
-            f"as {quoted(text[int(unseen.argmax())].as_py())}. They count as none of its values."
+            f"In {_count(unseen)}, {quoted(name)} has a value that training never saw, such as "
+            f"{quoted(text[int(unseen.argmax())].as_py())}. It counts as none of the known ones."
         )
     return missing
+
+
+def _count(mask: NDArray[Any]) -> str:
+    return f"{mask.sum():,} of {len(mask):,} rows"
 
 
 def _encode_vector(rows: Rows, name: str, width: int, out: NDArray[Any]) -> NDArray[Any]:

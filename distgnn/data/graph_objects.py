@@ -17,6 +17,7 @@ from distgnn.dgl_import import import_dgl
 from distgnn.errors import DataError
 
 DGL_MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
+_MOST_UNNAMED = 10**7
 _FEATURES, _LABELS = ("feat", "features", "feature", "x"), ("label", "labels", "y")
 
 
@@ -55,7 +56,8 @@ def to_arrays(graph: Any, options: DataOptions) -> Arrays:
     if scipy.sparse.issparse(graph):
         return from_adjacency("The matrix", graph)
     if isinstance(graph, Mapping) and "edges" in graph:
-        return _from_mapping("The graph", graph, options)
+        given = {key: value for key, value in graph.items() if value is not None or key == "edges"}
+        return _from_mapping("The graph", given, options)
     raise DataError(
         f"A {type(graph).__name__} cannot be read as a graph. Give a DGLGraph, a PyG Data with "
         "edge_index, a SciPy matrix, or a dictionary with edges and optionally features, labels, "
@@ -86,6 +88,11 @@ def _from_mapping(where: str, fields: Mapping[str, Any], options: DataOptions) -
     arrays = _with_fields(where, Arrays(0, edges), fields, fields, options)
     sizes = [a.shape[0] for a in (arrays.features, arrays.labels) if a is not None and a.ndim]
     named = int(edges.max(initial=-1)) + 1 if edges.dtype.kind in "iu" else 1
+    if not sizes and named > edges.size + _MOST_UNNAMED:
+        raise DataError(
+            f"{where} has only {len(edges):,} edges, but names node {named - 1:,}. Number the "
+            "nodes from 0, or give ids in a table, as data.edges."
+        )
     return replace(arrays, nodes=sizes[0] if sizes else named)
 
 

@@ -102,8 +102,12 @@ class TableFile:
         if early:
             top = next((record for record in early if len(record.cells) == text.width), early[0])
         else:
-            top = next((r for r in body if len(r.cells) == text.width), data[0])
-            self.has_header = is_header(top, [r for r in body if r.line > top.line])
+            full = [r for r in body if len(r.cells) == text.width]
+            if _starts_with_title(full) and is_header(full[1], full[2:]):
+                top = full[1]
+            else:
+                top = full[0] if full else data[0]
+                self.has_header = is_header(top, [r for r in body if r.line > top.line])
         if above := [r for r in data if r.line < top.line and not r.cells[0].startswith("#")]:
             lines = f"{len(above)} line{'s' * (len(above) > 1)}"
             start = quoted(next(cell for cell in above[0].cells if cell))
@@ -134,6 +138,13 @@ class TableFile:
                     yield Rows.of(table, f"{self.path}, row", numbers)
         except (OSError, pa.ArrowException) as error:
             raise unreadable(self.path, error) from error
+
+
+def _starts_with_title(records: list[Record]) -> bool:
+    """As in "Pages, 2019" above two names above numbers, where the title is as wide as a row."""
+    digits = [[cell.isdigit() for cell in record.cells] for record in records]
+    worded = len(digits) > 3 and not digits[0][0] and digits[1] == [False, False]
+    return worded and all(map(all, digits[2:]))
 
 
 def _widened(column: pa.Array) -> pa.Array:

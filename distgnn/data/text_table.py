@@ -23,6 +23,7 @@ _DELIMITERS = "\t;|,"
 _SAMPLE_RECORDS = 500
 # "#python" and "##ing" may be ids, so they are comments only if they do not fit the table.
 _COMMENT = re.compile(r"\s*#+(\s|$)")
+_SPACED_NUMBERS = re.compile(r" *-?\d+( +-?\d+(,\d+)?){2,} *")
 
 
 class Record(NamedTuple):
@@ -167,7 +168,10 @@ def _delimiter(lines: list[str]) -> str:
 
     counts = {delimiter: fitting(delimiter)[0] for delimiter in _DELIMITERS}
     best = max(counts, key=lambda delimiter: counts[delimiter])
-    if counts[best]:
+    decimal_commas = best == "," and 2 * sum(
+        bool(_SPACED_NUMBERS.fullmatch(line)) for line in lines[:_SAMPLE_RECORDS]
+    ) > len(lines[:_SAMPLE_RECORDS])
+    if counts[best] and not decimal_commas:
         return best
     spaced, records = fitting(" ")
     return " " if spaced > 0.9 * records else ","

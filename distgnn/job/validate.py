@@ -9,6 +9,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from distgnn.cache.store import default_cache_dir
@@ -114,13 +115,7 @@ def checked_options(kind: type[Options], section: str, given: Mapping[str, Any])
 def _checked(key: str, value: Any, hint: Any) -> Any:
     if get_origin(hint) is dict:
         return _arguments(key, value)
-    plain = (
-        tuple(value)
-        if isinstance(value, list)
-        else str(value)
-        if isinstance(value, Path)
-        else value
-    )
+    plain = _plain(value)
     try:
         checked = TypeAdapter(hint).validate_python(plain, strict=True)
     except ValidationError:
@@ -139,6 +134,15 @@ def _checked(key: str, value: Any, hint: Any) -> Any:
     if isinstance(checked, float) and not math.isfinite(checked):
         raise JobError(f"{key} is {value}, but must be a finite number.")
     return checked
+
+
+def _plain(value: Any) -> Any:
+    """Python callers give paths, and NumPy's numbers from a sweep."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, np.generic):
+        return value.item()
+    return str(value) if isinstance(value, Path) else value
 
 
 def _arguments(key: str, value: Any) -> dict[str, Any]:

@@ -235,6 +235,17 @@ def test_a_first_row_is_not_dropped_in_silence(tmp_path):
     assert data.ids.to_pylist() == ["##es", "##ing", "go"]
 
 
+@pytest.mark.parametrize(
+    "edges", ["Pages, 2019\nid_1,id_2\n0,1\n1,2\n", "0 1 0,5\n1 2 1,5\n", "0, 1, 5\n1, 2, 5\n"]
+)
+def test_a_comma_need_not_end_a_field(tmp_path, edges):
+    assert read(tmp_path, None, edges).edges.tolist() == [[0, 1], [1, 2]]
+
+
+def test_an_odd_id_among_numbers_is_noted(tmp_path):
+    assert any("'2.0' is a node" in note for note in read(tmp_path, None, "1,2\n1,2.0\n").notes)
+
+
 def test_a_separate_accent_makes_no_second_category(tmp_path):
     split, usual = (
         read(tmp_path, text, **KEYS) for text in (NODES.replace("ö", "o\u0308", 1), NODES)
