@@ -72,7 +72,7 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
             launch = launcher(loaded.cluster)
         elif not loaded.cluster.address:
             resources_for(loaded.cluster)  # refuse now what would be refused after preparing
-        return _train(_prepare(loaded, progress), launch, progress)
+        return _train(_prepare(loaded, progress, before_training=True), launch, progress)
 
     return torchrun.run(lead) if torchrun.detected() else lead(None)
 
@@ -171,14 +171,18 @@ def settings_of(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:
     return overridden(overridden({}, settings), overrides)
 
 
-def _prepare(job: Job, progress: Progress) -> Inputs:
-    return _near_the_data(job, partial(prepare_inputs, job, str(Path.cwd())), progress)
+def _prepare(job: Job, progress: Progress, before_training: bool = False) -> Inputs:
+    task = partial(prepare_inputs, job, str(Path.cwd()))
+    return _near_the_data(job, task, progress, before_training)
 
 
-def _near_the_data(job: Job, task: Callable[[Progress], Result], progress: Progress) -> Result:
+def _near_the_data(
+    job: Job, task: Callable[[Progress], Result], progress: Progress, before_training: bool = False
+) -> Result:
     if not job.cluster.address:
         return task(progress)
-    result: Result = choose.preparer(job)(partial(_as_work, task), progress, Event())
+    launch = choose.preparer(job, before_training)
+    result: Result = launch(partial(_as_work, task), progress, Event())
     return result
 
 

@@ -35,7 +35,7 @@ def read_dgl(path: Path, options: DataOptions) -> Dataset:
 
 
 def _lacks_its_end(path: Path) -> bool:
-    """DGL would load whatever is left. Its format 2 ends in an index, with its size on each side."""
+    """DGL would load what is left. Its format 2 ends in an index, with its size on each side."""
     content = np.memmap(path, np.uint8, "r")
     version, size = (int.from_bytes(word, "little") for word in (content[8:16], content[-8:]))
     start = len(content) - size - 16

@@ -21,7 +21,7 @@ class Question:
     def __post_init__(self) -> None:
         whole = self.top is None or (type(self.top) is int and self.top >= 1)
         require(whole, "--top", self.top, "a whole number, at least 1")
-        require(self.pairs != "", "--pairs", "empty", "a table of pairs")
+        require(self.pairs != "", "--pairs", self.pairs, "a table of pairs")
         if self.near and not self.top:
             raise JobError("--near narrows the search of --top. Add --top K.")
 
