@@ -60,14 +60,22 @@ def _start(request: Request, scratch: Path) -> None:
     # Workers take over this process's path.
     sys.path += [str(Path(module).parent) for module in request.modules]
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
-    ray.init(
-        address="local",
-        num_cpus=request.most,
-        num_gpus=request.most if request.gpu else 0,
-        include_dashboard=False,
-        object_store_memory=128 << 20,  # no data passes through it
-        _temp_dir=str(scratch),
-    )
+    try:
+        ray.init(
+            address="local",
+            num_cpus=request.most,
+            num_gpus=request.most if request.gpu else 0,
+            include_dashboard=False,
+            object_store_memory=128 << 20,  # no data passes through it
+            _temp_dir=str(scratch),
+        )
+    except Exception as error:
+        with suppress(OSError):
+            sys.stderr.write((scratch / "session_latest/logs/raylet.err").read_text()[:4000])
+        raise TrainingError(
+            "Ray did not start, as happens on a very busy machine; the run's ray.log has the "
+            "details. Try again, or set cluster.workers=1."
+        ) from error
 
 
 def _join(request: Request, scratch: Path, send: Send) -> None:

@@ -17,18 +17,25 @@ _BLOCK_BYTES = 1 << 26
 
 
 def hops_stage(
-    cache: Cache, graph: Entry, features: Array, norm: Norm, order: int, dtype: str, name: str
+    cache: Cache, graph: Entry, nodes: Entry, norm: Norm, order: int, dtype: str, name: str
 ) -> list[Entry]:
-    """Hops 1 to `order`. Each is made from the one before, so a higher order only adds to them."""
+    """Hops 1 to `order`. Each is made from the one before, so a higher order only adds to them.
+
+    `graph` has the edges, and `nodes` the features. A hit reads neither.
+    """
     entries: list[Entry] = []
     for hop in range(1, order + 1):
-        build = partial(_build, graph, entries[-1]["hop"] if entries else features, norm, dtype)
+        before = (entries[-1], "hop") if entries else (nodes, "features")
+        build = partial(_build, graph, *before, norm, dtype)
         label = f"hop {hop} of {name} ({norm}, {dtype})"
         entries.append(cache.get("hops", [VERSION, graph.name, norm, hop, dtype], label, build))
     return entries
 
 
-def _build(graph: Entry, previous: Array, norm: Norm, dtype: str, writer: EntryWriter) -> None:
+def _build(
+    graph: Entry, before: Entry, array: str, norm: Norm, dtype: str, writer: EntryWriter
+) -> None:
+    previous = before[array]
     writer.add_blocks("hop", previous.shape, dtype, _blocks(graph, previous, norm, dtype))
 
 

@@ -53,7 +53,7 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
     if links and partition and needs.links and needs.links.valid_edges_at_test:
         valid_edges = valid_edges_stage(cache, links, partition, name)
     hops = {
-        norm: hops_stage(cache, edges, graph["features"], norm, order, needs.dtype, name)
+        norm: hops_stage(cache, edges, graph, norm, order, needs.dtype, name)
         for norm, order in needs.hops.items()
     }
     ordered = {}

@@ -41,9 +41,9 @@ class Host:
         self._environment = environment | {"HOME": f"{DISK}/home", "TMPDIR": f"{DISK}/tmp"}
         # The first process adopts orphans, and ends with its input: so no host outlives the tests.
         script = f'mount --bind "$1" {DISK} && hostname "$2" && ip link set lo up && echo && read _'
+        init = ["bash", "-c", script, "init", disk, name]
         self._outer = subprocess.Popen(
-            ["unshare", *_NAMESPACES, "--kill-child", "--mount-proc"]
-            + ["bash", "-c", script, "init", disk, name],
+            ["unshare", *_NAMESPACES, "--kill-child", "--mount-proc", *init],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -2,12 +2,11 @@
 
 import re
 import signal
-import time
 
 import pytest
 
 from tests.cluster.conftest import WORKER
-from tests.cluster.hosts import DISK
+from tests.cluster.hosts import DISK, wait_for
 from tests.cluster.store import BUCKET
 
 pytestmark = pytest.mark.slow
@@ -50,13 +49,12 @@ def test_a_job_is_watched_and_stopped_by_id_and_keeps_its_folder_meanwhile(clust
     status, output = job.start("--no-wait", "cluster.workers=2").finish()
     assert status == 0, output
 
-    def ask(command, name=output.strip()):
-        done = cluster.laptop.distgnn(command, name, "--address", cluster.url)
+    def ask(command, name=None):
+        done = cluster.laptop.distgnn(command, name or output.split()[-1], "--address", cluster.url)
         return done.returncode, done.stdout + done.stderr
 
-    while not job.read("history.jsonl"):
-        assert ask("status") in [(0, "pending\n"), (0, "running\n")], ask("logs")
-        time.sleep(5)
+    wait_for(lambda: job.read("history.jsonl"), 600, 1)
+    assert ask("status") == (0, "running\n")
     assert "Another process is training" in failure(job, "cluster.workers=1", attached=True)
     assert ask("stop") == (0, "stopped\n")
     assert f"Saved a checkpoint after epoch {job.saved()}." in ask("logs")[1]
