@@ -64,7 +64,8 @@ def explain(
         found = (row for batch in batches for row in batch.to_pylist())
         rows = list(islice(found, None if summed else _ROWS_SHOWN + 1))
     if summed:
-        _print_terms(rows, saved.folder.read_model()[1]["encoding"]["label_kind"])
+        kind = saved.folder.read_model()[1]["encoding"]["label_kind"]
+        _print_terms(rows, str(saved.job.task), kind)
         return
     _print_rows(rows[:_ROWS_SHOWN])
     if rows[_ROWS_SHOWN:]:
@@ -81,12 +82,13 @@ def _split(flag: str, given: list[str] | None) -> tuple[str, ...] | None:
         raise JobError(f"{flag} must be one line of values with commas between them.") from None
 
 
-def _print_terms(rows: list[Row], kind: str) -> None:
+def _print_terms(rows: list[Row], level: str, kind: str) -> None:
     """For the predicted class, or for each predicted label."""
-    for name, own in _groups(rows, "graph", "id"):
+    for own in _groups(rows, "graph", "id"):
+        within = f"graph {_cell(own[0]['graph'])}, " if "graph" in own[0] else ""
         sums = [
-            (sum(row["contribution"] for row in terms), label, terms)
-            for label, terms in _groups(own, "class")
+            (sum(row["contribution"] for row in terms), _class(terms[0]["class"]), terms)
+            for terms in _groups(own, "class")
         ]
         sums.sort(key=lambda entry: -entry[0])
         shown = max(1, sum(total > 0 for total, *_ in sums)) if kind == "multilabel" else 1
@@ -94,14 +96,17 @@ def _print_terms(rows: list[Row], kind: str) -> None:
             outcome = f"= {_cell(total)}" if kind == "regression" else f"has logit {_cell(total)}"
             if kind in ("binary", "multiclass") and sums[1:]:
                 outcome += f", ahead of {sums[1][1]} with {_cell(sums[1][0])}"
-            print(f"{name}: {label} {outcome}")
+            print(f"{within}{level} {_cell(own[0]['id'])}: {label} {outcome}")
             kept = terms[:1] + [row for row in terms[1:] if row["contribution"]]
             _print_rows([{key: row[key] for key in list(row)[-3:]} for row in kept], "  ")
 
 
-def _groups(rows: Iterable[Row], *keys: str) -> Iterator[tuple[str, list[Row]]]:
-    for values, group in groupby(rows, lambda row: [row[key] for key in keys if key in row]):
-        yield ", node ".join(map(_cell, values)), list(group)
+def _groups(rows: Iterable[Row], *keys: str) -> Iterator[list[Row]]:
+    return (list(group) for _, group in groupby(rows, lambda row: list(map(row.get, keys))))
+
+
+def _class(label: Any) -> str:
+    return _cell(label) if isinstance(label, str) else f"class {label}"
 
 
 def _print_rows(rows: list[Row], indent: str = "") -> None:

@@ -29,11 +29,16 @@ def report(
     """Draw a run's report again, or compare several runs on one page."""
     from distgnn import api
     from distgnn.job.files import parse_overrides
+    from distgnn.training.saved import open_run
 
     run_dirs = [argument for argument in arguments if not _SETTING.match(argument)]
     if not run_dirs:
         raise JobError(f"Name a run folder. If {arguments[0]} is one, write ./{arguments[0]}")
     overrides = parse_overrides(filter(_SETTING.match, arguments))
+    if overrides and run_dirs[1:]:
+        raise JobError("A comparison reads no data, so it takes no KEY=VALUE. Leave them out.")
+    if overrides:  # later, a mistake in them would only cost the page its explanations
+        open_run(run_dirs[0]).job_with(overrides)
     with terminal_progress() as progress:
         address = api.report(run_dirs, out, overrides, progress)
     print(f"The report is {address}")

@@ -63,28 +63,46 @@ def encode(
     check_matrix(where, rows, sum(widths), "Set data.max_graphs to fewer graphs.")
     out = np.zeros((rows, sum(widths)), np.float32)
     for column, end, width in zip(columns, np.cumsum(widths), widths, strict=True):
-        values, block = _values_for(where, fields, column), out[:, end - width : end]
+        field, block = _field_for(where, fields, column), out[:, end - width : end]
+        values = field.values
         if column["kind"] == "vector":
             block[:] = values
         elif column["kind"] == "number":
             block[:, 0] = (values - column["mean"]) / column["scale"]
         else:
-            seen = np.isin(values, column["codes"])
-            block[seen, np.searchsorted(column["codes"], values[seen])] = 1
+            places = _places(field, column)
+            seen = places >= 0
+            block[seen, places[seen]] = 1
             if not seen.all():
+                code = int(values[seen.argmin()])
                 notes.append(
                     f"{(~seen).sum():,} rows of {column['field']} have a value that training never "
-                    f"saw, such as {values[seen.argmin()]}. They count as none of its values."
+                    f"saw, such as {(field.known or {}).get(code, code)}. They count as none of "
+                    "its values."
                 )
     return out
 
 
-def _values_for(where: object, fields: Sequence[Field], column: Column) -> NDArray[Any]:
+def _places(field: Field, column: Column) -> NDArray[Any]:
+    """Each row's place among the column's categories, or −1.
+
+    Published sets give one atom different codes, so named categories are matched by name.
+    """
+    codes = np.unique(field.values)
+    keys, among = codes.tolist(), column["codes"]
+    if field.known and field.name == column["name"]:
+        keys, among = [field.known.get(code, str(code)) for code in keys], column["values"]
+    place = {key: index for index, key in enumerate(among)}
+    places = np.array([place.get(key, -1) for key in keys], np.int32)
+    return places[np.searchsorted(codes, field.values)]
+
+
+def _field_for(where: object, fields: Sequence[Field], column: Column) -> Field:
     shape = (column["width"],) if column["kind"] == "vector" else ()
     for field in fields:
         found = (field.key, field.kind, field.values.shape[1:])
         if found == (column.get("field"), column["kind"], shape):
-            return field.values
+            return field
     raise DataError(
         f"The model was trained on the {column['kind']} {column.get('field', column['name'])!r}, "
         f"which {where} lacks or has in another shape. Give graphs in the format that it was "

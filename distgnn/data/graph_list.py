@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgnn.data.checks import encode_labels
-from distgnn.data.dataset import TEST, TRAIN, UNLABELLED, VALID, Collection, Dataset, Level
+from distgnn.data.dataset import TEST, TRAIN, UNLABELLED, UNUSED, VALID, Collection, Dataset, Level
 from distgnn.data.features import feature_names
 from distgnn.data.fields import Field, encode, fit
 from distgnn.data.labels import Labels, no_labels
@@ -32,6 +33,8 @@ class GraphList:
     splits: NDArray[Any] | None = None
     """int8 [splits, graphs]."""
     ids: Any = None
+    node_ids: Any = None
+    """An Arrow array, unless each graph counts its nodes from 0."""
     metric: str | None = None
     balanced: bool = False
     directed: bool = False
@@ -59,18 +62,37 @@ def to_dataset(
         balanced=graphs.balanced,
         directed=graphs.directed,
     )
-    no_splits = np.empty((0, collection.graphs), np.int8)
+    within = np.arange(nodes) - np.repeat(graphs.starts[:-1], np.diff(graphs.starts))
     return Dataset(
         nodes=nodes,
         edges=graphs.edges,
         features=encode(where, graphs.nodes, columns, nodes, notes),
         feature_names=[name for column in columns for name in feature_names(column)],
         columns=columns,
-        splits=no_splits if graphs.splits is None else graphs.splits,
+        splits=_labelled_splits(graphs),
+        ids=pa.array(within) if graphs.node_ids is None else graphs.node_ids,
         collection=collection,
         notes=notes,
         **(graphs.target or no_labels(collection.rows(len(graphs.edges))))._asdict(),
     )
+
+
+def _labelled_splits(graphs: GraphList) -> NDArray[Any]:
+    """A graph without a label is in no part, since a batch of such graphs would have no loss."""
+    count = len(graphs.starts) - 1
+    if graphs.splits is None or graphs.target is None:
+        return np.empty((0, count), np.int8)
+    labelled = np.zeros(count, bool)
+    known = graphs.target.labels != UNLABELLED
+    if graphs.level == "graph":
+        labelled = known
+    else:
+        graph_of = np.repeat(np.arange(count, dtype=np.int32), np.diff(graphs.starts))
+        if graphs.level == "edge":  # self-loops are left out
+            known &= graphs.edges[:, 0] != graphs.edges[:, 1]
+            graph_of = graph_of[graphs.edges[:, 0]]
+        labelled[graph_of[known]] = True
+    return np.where(labelled, graphs.splits, UNUSED).astype(np.int8)
 
 
 def starts_of(sizes: NDArray[Any] | Sequence[int]) -> NDArray[Any]:

@@ -15,7 +15,6 @@ from distgnn.data.checks import (
     encode_split,
     require_files,
 )
-from distgnn.data.dataset import UNLABELLED, UNUSED
 from distgnn.data.fields import Field
 from distgnn.data.graph_list import GraphList, starts_of, value_labels
 from distgnn.data.labels import Labels
@@ -57,7 +56,7 @@ def read(raw: Path, name: str) -> GraphList:
     target = _read_labels(table(raw, "graph-label"), len(sizes), nodes_in)
     splits, metric = [], None
     if target:
-        splits = [_read_split(folder, target.labels) for folder in ogb_layout.split_folders(raw)]
+        splits = [_read_split(folder, len(sizes)) for folder in ogb_layout.split_folders(raw)]
         metric = "ap" if name in _BY_PRECISION else _METRICS[target.label_kind]
     edges = _read_edges(raw, starts, edge_counts)
     node_values = _read_features(table(raw, "node-feat"), int(starts[-1]), nodes_in)
@@ -92,12 +91,10 @@ def _read_labels(path: Path, graphs: int, counted_in: Path) -> Labels | None:
     return value_labels(path, values)
 
 
-def _read_split(folder: Path, labels: NDArray[Any]) -> NDArray[Any]:
+def _read_split(folder: Path, graphs: int) -> NDArray[Any]:
     paths = [table(folder, part) for part in PARTS]
     parts = [Part(path, read_integers(path, width=1)[:, 0], unit="graph") for path in paths]
-    codes = encode_split(parts, np.zeros_like(labels))
-    codes[labels == UNLABELLED] = UNUSED
-    return codes
+    return encode_split(parts, np.zeros(graphs, np.int32))  # they may list unlabelled graphs
 
 
 def _read_edges(raw: Path, starts: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:

@@ -113,6 +113,7 @@ def read(name: str, parts: Sequence[Files], wanted: Sequence[str] | None) -> Gra
         target=target,
         splits=consecutive_split(counts) if len(parts) > 1 else None,
         ids=pa.array(ids, pa.int64()),
+        node_ids=pa.array(np.arange(1, before[-1] + 1)),
         metric="accuracy" if target is None or target.label_values is None else "mae",
     )
 

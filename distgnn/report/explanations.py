@@ -72,7 +72,7 @@ def _picker(model: Additive) -> Html:
     return panel("What each feature does", picker, note=note)
 
 
-def _graphs(model: Additive) -> Html:
+def _graphs(model: Additive) -> Html | None:
     drawings = []
     for example in terms.examples(model):
         prediction, label = (
@@ -83,6 +83,8 @@ def _graphs(model: Additive) -> Html:
         text = f"{of} predicted {prediction}, labelled {label}"
         caption = tag("p", tag("b", f"Graph {example.id}"), text)
         drawings.append(tag("div", drawing(example.names, example.shares, example.edges), caption))
+    if not drawings:  # all are too large to draw
+        return None
     up, down = (
         ("for the prediction", "against it") if model.exclusive else ("raises it", "lowers it")
     )

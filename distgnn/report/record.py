@@ -37,10 +37,8 @@ class Record:
     def title(self) -> str:
         model, data = self.job["model"], self.job["data"]
         name = _spelled(str(model.get("name")).rpartition(":")[2])
-        source = data.get("path") or data.get("name")
-        source = source or PurePath(str(data.get("edges"))).parent.name or "tables"
         lrga = " + LRGA" if model.get("lrga_rank") else ""
-        return f"{_MODELS.get(name, name)}{lrga} on {PurePath(str(source)).stem}"
+        return f"{_MODELS.get(name, name)}{lrga} on {_data_name(data)}"
 
     @property
     def metric(self) -> str:
@@ -96,6 +94,14 @@ def read_record(run_dir: str) -> Record:
                 f"{folder.address}/{name} is not as training wrote it. Undo the edit."
             )
     return Record(folder, job, chosen, lines, metrics)
+
+
+def _data_name(data: dict[str, Any]) -> str:
+    """Tables win over a path, and a path over a name."""
+    if edges := data.get("edges"):
+        return PurePath(str(edges)).parent.name or "tables"
+    path = PurePath(str(data.get("path") or data.get("name")))
+    return (path.parent if path.name == "raw" else path).stem
 
 
 def metric_name(metric: str) -> str:

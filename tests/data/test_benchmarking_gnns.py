@@ -86,6 +86,22 @@ def test_bad_graphs_are_named(tmp_path, last, message):
         stored(tmp_path, path=write(tmp_path, "MNIST", **last))
 
 
+@pytest.mark.parametrize(
+    ("name", "last"),
+    [
+        ("MNIST", {"y": torch.tensor([torch.nan])}),
+        ("CLUSTER", {"y": torch.full((6,), torch.nan)}),
+        (
+            "TSP",
+            dict.fromkeys(["edge_attr", "y"], torch.ones(0)) | {"edge_index": torch.ones(2, 0)},
+        ),
+    ],
+)
+def test_a_graph_without_a_label_is_in_no_part(tmp_path, name, last):
+    graph = stored(tmp_path, path=write(tmp_path, name, **last))
+    assert graph["splits"].tolist() == [[1, 1, 1, 2, 3, 0]]
+
+
 def test_another_kind_of_torch_file(tmp_path):
     torch.save({"weight": torch.ones(3)}, tmp_path / "model.pt")
     with pytest.raises(DataError, match="must hold a list of three lists"):

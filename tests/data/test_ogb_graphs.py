@@ -4,6 +4,7 @@ from ogb.io.read_graph_raw import read_csv_graph_raw
 from ogb.utils.features import get_atom_feature_dims, get_bond_feature_dims
 
 from distgnn.errors import DataError
+from distgnn.prepare.formats import user_ids
 from tests.data.collection_samples import by_edge, edge_index, stored
 from tests.shared_data import shared
 
@@ -54,6 +55,7 @@ def test_several_tasks_with_missing_labels(tmp_path):
     assert (graph.info["label_kind"], graph["splits"].tolist()) == ("multilabel", [[2, 3, 0, 1]])
     features = by_edge(edge_index(graph), graph["edge_features"][:, 0])
     assert (len(features), features[3, 5], features[4, 5], features[6, 7]) == (8, 1.5, 2.5, 3.5)
+    assert user_ids(graph, np.arange(8)).to_pylist() == [0, 1, 0, 0, 1, 2, 0, 1]
 
 
 def test_a_quantity_with_a_blank_line(tmp_path):

@@ -6,7 +6,7 @@ from torch_geometric.io import read_tu_data
 
 from distgnn.data.options import DataOptions
 from distgnn.errors import DataError, JobError
-from distgnn.prepare.formats import graph_ids
+from distgnn.prepare.formats import graph_ids, user_ids
 from distgnn.prepare.split import run_split
 from tests.data.collection_samples import by_edge, edge_index, stored, write_tu
 from tests.data.samples import small_ogb
@@ -17,6 +17,7 @@ def test_graphs_are_stored_as_one_union(tmp_path):
     graph = stored(tmp_path, path=write_tu(tmp_path / "toy"))
     assert graph["starts"].tolist() == [0, 3, 4, 6]
     assert graph_ids(graph, np.arange(3)).to_pylist() == [1, 2, 3]
+    assert user_ids(graph, np.arange(6)).to_pylist() == [1, 2, 3, 4, 5, 6]
     assert (graph.info["classes"], graph["labels"].tolist()) == ([-1, 1], [1, 0, 1])
     assert graph.info["feature_names"] == ["label=5", "label=7", "label=9"]
     assert graph["features"].argmax(1).tolist() == [0, 1, 0, 2, 1, 1]
@@ -73,6 +74,7 @@ def test_fewer_graphs_come_from_each_part(tmp_path):
     assert graph["splits"].tolist() == [[1, 1, 2, 3]]
     assert graph["label_values"][:, 0].tolist() == [1.5, 2.5, 4.5, 7.5]
     assert graph_ids(graph, np.arange(4)).to_pylist() == [1, 2, 4, 7]
+    assert user_ids(graph, np.arange(3, 8)).to_pylist() == [4, 7, 8, 9, 13]
     assert graph["starts"].tolist() == [0, 3, 4, 7, 10]
     assert by_edge(edge_index(graph), graph["edge_features"].argmax(1))[9, 7] == 2
 
@@ -89,6 +91,15 @@ def test_a_new_collection_is_encoded_as_in_training(tmp_path):
         stored(tmp_path, encoding, path=write_tu(tmp_path / "bare"))
     with pytest.raises(DataError, match="is one graph, but the model was trained on a collection"):
         stored(tmp_path, encoding, path=small_ogb(tmp_path / "one"))
+
+
+def test_atoms_of_another_published_set_are_matched_by_name(tmp_path):
+    trained = write_tu(tmp_path / "old", "MUTAG", node_labels=[0, 1, 2, 0, 0, 0])
+    ptc = write_tu(tmp_path / "new", "PTC_MR", node_labels=[5, 3, 2, 6, 5, 0])
+    new = stored(tmp_path, stored(tmp_path, path=trained).info["encoding"], path=ptc)
+    names = np.array(new.info["feature_names"])[new["features"].nonzero()[1]]
+    assert names.tolist() == ["atom=C", "atom=N", "atom=O", "atom=Cl", "atom=C"]
+    assert "never saw, such as In" in new.info["notes"][0]
 
 
 def test_choice_of_features_and_of_label_kind(tmp_path):

@@ -22,7 +22,7 @@ def test_it_prints_the_predicted_class_and_writes_text_as_text(trained, job, tmp
 
     printed = command(run, "--ids", f'"Doe, Jo",{IDS[1]}', "--top", "2")
     for name in ("Doe, Jo", IDS[1]):
-        assert f"{name}: {predicted[name]} has logit" in printed
+        assert f"node {name}: {predicted[name]} has logit" in printed
     assert printed.count("(intercept)") == printed.count("(others)") == 2
     assert "first 40 rows" in command(run, "--table", "shapes")
 

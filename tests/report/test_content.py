@@ -10,7 +10,9 @@ import pandas as pd
 import pytest
 from pyarrow import fs
 from sklearn.metrics import precision_recall_fscore_support
+from typer.testing import CliRunner
 
+from distgnn.cli.main import app
 from distgnn.errors import DistgnnError
 from distgnn.launch.shipping import runtime_environment
 from distgnn.report import explanations, write
@@ -127,6 +129,11 @@ def test_a_users_model_is_never_imported(train, report, tmp_path, monkeypatch):
     assert "<h1>Net on" in page_of(run) and "their_code" not in sys.modules
 
 
+def test_the_title_names_the_data_that_was_read(train, tmp_path):
+    run = train(table_job(tmp_path / "shop"), data__name="cora", train__epochs=1)
+    assert "<h1>GraphSAGE on shop</h1>" in page_of(run)
+
+
 def test_a_failure_to_draw_does_not_fail_the_run(train, tmp_path, monkeypatch, notes):
     monkeypatch.setattr(write, "page", lambda *_: 1 / 0)
     run = train(table_job(tmp_path), notes)
@@ -142,6 +149,9 @@ def test_bad_requests_are_refused(train, report, tmp_path):
         report(run.path, out=run.path / "metrics.json")
     with pytest.raises(DistgnnError, match="Cannot use --out"):
         report(run.path, out=run.path / "metrics.json/page.html")
+    for more, message in ((["data.pth=x"], "mean data.path"), (["x", "cache_dir=y"], "takes no")):
+        with pytest.raises(DistgnnError, match=message):
+            CliRunner().invoke(app, ["report", run.address, *more], catch_exceptions=False)
     (run.path / "predictions.parquet").write_text("damaged")
     report(run.path)
     assert "damaged or missing" in section(run, "test-results")
