@@ -67,7 +67,6 @@ def read(path: Path) -> GraphList:
         for g, s in zip(graphs, starts, strict=False)
     )
     level, target = _target(path, graphs)
-    classes = target is not None and target.label_values is None
     return GraphList(
         starts=starts,
         edges=np.ascontiguousarray(np.concatenate(list(pairs))),
@@ -77,7 +76,6 @@ def read(path: Path) -> GraphList:
         target=target,
         splits=consecutive_split([len(part) for part in parts]) if all(parts) else None,
         metric=_metric(level, target) if target else None,
-        balanced=classes and level == "node",
         directed=not all(map(_is_symmetric, graphs)),
     )
 

@@ -47,8 +47,6 @@ class Collection:
     """An Arrow array of each graph's id, if that is not its number."""
     metric: str | None = None
     """The one that the set is published with."""
-    balanced: bool = False
-    """Whether the set's loss weights each class by its rarity."""
     directed: bool = False
 
     @property

@@ -67,7 +67,6 @@ def generate(name: str, most: int | None) -> GraphList:
         target=Labels("multiclass" if name == "cluster" else "binary", labels, list(classes)),
         splits=consecutive_split(counts),
         metric="f1" if is_tsp else "balanced_accuracy",
-        balanced=not is_tsp,
         directed=is_tsp,
         notes=[f"These {len(graphs):,} graphs are generated, and are not the published ones."],
     )

@@ -36,7 +36,6 @@ class GraphList:
     node_ids: Any = None
     """An Arrow array, unless each graph counts its nodes from 0."""
     metric: str | None = None
-    balanced: bool = False
     directed: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -59,7 +58,6 @@ def to_dataset(
         edge_columns=edge_columns,
         ids=graphs.ids,
         metric=graphs.metric,
-        balanced=graphs.balanced,
         directed=graphs.directed,
     )
     within = np.arange(nodes) - np.repeat(graphs.starts[:-1], np.diff(graphs.starts))
@@ -144,9 +142,7 @@ def _as_kind(where: object, graphs: GraphList, kind: LabelKind | None) -> GraphL
     kind, classes = kind or target.label_kind, target.classes
     if target.label_values is None and kind == "regression" and not isinstance(classes[0], str):
         values = np.append(classes, np.nan)[target.labels, None]
-        return replace(
-            graphs, target=quantity_labels("target", values), metric=None, balanced=False
-        )
+        return replace(graphs, target=quantity_labels("target", values), metric=None)
     if target.label_values is None and not 2 <= len(classes) <= MOST_CATEGORIES:
         raise DataError(
             f"{where} has {len(classes):,} class(es), but needs from 2 to {MOST_CATEGORIES:,}. "

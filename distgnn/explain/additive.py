@@ -62,10 +62,12 @@ class Additive:
             start += len(feature_names(column))
 
     def numbered(self, features: Sequence[str] | None) -> Array:
-        """The numbers of the named features, or of all."""
+        """The numbers of the named features, or of all. Several may have one name."""
         if features is None:
             return np.arange(len(self.names))
-        numbers = {name: number for number, name in enumerate(self.names)}
+        numbers: dict[str, list[int]] = {}
+        for number, name in enumerate(self.names):
+            numbers.setdefault(name, []).append(number)
         for name in features:
             if name not in numbers:
                 starting = [known for known in self.names if known.startswith(name)]
@@ -78,7 +80,7 @@ class Additive:
                         else f"It has {listed(self.names)}."
                     )
                 )
-        return np.array([numbers[name] for name in features], np.int64)
+        return np.concatenate([numbers[name] for name in dict.fromkeys(features)])
 
     def hop(self, hop: int, nodes: Array) -> Array:
         """These rows of SʰX. From the cache, no others are read."""

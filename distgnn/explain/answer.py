@@ -48,13 +48,12 @@ def explanation(inputs: ModelInputs, inquiry: Inquiry, progress: Progress) -> It
 
 
 def _of_model(model: Additive, table: str, inquiry: Inquiry) -> Iterator[pa.Table]:
-    names = [model.names[number] for number in model.numbered(inquiry.features)]
-    sampled = curves.sample(model)
+    features, sampled = model.numbered(inquiry.features), curves.sample(model)
     if table == "importance":
         yield curves.importance(model, sampled)
         return
-    for start in range(0, len(names), _FEATURES_AT_ONCE):
-        yield curves.shapes(model, sampled, names[start : start + _FEATURES_AT_ONCE])
+    for start in range(0, len(features), _FEATURES_AT_ONCE):
+        yield curves.shapes(model, sampled, features[start : start + _FEATURES_AT_ONCE])
 
 
 def _of_outputs(

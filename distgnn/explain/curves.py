@@ -1,7 +1,5 @@
 """The whole model over a sample of the data: each feature's curves, and how much they matter."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 
@@ -24,8 +22,14 @@ def sample(model: Additive) -> Array:
 
 
 def importance(model: Additive, sampled: Array) -> pa.Table:
-    """Each term's mean absolute deviation over the nodes, averaged over the classes.
+    order, sizes = ranking(model, sampled)
+    return pa.table({"feature": pa.array(model.names).take(order), "importance": sizes})
 
+
+def ranking(model: Additive, sampled: Array) -> tuple[Array, Array]:
+    """The features' numbers, the most important first, and their importance.
+
+    That is a term's mean absolute deviation over the nodes, averaged over the classes.
     A wide model's curves are evaluated at the means of groups of adjacent values.
     """
     size = sampled.shape[1]
@@ -40,14 +44,11 @@ def importance(model: Additive, sampled: Array) -> pa.Table:
         parts.append((shares @ np.abs(terms - (shares @ terms)[:, None])).mean(1))
     sizes = np.concatenate(parts).astype(np.float64)
     order = np.argsort(-sizes, kind="stable")
-    return pa.table({"feature": pa.array(model.names).take(order), "importance": sizes[order]})
+    return order, sizes[order]
 
 
-def shapes(
-    model: Additive, sampled: Array, features: Sequence[str] | None = None, points: int = 64
-) -> pa.Table:
+def shapes(model: Additive, sampled: Array, numbers: Array, points: int = 64) -> pa.Table:
     """Rows are in the order features × classes × points."""
-    numbers = model.numbered(features)
     values = sampled[numbers].astype(np.float64)
     low, high = _span(values)
     if model.filter.gain < 0:  # so that values in the user's units ascend

@@ -10,7 +10,7 @@ import numpy as np
 
 from distgnn.cache.entry import EntryWriter
 from distgnn.data.dataset import Dataset
-from distgnn.data.features import Column, feature_names
+from distgnn.data.features import Column
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.prepare.formats import write_ids
 
@@ -31,15 +31,12 @@ def write_collection(writer: EntryWriter, data: Dataset, adjacency: Adjacency) -
     writer.add("starts", collection.starts)
     writer.add("edge_features", features)
     write_ids(writer, collection.ids, "graph_")
-    names = [name for column in collection.edge_columns for name in feature_names(column)]
     writer.info |= {
         "graphs": collection.graphs,
         "level": collection.level,
         "metric": collection.metric,
-        "balanced": collection.balanced,
         "one_hot": _all_categories(data.columns),
-        "edge_features": len(names),
-        "edge_feature_names": names,
+        "edge_features": features.shape[1],
         "edge_one_hot": _all_categories(collection.edge_columns),
     }
     if loops := int((data.edges[:, 0] == data.edges[:, 1]).sum()):

@@ -32,11 +32,12 @@ def explanations(inputs: ModelInputs, _: Progress) -> Html:
 def _picker(model: Additive) -> Html:
     sample, rows = curves.sample(model), len(model.classes) + 1
     points = 64 if len(model.names) * rows * 64 <= _MOST_AT_FULL_DETAIL else 32
-    ranked = curves.importance(model, sample)[: max(1, _MOST_VALUES // (rows * points))]
-    names = ranked["feature"].to_pylist()
+    most = max(1, _MOST_VALUES // (rows * points))
+    numbers, importance = (part[:most] for part in curves.ranking(model, sample))
+    names = [model.names[number] for number in numbers]
     spans, packed = [], []
     for start in range(0, len(names), _FEATURES_AT_ONCE):
-        shapes = curves.shapes(model, sample, names[start : start + _FEATURES_AT_ONCE], points)
+        shapes = curves.shapes(model, sample, numbers[start : start + _FEATURES_AT_ONCE], points)
         values, heights, density = (
             shapes[column].to_numpy().reshape(-1, rows - 1, points)
             for column in ("value", "contribution", "density")
@@ -46,7 +47,7 @@ def _picker(model: Additive) -> Html:
         packed.append((np.hstack([density[:, :1], heights / scale]) * 32767).round().astype("<i2"))
     features = {
         "names": names,
-        "importance": rounded(ranked["importance"].to_numpy()),
+        "importance": rounded(importance),
         "spans": [[low, high, *rounded([scale])] for low, high, scale in spans],
         "classes": [f"class {c}" if type(c) is int else str(c) for c in model.classes],
         "points": points,

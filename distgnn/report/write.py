@@ -1,5 +1,6 @@
 """From run folders to a page in a file."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from distgnn.errors import DistgnnError, JobError
@@ -15,7 +16,7 @@ from distgnn.storage.address import absolute
 from distgnn.storage.folder import explaining, open_folder
 
 NAME, COMPARISON = "report.html", "comparison.html"
-_HAS_EXPLANATIONS = b'<div class="picker">'
+_has_explanations = re.compile(rb'<h2>Explanations</h2>(?!<p class="notice">)').search
 
 Explain = Callable[[str], Html]
 """Given the address of a finished G-NAMRFF run, its `explanations`."""
@@ -35,8 +36,8 @@ def write_report(
     folder = open_folder(parent or "/")
     content = _run_page(records[0], explain, progress) if alone else comparison(records)
     with explaining("run_dir" if alone and not out else "--out", target):
-        may_lose = alone and not out and records[0].metrics and _HAS_EXPLANATIONS not in content
-        if may_lose and _HAS_EXPLANATIONS in (folder.read(name) or b""):
+        may_lose = alone and not out and records[0].metrics and not _has_explanations(content)
+        if may_lose and _has_explanations(folder.read(name) or b""):
             progress.note(f"The run's {NAME} has them, so it stays as it is.")
         else:
             folder.write(name, content)

@@ -57,7 +57,7 @@ def test_it_matches_pygs_dataset(tmp_path, monkeypatch, name, level, metric):
         assert np.array_equal(graph["labels"], theirs.y)
     assert (graph.info["level"], graph.info["metric"]) == (level, metric)
     is_blocks = name == "CLUSTER"
-    assert graph.info["balanced"] == graph.info["one_hot"] == is_blocks != graph.info["directed"]
+    assert graph.info["one_hot"] == is_blocks != graph.info["directed"]
 
 
 def test_a_model_of_generated_graphs_reads_the_published_ones(tmp_path):

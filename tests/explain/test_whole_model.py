@@ -7,7 +7,7 @@ from scipy.sparse import coo_array, diags_array, eye_array
 from distgnn.explain import curves
 from distgnn.explain.spectrum import Filter
 from tests.graphs import random_edges
-from tests.users_tables import IDS, write_tables
+from tests.users_tables import IDS, node_table, write_tables
 
 # In units of 10 about 50, as a user's columns would be.
 SHAPES = {
@@ -70,6 +70,16 @@ def test_curves_and_importance_agree_with_the_nodes_terms(trained, job, monkeypa
     np.testing.assert_allclose(found["importance"], expected, rtol=1e-3)
     monkeypatch.setattr(curves, "_WAVES", 0)  # as for a wide model
     np.testing.assert_allclose(run.explain()["importance"], expected, rtol=0.02)
+
+
+def test_features_of_one_name_keep_their_own_curves(trained, job, tmp_path):
+    write_tables(tmp_path / "data", node_table().rename(columns={"a": "town=Oslo"}))
+    run = trained(job, data__features=["town=Oslo", "town"], train__epochs=1)
+    named = run.explain("shapes", features=["town=Oslo"] * 2)
+    first, second = np.split(named["value"].to_numpy(), 2)
+    assert not np.allclose(first, second)
+    every = run.explain("shapes").query("feature == 'town=Oslo'")
+    np.testing.assert_allclose(every["contribution"], named["contribution"])
 
 
 @pytest.mark.parametrize("basis", ["adjacency", "laplacian"])

@@ -104,8 +104,11 @@ def test_an_unfinished_run_shows_its_best_epoch_so_far(train, report, tmp_path):
     assert "has not finished its first epoch" in page_of(run)
 
 
-def test_without_its_data_a_page_says_so_and_a_better_one_is_kept(train, report, tmp_path, notes):
-    run = train(table_job(tmp_path / "data") | GNAMRFF, cache_dir=str(tmp_path / "cache"))
+@pytest.mark.parametrize("task", [{}, {"task": "link", "train": {"epochs": 1, "metric": "auc"}}])
+def test_without_its_data_a_page_says_so_and_a_better_one_is_kept(
+    train, report, tmp_path, notes, task
+):
+    run = train(table_job(tmp_path / "data") | GNAMRFF | task, cache_dir=str(tmp_path / "cache"))
     whole, empty = page_of(run), str(tmp_path / "empty")
     shutil.move(tmp_path / "data", tmp_path / "moved")
     report(run.path, cache_dir=empty)

@@ -48,7 +48,7 @@ def test_the_picker_finds_a_feature_and_shows_its_curves(browser, run):
 
     browser.type("input", "script><")
     assert browser.each("h4") == [MARKUP]
-    expected = curves.shapes(model, curves.sample(model), [MARKUP]).to_pandas()
+    expected = curves.shapes(model, curves.sample(model), model.numbered([MARKUP])).to_pandas()
     density, *drawn = browser.value(PLOT)
     assert [series["name"] for series in drawn] == model.classes
     for series in drawn:
