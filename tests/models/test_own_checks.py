@@ -67,8 +67,13 @@ def test_more_of_dgls_layers_pass_the_trial_and_match_dgl_on_directed_edges(arou
     starts = np.append(0, matrix.sum(1).cumsum(0).long().numpy())
     lists = Adjacency(starts, sources.numpy(), np.empty(0, np.float32), matrix.sum(1).numpy())
     whole = dgl.graph((sources, targets), num_nodes=30)
-    expected = model.module(whole, torch.from_numpy(view.hops.features))
-    torch.testing.assert_close(model(view.with_edges(lists)), expected, rtol=0, atol=1e-12)
+    torch.set_default_dtype(torch.float64)  # in which APPNPConv makes its edge weights
+    try:
+        expected = model.module(whole, torch.from_numpy(view.hops.features))
+        found = model(view.with_edges(lists))
+    finally:
+        torch.set_default_dtype(torch.float32)
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-12)
 
 
 def test_a_workers_degrees_and_weights_are_the_whole_graphs_without_hidden_edges():
