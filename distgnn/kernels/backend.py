@@ -37,7 +37,9 @@ def reference_kernels() -> Iterator[None]:
 
 def array(x: Tensor) -> NDArray[Any]:
     """A CPU tensor as the C-ordered array that the numba kernels expect."""
-    return x.detach().contiguous().numpy()
+    # Each call into torch counts in a small batch, and inside a kernel one is enough.
+    values = (x.detach() if torch.is_grad_enabled() else x).numpy()
+    return values if values.flags.c_contiguous else x.detach().contiguous().numpy()
 
 
 def set_threads(count: int) -> None:

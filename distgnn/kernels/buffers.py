@@ -45,8 +45,11 @@ class Arena:
             start, end = self._free.pop(slot)
             if start + size < end:
                 self._free.insert(slot, (start + size, end))
-        block = np.ndarray(size, np.uint8, self._memory, start)
+        plain = dtype == torch.float32
+        block = np.ndarray(shape if plain else size, "f" if plain else "B", self._memory, start)
         weakref.finalize(block, self._returned.append, (start, start + size))
+        if plain:
+            return torch.from_numpy(block)
         # `data` makes it the sole owner of its storage, and no view. Only into such a tensor does
         # autograd add gradients in place.
         return torch.from_numpy(block).view(dtype)[: math.prod(shape)].view(shape).data

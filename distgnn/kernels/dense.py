@@ -7,16 +7,18 @@ from torch import Tensor
 
 from distgnn.kernels import buffers
 from distgnn.kernels.matmul import inner_product, product, product_into
+from distgnn.kernels.narrow import NarrowLinear, is_narrow
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b."""
-    return _Linear.apply(None, x, weight, bias)
+    return (NarrowLinear if is_narrow(x, weight) else _Linear).apply(None, x, weight, bias)
 
 
 def add_linear(out: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     """out += x Wᵀ. A linear map of concatenated inputs is a chain of these."""
-    return _Linear.apply(out, x, weight, None)
+    narrow = is_narrow(x, weight) and out.is_contiguous()
+    return (NarrowLinear if narrow else _Linear).apply(out, x, weight, None)
 
 
 def weighted_sum(coefficients: Tensor, stack: Tensor) -> Tensor:

@@ -1,8 +1,7 @@
 """Matrix products in which one side has a row for each node. Not recorded by autograd.
 
 They are torch's, into reused buffers, except on AMD processors: there torch's MKL takes a slow
-path, and the loops in `cpu/gemm.py` are 1.2 to 1.8 times as fast. With AVX-512, those in
-`cpu/narrow_gemm.py` are about twice as fast on narrow matrices.
+path, and the loops in `cpu/gemm.py` are 1.2 to 1.8 times as fast.
 """
 
 from contextlib import suppress
@@ -10,20 +9,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba
-from distgnn.kernels.cpu import gemm, narrow_gemm
+from distgnn.kernels.cpu import gemm
 from distgnn.kernels.precision import operands
 
 _FEWEST_ROWS = 4096
 # Past these widths, the tiles do not fill or their operands do not fit the cache.
 _WIDTHS = range(32, 513)
-_FEWEST_NARROW_ROWS, _NARROWER, _WIDER = 512, 64, 128
 
 
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -40,9 +37,6 @@ def product_into(
     a, b = operands(a, b)
     if a.dtype == torch.bfloat16:
         _widening_product_into(out, a, b, bias, accumulate)
-    elif _suits_narrow_loops(a, out) and b.shape == (a.shape[1], out.shape[1]):
-        start = np.zeros(b.shape[1], np.float32) if bias is None else array(bias)
-        narrow_gemm.times(array(a), array(b), start, accumulate, array(out))
     elif _suits_own_loops(a, out) and b.shape == (a.shape[1], out.shape[1]):
         padded = pad(b, (0, -b.shape[1] % gemm.LANES))
         panels = array(padded.reshape(len(b), -1, gemm.LANES).transpose(0, 1))
@@ -61,10 +55,6 @@ def inner_product(a: Tensor, b: Tensor) -> Tensor:
     a, b = operands(a, b)
     if a.dtype == torch.bfloat16:
         return torch.mm(a.T, b, out_dtype=torch.float32)
-    if _suits_narrow_loops(a, b):
-        parts = np.zeros((threads(), a.shape[1], b.shape[1]), np.float32)
-        narrow_gemm.inner(array(a), array(b), parts)
-        return torch.from_numpy(parts.sum(0))
     if not _suits_own_loops(a, b):
         return a.T @ b
     tiles = -(-a.shape[1] // gemm.ROWS), -(-b.shape[1] // gemm.LANES)
@@ -84,23 +74,6 @@ def _widening_product_into(
     torch.mm(a, b, out_dtype=out.dtype, out=out)
     if bias is not None:
         out += bias
-
-
-def _suits_narrow_loops(a: Tensor, b: Tensor) -> bool:
-    narrower, wider = sorted((a.shape[1], b.shape[1]))
-    if (
-        narrower > _NARROWER
-        or wider > _WIDER
-        or not a.shape[0] == b.shape[0] >= _FEWEST_NARROW_ROWS
-    ):
-        return False
-    plain = a.dtype == b.dtype == torch.float32 and a.is_contiguous() and b.is_contiguous()
-    return plain and uses_numba(a) and mkl_is_slow() and has_32_registers()
-
-
-@cache
-def has_32_registers() -> bool:
-    return torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def _suits_own_loops(a: Tensor, b: Tensor) -> bool:

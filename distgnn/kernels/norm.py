@@ -66,17 +66,21 @@ def _reference(
     return dropout.reference(y if relu_first else y.relu()), (mean.detach(), variance.detach())
 
 
+def _real(x: Tensor) -> Any:
+    return np.float64 if x.dtype == torch.float64 else np.float32
+
+
 def _mask(dropout: Dropout, x: Tensor) -> tuple[Any, ...]:
     dropout.check_rows(x)
     salts = np.zeros(x.shape[1], np.uint32)
     if dropout.rate:
         salts[:] = column_salts(dropout.key, x.shape[1], x.device).numpy()
-    gain = array(x).dtype.type(dropout.gain)
+    gain = _real(x)(dropout.gain)
     return array(dropout.ids), dropout.key, salts, np.uint32(dropout.threshold), gain
 
 
 def _floors(relu_first: bool, x: Tensor) -> Any:
-    return np.array([0, -np.inf] if relu_first else [-np.inf, 0], array(x).dtype)
+    return np.array([0, -np.inf] if relu_first else [-np.inf, 0], _real(x))
 
 
 def _forward(x: Tensor, affine: Any, floors: Any, mask: tuple[Any, ...]) -> Tensor:
@@ -126,33 +130,37 @@ class _NormReluDropout(torch.autograd.Function):
         dropout: Dropout,
         relu_first: bool,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        floors, mask = _floors(relu_first, x), _mask(dropout, x)
+        # The small sums are in numpy, whose calls cost a fraction of torch's.
+        values, floors, mask = array(x), _floors(relu_first, x), _mask(dropout, x)
         if isinstance(statistics, Population):
-            sums = cpu.moments(array(x), floors[0]).sum(0)
-            mean, variance = statistics.moments(torch.from_numpy(sums))
+            mean, square = _mean(statistics, cpu.moments(values, floors[0]).sum(0))
+            variance = np.maximum(square - mean * mean, 0)
         else:
-            mean, variance = (moment.clone() for moment in statistics)
-        inverse_deviation = (variance + EPSILON).rsqrt()
-        affine = array(torch.stack([mean, weight * inverse_deviation, bias]).to(x.dtype))
+            mean, variance = (array(moment).copy() for moment in statistics)
+        inverse_deviation = 1 / np.sqrt(variance + EPSILON)
+        affine = np.array([mean, array(weight) * inverse_deviation, array(bias)], values.dtype)
         recipe = partial(_forward, x.detach(), affine, floors, mask)
-        y = with_recipe(recipe(), recipe)
+        y, moments = with_recipe(recipe(), recipe), [*map(torch.from_numpy, (mean, variance))]
         ctx.save_for_backward(x)
         ctx.constants = affine, floors, mask, inverse_deviation, statistics
-        ctx.mark_non_differentiable(mean, variance)
-        return y, mean, variance
+        ctx.mark_non_differentiable(*moments)
+        ctx.set_materialize_grads(False)
+        return y, moments[0], moments[1]
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor, *_: None) -> tuple[Tensor | None, ...]:
         x = array(ctx.saved_tensors[0])
         affine, floors, mask, inverse_deviation, statistics = ctx.constants
-        out = buffers.empty(grad.shape, grad)
-        sums = cpu.backward_sums(x, array(grad), affine, floors, mask, out.numpy())
-        sums = torch.from_numpy(sums.sum(0))
+        results = (out := buffers.empty(x.shape, grad)).numpy()
+        sums = cpu.backward_sums(x, array(grad), affine, floors, mask, results).sum(0)
+        correction = np.zeros(sums.shape, x.dtype)
         if isinstance(statistics, Population):
-            correction = statistics.total(sums) / statistics.count
-            correction[1] *= inverse_deviation.square()
-        else:
-            correction = torch.zeros_like(sums)
-        cpu.backward_input(x, affine, floors[0], array(correction.to(out.dtype)), out.numpy())
-        weight_grad = (sums[1] * inverse_deviation).to(out.dtype)
-        return out, weight_grad, sums[0].to(out.dtype), None, None, None
+            offset, slope = _mean(statistics, sums)
+            correction[:] = offset, slope * inverse_deviation**2
+        cpu.backward_input(x, affine, floors[0], correction, results)
+        grads = (sums[1] * inverse_deviation).astype(x.dtype), sums[0].astype(x.dtype)
+        return out, *map(torch.from_numpy, grads), None, None, None
+
+
+def _mean(population: Population, partial_sums: Any) -> Any:
+    return population.total(torch.from_numpy(partial_sums)).numpy() / population.count

@@ -24,6 +24,10 @@ def half_width(enabled: bool = True) -> Iterator[None]:
         _half_width = before
 
 
+def is_half_width() -> bool:
+    return _half_width
+
+
 def narrowed(x: Tensor) -> Tensor:
     return x.bfloat16() if _half_width and x.dtype == torch.float32 else x
 

@@ -58,7 +58,7 @@ class Dropout:
         return 1 / (1 - self.rate)
 
     def check_rows(self, x: Tensor) -> None:
-        if len(self.ids) != len(x):
+        if self.ids.shape[0] != x.shape[0]:
             raise ValueError(f"{len(self.ids)} ids for {len(x)} rows")
 
     def reference(self, x: Tensor) -> Tensor:

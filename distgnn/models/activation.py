@@ -91,7 +91,7 @@ class NormReluDropout(Masks):
             x, self.weight, self.bias, statistics, self.mask(rows), self.relu_first
         )
         if measuring and not rows.recomputing:
-            unbiased = variance * population.count / max(population.count - 1, 1)
+            unbiased = variance * (population.count / max(population.count - 1, 1))
             for average, now in zip(running, (mean, unbiased), strict=True):
                 average.lerp_(now.to(average.dtype), self.MOMENTUM)
         return y

@@ -3,8 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distgnn.kernels import matmul
-from tests.kernels.gradients import assert_near, randn
+from distgnn.kernels import matmul, narrow
+from tests.kernels.gradients import assert_near, randn, with_gradients
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -30,15 +30,16 @@ def test_products_on_ranges_of_columns_match_float64(rows, depth, columns, margi
 
 
 @given(st.integers(1, 200), st.integers(1, 64), st.integers(1, 128))
-def test_narrow_products_match_float64(rows, depth, columns):
-    a, out = randn(rows, depth, dtype=torch.float32), randn(rows, columns, dtype=torch.float32)
-    b, bias = randn(columns, depth, dtype=torch.float32).T, randn(columns, dtype=torch.float32)
-    product, before = a.double() @ b.double(), out.double()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(matmul, "has_32_registers", lambda: True)
-        patch.setattr(matmul, "_FEWEST_NARROW_ROWS", 1)
-        patch.setattr(matmul, "gemm", None)
-        assert_near([matmul.inner_product(a, out)], [a.double().T @ before], 1e-5)
-        assert_near([matmul.product(a, b, bias)], [product + bias], 1e-5)
-        matmul.product_into(out, a, b, accumulate=True)
-    assert_near([out], [before + product], 1e-5)
+def test_narrow_maps_and_their_gradients_match_float64(rows, depth, columns):
+    shapes = (rows, depth), (columns, 2 * depth), (columns,)
+    inputs = [randn(*shape, dtype=torch.float32) for shape in shapes]
+
+    def ours(x, weight, bias):
+        out = narrow.NarrowLinear.apply(None, x, weight[:, :depth], bias)
+        return narrow.NarrowLinear.apply(out, x.square(), weight[:, depth:], None)
+
+    def plain(x, weight, bias):
+        return torch.cat([x, x.square()], 1) @ weight.T + bias
+
+    expected = with_gradients(plain, *(x.double() for x in inputs))
+    assert_near(with_gradients(ours, *inputs), expected, 1e-5)

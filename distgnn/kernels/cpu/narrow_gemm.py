@@ -1,7 +1,7 @@
 """Dense float32 products of a batch's narrow matrices, for processors with 32 vector registers.
 
-Both keep a tile of 4 × 48 sums in registers. The operands fit the cache, so unlike in `gemm`, the
-long ones are neither prefetched nor laid out anew. All arrays are C-ordered.
+Both keep a tile of 4 × 48 sums in registers. Rows are so short that, unlike in `gemm`, the long
+operands need not be laid out anew. All arrays are C-ordered.
 """
 
 from typing import Any
@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from distgnn.kernels.cpu.compile import Array, Loop, inline, parallel, prange
-from distgnn.kernels.cpu.simd import fma, load, pointer, store
+from distgnn.kernels.cpu.simd import fma, load, pointer, prefetch, store
 
-_ROWS, _LANES, _BLOCK = 4, 48, 64
+_ROWS, _LANES, _BLOCK, _AHEAD = 4, 48, 64, 8
 
 
 def _tile(lanes: int) -> Loop:
@@ -54,6 +54,12 @@ def _strip(out: Any, start: Any, a: Any, b: Any, last: int, depth: int, width: i
         column += _LANES if count > 32 else 16
 
 
+@inline
+def _fetch(base: Any, start: int, count: int) -> None:
+    for at in range(start, start + count, 16):
+        prefetch(base, at)
+
+
 @parallel
 def times(a: Array, b: Array, bias: Array, accumulate: bool, out: Array) -> None:
     """out = a b + bias, or out += a b."""
@@ -64,6 +70,8 @@ def times(a: Array, b: Array, bias: Array, accumulate: bool, out: Array) -> None
         for row in range(block * _BLOCK, min(rows, (block + 1) * _BLOCK), _ROWS):
             to, start = (c, row * width, width), (s, row * step, step)
             left = pointer(a), row * depth, depth, 1
+            _fetch(left[0], (row + _AHEAD) * depth, _ROWS * depth)
+            _fetch(c, (row + _AHEAD) * width, _ROWS * width)
             _strip(to, start, left, right, rows - 1 - row, depth, width)
 
 
@@ -71,6 +79,7 @@ def times(a: Array, b: Array, bias: Array, accumulate: bool, out: Array) -> None
 def inner(a: Array, b: Array, outs: Array) -> None:
     """Add aᵀ b to `outs`, which holds a copy for each thread."""
     threads, height, width = outs.shape
+    share = _BLOCK * width * _ROWS // max(height, _ROWS) + 1
     for thread in prange(threads):
         end = len(a) * (thread + 1) // threads
         for first in range(len(a) * thread // threads, end, _BLOCK):
@@ -78,4 +87,7 @@ def inner(a: Array, b: Array, outs: Array) -> None:
             for row in range(0, height, _ROWS):
                 to = pointer(outs), (np.intp(thread) * height + row) * width, width
                 left = pointer(a), first * height + row, 1, height
+                # Each strip asks for its part of the next block.
+                _fetch(left[0], (first + _BLOCK) * height + row * _BLOCK, _ROWS * _BLOCK)
+                _fetch(right[0], (first + _BLOCK) * width + row // _ROWS * share, share)
                 _strip(to, to, left, right, height - 1 - row, depth, width)
