@@ -18,7 +18,8 @@ def find_ids(graph: Entry, ids: Sequence[str]) -> Array:
     of = "graph" if "graphs" in graph.info else "node"
     count, naming = graph.info[f"{of}s"], graph_ids if of == "graph" else user_ids
     known = naming(graph, np.arange(count)).cast(pa.large_string())
-    found = np.flatnonzero(pc.is_in(known, pa.array(ids, pa.large_string())))
+    asked = [name.encode(errors="replace") for name in ids]  # an argument may not be UTF-8
+    found = np.flatnonzero(pc.is_in(known, pa.array(asked, pa.large_string())))
     numbers = dict(zip(known.take(found).to_pylist(), found, strict=True))
     if unknown := [name for name in ids if name not in numbers]:
         raise DataError(

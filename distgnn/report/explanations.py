@@ -81,7 +81,8 @@ def _graphs(model: Additive) -> Html | None:
             for value in (example.prediction, example.label)
         )
         of = "" if model.exclusive or len(model.classes) == 1 else f" {example.towards}:"
-        text = f"{of} predicted {prediction}, labelled {label}"
+        truth = "unlabelled" if example.label is None else f"labelled {label}"
+        text = f"{of} predicted {prediction}, {truth}"
         caption = tag("p", tag("b", f"Graph {example.id}"), text)
         drawings.append(tag("div", drawing(example.names, example.shares, example.edges), caption))
     if not drawings:  # all are too large to draw

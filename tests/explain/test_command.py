@@ -38,6 +38,7 @@ def test_what_cannot_be_answered_is_refused_and_leaves_no_file(trained, job, tmp
     run, out = trained(job, train__epochs=1), tmp_path / "out" / "why.csv"
     for arguments, message in {
         "--ids n1,nobody": "No node has the id 'nobody'. Give ids .* such as 'n0'",
+        "--ids caf\udce9": "No node has the id 'caf",
         "--table shapes --features town": "no feature 'town'. The nearest are 'town=Lima'",
         "--table neighbours": "Add --ids",
         "--table shares --ids n1": "A node run of gnamrff has no table shares",
