@@ -62,6 +62,8 @@ def run_on_ray(
 @contextmanager
 def _driver(request: Request, scratch: Path, log: Path) -> Iterator[subprocess.Popen[bytes]]:
     environment = dict(os.environ) if request.address else private_environment(scratch)
+    # So that it imports this very package, installed or not.
+    environment["PYTHONPATH"] = os.pathsep.join(str(Path(path).absolute()) for path in sys.path)
     with log.open("w") as output:
         driver = subprocess.Popen(
             [sys.executable, "-P", "-m", "distgnn.launch.ray_driver", str(scratch)],
