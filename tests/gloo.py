@@ -34,7 +34,7 @@ class GlooWorkers:
 
     def run(self, request, work, progress, stop):
         with tempfile.TemporaryDirectory() as name:
-            scratch, work, count = Path(name), pickle.dumps(work), request.most
+            scratch, work, count = Path(name), pickle.dumps(work), max(1, request.most)
             calls = [
                 self._processes[rank].submit(_member, scratch, work, rank, count, self.reference)
                 for rank in range(count)

@@ -30,7 +30,10 @@ class _Attention(nn.Module):
         self.mix = nn.Linear(sum(self.parts), outputs)
         for layer in (self.maps, self.mix):
             nn.init.xavier_normal_(layer.weight)
-            nn.init.zeros_(layer.bias)
+        nn.init.zeros_(self.maps.bias)
+        # Batch norm cancels the bias of a unit that is positive on every node. From exactly 0, Adam
+        # with weight decay would grow its rounding error, which differs by the worker count.
+        nn.init.constant_(self.mix.bias, 1e-4)
 
     def _mixed(self, graph: Graph, x: Signal, local: Callable[[], Tensor]) -> Tensor:
         weight, for_local, *for_x = self.mix.weight.split(self.parts, dim=1)
