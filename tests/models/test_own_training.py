@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
 
 from distgnn.dgl_import import import_dgl
 from distgnn.models.own.code import import_class
-from distgnn.training.tensors import read_tensors
 from tests.data.writers import write_ogb_nodes
 from tests.graphs import Recorder, dense_adjacency, history, losses, predictions, random_edges
 
@@ -86,7 +86,7 @@ def test_links_agree_across_workers_and_with_a_plain_dgl_graph(train, tmp_path):
     alone = train(job)
     for workers in (2, 3):
         assert_same_run(run := train(job, cluster__workers=workers), alone)
-    scored, weights = predictions(run), read_tensors(run.path / "model.safetensors")[0]
+    scored, weights = predictions(run), load_file(run.path / "model.safetensors")
     u, v = torch.tensor(scored.source.to_numpy()), torch.tensor(scored.target.to_numpy())
     held_out = torch.tensor(scored.label.to_numpy() == 1)
     matrix[u[held_out], v[held_out]] = matrix[v[held_out], u[held_out]] = 0
