@@ -49,6 +49,7 @@ def test_two_ranks_train_as_one_worker_does_and_one_of_them_talks(torchrun, trai
     assert yaml.safe_load((ranks.path / "job.yaml").read_text())["cluster"]["workers"] == 2
 
 
+@pytest.mark.slow
 def test_an_error_ends_all_ranks_with_one_message(torchrun):
     done = torchrun("train.lr=1.0e+300")
     assert done.returncode != 0

@@ -196,6 +196,7 @@ def test_a_diverged_run_fails_and_reports_no_success(train, job, tmp_path, worke
     assert not (tmp_path / "run/metrics.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "least"), [("cora-gcn", 0.80), ("cora-gnamrff", 0.79)])
 def test_the_cora_jobs_reach_their_accuracy(train, name, least):
     run = train(name, data__path=shared("planetoid/cora"), train__runs=5)
