@@ -62,8 +62,10 @@ class NarrowLinear(torch.autograd.Function):
         given, right, x_grad = array(grad), np.ascontiguousarray(weight.numpy()), None
         parts = np.zeros((torch.get_num_threads(), *right.shape), np.float32)
         narrow_gemm.inner(given, x.numpy(), parts)
+        del x  # if it was recomputed, its memory can now hold its gradient
         if for_x:
-            x_grad, start = buffers.empty(x.shape, x), np.zeros(right.shape[1], np.float32)
+            x_grad = buffers.empty((len(given), right.shape[1]), grad)
+            start = np.zeros(right.shape[1], np.float32)
             narrow_gemm.times(given, right, start, False, x_grad.numpy())
         weight_grad = torch.from_numpy(parts[0] if len(parts) == 1 else parts.sum(0))
         return grad if for_out else None, x_grad, weight_grad, grad.sum(0) if for_bias else None
