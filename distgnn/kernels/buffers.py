@@ -8,6 +8,7 @@ import bisect
 import math
 import mmap
 import os
+import sys
 import threading
 import weakref
 from collections import deque
@@ -20,13 +21,16 @@ from torch import Tensor
 
 SMALLEST_POOLED_BYTES = 1 << 20
 _FRUGAL_BYTES = 1 << 26
+# MAP_NORESERVE. Without it, Linux counts the arenas as memory in use, and refuses to fork.
+_NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 
 
 class Arena:
     """First-fit allocation in one range of addresses. Only touched pages take up memory."""
 
     def __init__(self, size: int) -> None:
-        self._memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
+        self._memory = mmap.mmap(-1, size, flags=flags)
         with suppress(AttributeError, OSError):  # not every system has huge pages
             self._memory.madvise(mmap.MADV_HUGEPAGE)
         self._free = [(0, size)]

@@ -1,9 +1,16 @@
+import subprocess
+
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from distgnn.kernels.buffers import Arena
 from distgnn.kernels.dense import linear
+
+
+def test_a_process_with_the_arenas_can_fork():
+    # With preexec_fn it is a real fork, as multiprocessing's is.
+    assert subprocess.run(["true"], preexec_fn=lambda: None).returncode == 0
 
 
 def test_memory_comes_back_only_when_the_last_view_dies():

@@ -26,15 +26,14 @@ def start(tmp_path, *overrides, wrapper=()):
     command = ["train", "demo-lrga", "cluster.workers=2", "cluster.device=cpu", "run_dir=ray"]
     (tmp_path / "home").mkdir(exist_ok=True)
     process = subprocess.Popen(
-        [*wrapper, sys.executable, "-m", "distgnn", *command, *overrides],
+        # A shell's background jobs ignore Ctrl-C, and so would their children.
+        ["env", "--default-signal=INT", *wrapper, sys.executable, "-m", "distgnn", *command, *overrides],
         cwd=tmp_path,
         # Ray's workers overwrite the start of their environment with their title.
         env=os.environ | {"HOME": str(tmp_path / "home"), "SPT_NOENV": "1", "TEST_MARK": mark},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        # A shell's background jobs ignore Ctrl-C, and so would their children.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
     def family():
