@@ -25,9 +25,10 @@ def start(tmp_path, *overrides, wrapper=()):
     mark = uuid.uuid4().hex
     command = ["train", "demo-lrga", "cluster.workers=2", "cluster.device=cpu", "run_dir=ray"]
     (tmp_path / "home").mkdir(exist_ok=True)
+    # A shell's background jobs ignore Ctrl-C, and so would their children.
+    wrapper = ["env", "--default-signal=INT", *wrapper]
     process = subprocess.Popen(
-        # A shell's background jobs ignore Ctrl-C, and so would their children.
-        ["env", "--default-signal=INT", *wrapper, sys.executable, "-m", "distgnn", *command, *overrides],
+        [*wrapper, sys.executable, "-m", "distgnn", *command, *overrides],
         cwd=tmp_path,
         # Ray's workers overwrite the start of their environment with their title.
         env=os.environ | {"HOME": str(tmp_path / "home"), "SPT_NOENV": "1", "TEST_MARK": mark},
