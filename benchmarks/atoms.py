@@ -25,7 +25,7 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.nn import GCNConv, global_max_pool
 
 import distgnn
-from distgnn.job.files import parse_overrides
+from distgnn.config.files import parse_overrides
 from distgnn.kernels.adjacency import Array
 from distgnn.tasks.ranking import rank_metric
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.results.sets import NotAtHand
 from distgnn.cache.store import default_cache_dir
+from distgnn.config.files import parse_overrides
 from distgnn.errors import DataError, DistgnnError, JobError, TrainingError
-from distgnn.job.files import parse_overrides
 
 ROOT = Path(__file__).resolve().parents[1]
 _RESERVED = ("run_dir", "data", "model", "train", "data.name", "data.path")

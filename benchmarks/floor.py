@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from benchmarks.peers import Step
 from distgnn import api
-from distgnn.graph.team import Team
-from distgnn.job.files import parse_overrides
+from distgnn.config.files import parse_overrides
+from distgnn.distributed.communicator import Communicator
 from distgnn.kernels import buffers, lowrank, matmul, narrow
 from distgnn.kernels.sparse import SparseMatrix
 from distgnn.progress import Progress
@@ -33,7 +33,7 @@ def _stand_in(x: Any, role: str) -> Any:
 
 def floor_step(arguments: Sequence[str]) -> tuple[Step, nn.Module]:
     inputs = api.prepare(arguments[0], parse_overrides(arguments[1:]), Progress())
-    task = build_task(inputs.job, inputs.prepared, Team(), 0)
+    task = build_task(inputs.job, inputs.prepared, Communicator(), 0)
     calls: list[Callable[[], Any]] = []
 
     def recording(function: Callable[..., Any], operands: int) -> Callable[..., Any]:

@@ -26,19 +26,19 @@ from torch import Tensor, nn
 from torch.nn.functional import batch_norm, cross_entropy, dropout
 from torch.utils.checkpoint import checkpoint
 
+from distgnn.distributed.communicator import Communicator, process_group
 from distgnn.graph import view
 from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition
-from distgnn.graph.team import Team, joined_team
 from distgnn.kernels.additive import literal
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.backend import set_threads
-from distgnn.kernels.gpu.trust import KernelFallback
+from distgnn.kernels.gpu.self_check import KernelFallback
 from distgnn.kernels.precision import half_width
 from distgnn.models.embedding import Embedded, sharded_parameters
-from distgnn.models.gnamrff import Gnamrff, GnamrffOptions
+from distgnn.models.gnamrff import Gnamrff, GnamrffConfig
 from distgnn.models.link import LinkModel
-from distgnn.models.stack import Stack, StackOptions
+from distgnn.models.stack import Stack, StackConfig
 from distgnn.tasks.link import Batches, LinkSplit, LinkTask
 from distgnn.tasks.node import TRAIN, NodeTask
 from distgnn.tasks.task import Task
@@ -54,7 +54,7 @@ Results = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Case:
-    options: StackOptions | GnamrffOptions
+    options: StackConfig | GnamrffConfig
     link: bool = False
     half: bool = False
     streamed: bool = False
@@ -62,14 +62,14 @@ class Case:
     hide_edges: bool = False
 
 
-GCN, GNAMRFF = StackOptions(name="gcn"), GnamrffOptions(name="gnamrff", order=ORDER)
+GCN, GNAMRFF = StackConfig(name="gcn"), GnamrffConfig(name="gnamrff", order=ORDER)
 CASES = {
     "gnamrff": Case(GNAMRFF),
     "gnamrff, streamed": Case(GNAMRFF, streamed=True),
-    "mlp": Case(StackOptions(name="mlp", norm="none")),
+    "mlp": Case(StackConfig(name="mlp", norm="none")),
     "gcn": Case(GCN),
     "gcn, bfloat16": Case(GCN, half=True),
-    "sage": Case(StackOptions(name="sage")),
+    "sage": Case(StackConfig(name="sage")),
     "lrga": Case(replace(GCN, lrga_rank=50)),
     "lrga, recomputed": Case(replace(GCN, lrga_rank=50), recompute=True),
     "link, gnamrff": Case(GNAMRFF, link=True),
@@ -108,8 +108,8 @@ def generate(nodes: int) -> Inputs:
     return Inputs(adjacency.pairs()[0], partition, Hops(features, filtered), labels, split)
 
 
-def build_task(case: Case, inputs: Inputs, team: Team) -> Task:
-    graph, options = view.Graph(inputs.hops, inputs.partition, team, torch.float32), case.options
+def build_task(case: Case, inputs: Inputs, comm: Communicator) -> Task:
+    graph, options = view.Graph(inputs.hops, inputs.partition, comm, torch.float32), case.options
     torch.manual_seed(0)
     model = options.build(FEATURES + options.embedding, options.hidden if case.link else CLASSES)
     if isinstance(model, Stack):
@@ -117,12 +117,12 @@ def build_task(case: Case, inputs: Inputs, team: Team) -> Task:
     if options.embedding:
         model = Embedded(model, graph, options.embedding)
     if not case.link:
-        return NodeTask(graph, model.to(team.device), inputs.labels, range(CLASSES), inputs.split)
+        return NodeTask(graph, model.to(comm.device), inputs.labels, range(CLASSES), inputs.split)
     edges = inputs.edges[:200]
     others = np.column_stack([edges[:, 0], edges[::-1, 1]])
     return LinkTask(
         graph,
-        LinkModel(model, options).to(team.device),
+        LinkModel(model, options).to(comm.device),
         Batches(inputs.edges, graph.nodes // 2, 1, case.hide_edges, 0),
         LinkSplit(edges, others, edges, others, None, ["auc"]),
         None,
@@ -153,20 +153,20 @@ def no_waiting(strict: bool) -> Iterator[None]:
             torch.cuda.set_sync_debug_mode("default")
 
 
-def train(case: Case, inputs: Inputs, team: Team) -> Results:
+def train(case: Case, inputs: Inputs, comm: Communicator) -> Results:
     """A few steps of plain descent, which unlike Adam does not magnify rounding errors."""
     with settings_of(case, inputs):
-        task = build_task(case, inputs, team)
+        task = build_task(case, inputs, comm)
         model, losses, gradients = task.model, [], []
         optimizer, sharded = torch.optim.SGD(model.parameters(), 0.01), sharded_parameters(model)
         shared = [p for name, p in model.named_parameters() if name not in sharded]
         for epoch in range(1, STEPS + 1):
-            with no_waiting(team.device.type == "cuda" and team.size == 1 and epoch > 1):
+            with no_waiting(comm.device.type == "cuda" and comm.world_size == 1 and epoch > 1):
                 loss = next(task.losses(epoch))
                 loss.backward()
                 grads = [p.grad for p in shared if p.grad is not None]
                 losses.append(loss.detach().clone())
-                team.total_in_place([*grads, losses[-1]])
+                comm.all_reduce_in_place([*grads, losses[-1]])
                 gradients.append(torch.cat([grad.flatten() for grad in grads]))
                 optimizer.step()
                 optimizer.zero_grad()
@@ -183,8 +183,10 @@ def _worker(rank: int, folder: Path, device: str, nodes: int, names: list[str]) 
     set_threads(max(1, torch.get_num_threads() // 2))
     inputs = generate(nodes)
     # NCCL refuses two workers on one GPU.
-    with joined_team(f"file://{folder / 'meeting'}", rank, 2, torch.device(device), "gloo") as team:
-        results = {name: train(CASES[name], inputs, team) for name in names}
+    with process_group(
+        f"file://{folder / 'meeting'}", rank, 2, torch.device(device), "gloo"
+    ) as comm:
+        results = {name: train(CASES[name], inputs, comm) for name in names}
     torch.save(results, folder / f"results-{rank}")
 
 
@@ -268,7 +270,7 @@ def milliseconds(model: nn.Module, loss: Callable[[], Tensor], device: torch.dev
 def print_times(name: str, inputs: Inputs, device: torch.device) -> None:
     case = CASES[name]
     with settings_of(case, inputs):
-        task = build_task(case, inputs, Team(device=device))
+        task = build_task(case, inputs, Communicator(device=device))
         ours = milliseconds(task.model, lambda: next(task.losses(1)), device)
     line = f"{name:32}{ours:9.1f} ms"
     if not case.link:
@@ -294,9 +296,11 @@ def main(arguments: list[str]) -> int:
     for name in given.only:
         case = CASES[name]
         expected[name] = train(
-            Case(case.options, case.link, hide_edges=case.hide_edges), inputs, Team()
+            Case(case.options, case.link, hide_edges=case.hide_edges), inputs, Communicator()
         )
-        sound.append(agrees(name, case, train(case, inputs, Team(device=device)), expected[name]))
+        sound.append(
+            agrees(name, case, train(case, inputs, Communicator(device=device)), expected[name])
+        )
     for name, actual in train_on_two(device, given.nodes, given.only).items():
         sound.append(agrees(f"{name}, 2 workers", CASES[name], actual, expected[name]))
     if given.timed_nodes:

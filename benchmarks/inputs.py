@@ -9,8 +9,8 @@ from safetensors.torch import save_file
 
 from distgnn import api
 from distgnn.cli.display import PlainProgress
+from distgnn.config.files import parse_overrides
 from distgnn.data.dataset import TRAIN
-from distgnn.job.files import parse_overrides
 
 
 def data_overrides(name: str, folder: Path | None) -> list[str]:

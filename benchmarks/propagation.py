@@ -17,14 +17,14 @@ from torch_geometric.utils import to_torch_csr_tensor
 from benchmarks.inputs import data_overrides
 from distgnn import api
 from distgnn.cli.display import PlainProgress
+from distgnn.config.files import parse_overrides
 from distgnn.data.dataset import TRAIN
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DistgnnError
-from distgnn.graph.team import Team
-from distgnn.job.files import parse_overrides
 from distgnn.kernels.backend import set_threads
 from distgnn.models.correction import CorrectAndSmooth
-from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropOptions
-from distgnn.models.stack import StackOptions
+from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropConfig
+from distgnn.models.stack import StackConfig
 from distgnn.prepare.stages import Prepared
 from distgnn.training.shard import open_view
 
@@ -38,12 +38,12 @@ def contenders(prepared: Prepared) -> tuple[Contenders, Tensor]:
     PyG is given a CSR matrix, which is much faster than its edge lists. That is built
     beforehand, while our time includes building the operator.
     """
-    entry, graph = prepared.graph, open_view(prepared, Team(), torch.float32, None)
+    entry, graph = prepared.graph, open_view(prepared, Communicator(), torch.float32, None)
     is_training, classes = entry["splits"][0] == TRAIN, len(entry.info["classes"])
     known = KnownLabels(graph, entry["labels"], is_training, classes)
     logits = torch.randn(graph.nodes, classes, generator=torch.Generator().manual_seed(0))
     own_logits = logits[graph.ids]
-    propagation, base = LabelPropOptions(name="labelprop"), StackOptions(name="mlp")
+    propagation, base = LabelPropConfig(name="labelprop"), StackConfig(name="mlp")
 
     targets = np.repeat(np.arange(graph.nodes), np.diff(entry["indptr"]))
     index = torch.tensor(np.stack([entry["indices"], targets]))

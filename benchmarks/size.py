@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from distgnn import api
-from distgnn.job.files import parse_overrides
+from distgnn.config.files import parse_overrides
+from distgnn.planner.plan import Planner
 from distgnn.progress import Progress
-from distgnn.training.plan import Planner
 
 MODELS = ("gnamrff", "gcn", "lrga")
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse.csgraph import connected_components
 
-from distgnn.data.generated import GRID, solve
+from distgnn.data.synthetic.generated import GRID, solve
 
 
 def shortest_tour(far: NDArray[Any]) -> NDArray[Any]:

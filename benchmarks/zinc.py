@@ -11,10 +11,10 @@ import numpy as np
 from benchmarks.zinc_dgl import dgl_epoch
 from distgnn import api
 from distgnn.cli.display import PlainProgress
+from distgnn.config.files import parse_overrides
 from distgnn.data.dataset import TRAIN
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DistgnnError
-from distgnn.graph.team import Team
-from distgnn.job.files import parse_overrides
 from distgnn.kernels.backend import set_threads
 from distgnn.prepare.split import run_split
 from distgnn.training.assemble import build_task
@@ -30,8 +30,8 @@ def main() -> None:
     inputs = api.prepare("zinc-lrga", parse_overrides(options.overrides), PlainProgress())
     set_threads(options.threads)
     job, entry, epochs = inputs.job, inputs.prepared.graph, itertools.count(1)
-    task = build_task(job, inputs.prepared, Team(), 0)
-    state = TrainingState(task.model, job.train, Team())
+    task = build_task(job, inputs.prepared, Communicator(), 0)
+    state = TrainingState(task.model, job.train, Communicator())
     theirs, model = dgl_epoch(job, entry, np.flatnonzero(run_split(entry, job.data, 0) == TRAIN))
     if sum(p.numel() for p in model.parameters()) != state.parameter_count():
         sys.exit("DGL does not train the same model: its parameters differ.")

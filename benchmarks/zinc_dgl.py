@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.cache.entry import Entry
+from distgnn.config.job import Job
 from distgnn.dgl_import import import_dgl
-from distgnn.job.job import Job
 from distgnn.kernels.adjacency import Array
-from distgnn.models.stack import StackOptions
+from distgnn.models.stack import StackConfig
 
 
 class Block(nn.Module):
@@ -35,7 +35,7 @@ class Block(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, atoms: int, bonds: int, options: StackOptions) -> None:
+    def __init__(self, atoms: int, bonds: int, options: StackConfig) -> None:
         super().__init__()
         width = options.hidden
         self.atoms, self.bonds = nn.Embedding(atoms, width), nn.Embedding(bonds, width)
@@ -56,7 +56,7 @@ class Network(nn.Module):
 
 
 def dgl_epoch(job: Job, entry: Entry, training: Array) -> tuple[Callable[[], None], nn.Module]:
-    assert isinstance(job.model, StackOptions)
+    assert isinstance(job.model, StackConfig)
     dgl, indptr = import_dgl(), np.array(entry["indptr"])
     atoms, bonds = (torch.tensor(entry[name].argmax(1)) for name in ("features", "edge_features"))
     sources = torch.tensor(entry["indices"]).long()

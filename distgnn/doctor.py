@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 from distgnn.cache.remote import open_cache
+from distgnn.config.files import overridden
+from distgnn.config.job import Job
+from distgnn.config.validate import validate
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DistgnnError, TrainingError
-from distgnn.graph.team import Team
-from distgnn.job.files import overridden
-from distgnn.job.job import Job
-from distgnn.job.validate import validate
 from distgnn.launch import choose, host_checks
 from distgnn.prepare.metis import metis
 from distgnn.progress import Progress
@@ -115,21 +115,21 @@ def _collective(job: Job) -> tuple[Verdict, str]:
     return "ok", choose.launcher(job)(_exchange, Progress(), Event())
 
 
-def _exchange(team: Team, _: Progress, __: Event) -> str:
-    share = [_EXCHANGED_VALUES // team.size] * team.size
-    mine = torch.full((sum(share),), float(team.rank), device=team.device)
-    total, started = team.total(mine[:1]).item(), time.perf_counter()
-    arrived = team.start_exchange(mine, share, share)().cpu()
+def _exchange(comm: Communicator, _: Progress, __: Event) -> str:
+    share = [_EXCHANGED_VALUES // comm.world_size] * comm.world_size
+    mine = torch.full((sum(share),), float(comm.rank), device=comm.device)
+    total, started = comm.all_reduce(mine[:1]).item(), time.perf_counter()
+    arrived = comm.all_to_all_async(mine, share, share)().cpu()
     seconds = time.perf_counter() - started
-    expected = torch.arange(float(team.size)).repeat_interleave(share[0])
-    if total != sum(range(team.size)) or not arrived.equal(expected):
+    expected = torch.arange(float(comm.world_size)).repeat_interleave(share[0])
+    if total != sum(range(comm.world_size)) or not arrived.equal(expected):
         raise TrainingError("The workers' sum or exchange gave wrong values. Reinstall torch.")
-    hosts, builds = zip(*team.each((platform.node(), str(versions()))), strict=True)
+    hosts, builds = zip(*comm.all_gather_object((platform.node(), str(versions()))), strict=True)
     if len(set(builds)) > 1:
         raise TrainingError(f"The hosts' versions differ: {' and '.join(sorted(set(builds)))}.")
-    if team.size == 1:
-        return f"one worker on {team.device.type} runs; there is no second to exchange with"
+    if comm.world_size == 1:
+        return f"one worker on {comm.device.type} runs; there is no second to exchange with"
     return (
-        f"{team.size} workers on {team.device.type}, on {len(set(hosts))} host(s), summed and "
-        f"exchanged {mine.nbytes / 1e6:.0f} MB each in {seconds:.2f} s"
+        f"{comm.world_size} workers on {comm.device.type}, on {len(set(hosts))} host(s), summed "
+        f"and exchanged {mine.nbytes / 1e6:.0f} MB each in {seconds:.2f} s"
     )

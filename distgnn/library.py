@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from distgnn import api
+from distgnn.config.files import overridden, settings_of
 from distgnn.errors import DataError, JobError
 from distgnn.explain.inquiry import Inquiry
-from distgnn.job.files import overridden, settings_of
 from distgnn.predict.question import Question
 from distgnn.progress import Progress
 from distgnn.training.given_graph import as_data

@@ -1,6 +1,6 @@
 """What a user's own model may import. See docs/own-models.md."""
 
-from distgnn.graph.stand_in import StandIn as Graph
+from distgnn.graph.dgl_adapter import DglAdapter as Graph
 from distgnn.models.gcn import GCNLayer
 from distgnn.models.lrga import LRGALayer
 from distgnn.models.sage import SAGELayer

@@ -11,7 +11,7 @@ from threading import Event
 
 import torch
 
-from distgnn.graph import halo
+from distgnn.distributed import halo
 from distgnn.kernels.backend import reference_kernels
 from distgnn.launch.events import EventFile, outcome
 from distgnn.launch.member import Seat, serve

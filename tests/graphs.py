@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow.parquet
 import torch
 
+from distgnn.distributed.communicator import Communicator
 from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition
-from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Adjacency
 from distgnn.progress import Progress
@@ -43,7 +43,9 @@ def view_of(edges, features, order=0):
     ends = np.array([0, nodes])
     same = np.arange(nodes)
     partition = Partition(Adjacency.from_edges(edges, nodes), same, same, ends, ends)
-    return Graph(Hops(features.numpy(), {"symmetric": hops}), partition, Team(), features.dtype)
+    return Graph(
+        Hops(features.numpy(), {"symmetric": hops}), partition, Communicator(), features.dtype
+    )
 
 
 def write_node_set(folder, nodes=120, edges=300, training=40, seed=0, suffix=".csv.gz"):

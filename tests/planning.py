@@ -4,9 +4,9 @@ import inspect
 from collections import Counter
 
 from distgnn import api
-from distgnn.graph import team
+from distgnn.distributed import communicator
+from distgnn.planner.plan import Planner
 from distgnn.progress import Progress
-from distgnn.training.plan import Planner
 
 _sent = Counter()
 _real = {}
@@ -25,21 +25,23 @@ def planner(job, sizes=None, **overrides):
 def start_meter():
     """In a worker: count the bytes that leave it, under the module that asked for the exchange."""
     _sent.clear()
-    exchange = _real["exchange"] = team.dist.all_to_all_single
+    exchange = _real["exchange"] = communicator.dist.all_to_all_single
 
     def counted(received, rows, receiving, sending, **options):
         frame, modules = inspect.currentframe(), set()
         while frame := frame.f_back:
             modules.add(frame.f_globals.get("__name__"))
         if len(rows):
-            leaving = (len(rows) - sending[team.dist.get_rank()]) * rows[0].nbytes
-            _sent["halo"] += leaving * ("distgnn.graph.halo" in modules) * rows.is_floating_point()
-            _sent["pairs"] += leaving * ("distgnn.graph.fetch" in modules)
+            leaving = (len(rows) - sending[communicator.dist.get_rank()]) * rows[0].nbytes
+            _sent["halo"] += (
+                leaving * ("distgnn.distributed.halo" in modules) * rows.is_floating_point()
+            )
+            _sent["pairs"] += leaving * ("distgnn.distributed.fetch" in modules)
         return exchange(received, rows, receiving, sending, **options)
 
-    team.dist.all_to_all_single = counted
+    communicator.dist.all_to_all_single = counted
 
 
 def stop_meter():
-    team.dist.all_to_all_single = _real.pop("exchange")
+    communicator.dist.all_to_all_single = _real.pop("exchange")
     return _sent

@@ -13,8 +13,8 @@ from ray.dashboard.modules.job.job_supervisor import JobSupervisor
 from ray.runtime_env import RuntimeEnv
 from ray.scripts.scripts import start
 
-from distgnn.job.files import overridden, parse_overrides, read_job
-from distgnn.job.validate import validate
+from distgnn.config.files import overridden, parse_overrides, read_job
+from distgnn.config.validate import validate
 from distgnn.progress import Progress
 
 ROOT = Path(__file__).parents[1]

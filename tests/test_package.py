@@ -20,7 +20,7 @@ def test_a_built_wheel_holds_every_module_and_finds_its_jobs(tmp_path):
     for module in (ROOT / "distgnn").rglob("*.py"):
         assert (site / module.relative_to(ROOT)).is_file()
     script = (
-        "from distgnn.job.files import shipped_jobs; print(*shipped_jobs().values(), sep='\\n')"
+        "from distgnn.config.files import shipped_jobs; print(*shipped_jobs().values(), sep='\\n')"
     )
     environment = os.environ | {"PYTHONPATH": str(site)}
     found = subprocess.check_output(

@@ -16,9 +16,9 @@ from benchmarks.results.records import Record, read_records, write_records
 from benchmarks.results.rows import Row, all_rows, public_jobs
 from benchmarks.results.sets import find
 from distgnn.cache.digests import key_of
+from distgnn.config.files import suggestion
 from distgnn.data.known import GENERATED
 from distgnn.errors import JobError, TrainingError
-from distgnn.job.files import suggestion
 from distgnn.storage.atomic import remove, write_text
 
 _PAGE = command.ROOT / "docs/results.md"

@@ -19,7 +19,7 @@ from benchmarks.machine import machine
 from benchmarks.results.records import Record, write_records
 from benchmarks.results.rows import Row
 from distgnn.cli.display import PlainProgress
-from distgnn.job.files import parse_overrides, read_job
+from distgnn.config.files import parse_overrides, read_job
 
 RECORD, _TIMES = "record.json", "processor-seconds.txt"
 

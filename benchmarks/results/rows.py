@@ -8,8 +8,8 @@ from typing import Any
 from benchmarks.results.published import PUBLISHED, Published
 from benchmarks.results.sets import FOLDERS
 from distgnn.cache.digests import key_of
+from distgnn.config.files import overridden, parse_overrides, read_job, shipped_jobs
 from distgnn.data.known import DEMO
-from distgnn.job.files import overridden, parse_overrides, read_job, shipped_jobs
 
 # G-NAMRFF's protocol: five seeds, Cornell's ten splits, or ten folds three times over.
 # Larger sets have one run, and a job's own train.runs wins.

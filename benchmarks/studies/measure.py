@@ -10,9 +10,9 @@ from benchmarks.studies.timing import epoch_times
 from distgnn import api
 from distgnn.cache.digests import key_of
 from distgnn.cli.display import PlainProgress
+from distgnn.config.files import settings_of
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import TrainingError
-from distgnn.graph.team import Team
-from distgnn.job.files import settings_of
 from distgnn.kernels.backend import set_threads
 from distgnn.models.gnamrff import Gnamrff
 from distgnn.progress import Progress
@@ -64,7 +64,7 @@ def alpha(name: str, overrides: Settings, runs: Path) -> dict[str, Any]:
         own = {"data": split, "model.order": _ORDERS[set_name], "train": {"seed": run, "runs": 1}}
         settings = settings_of(f"{set_name}-gnamrff", {**overrides, **own})
         inputs = api.prepare(settings, {}, Progress())
-        untrained = build_task(inputs.job, inputs.prepared, Team(), 0).model
+        untrained = build_task(inputs.job, inputs.prepared, Communicator(), 0).model
         [model] = [module for module in untrained.modules() if isinstance(module, Gnamrff)]
         started.append([round(value, 5) for value in model.alpha.tolist()])
         trained = distgnn.train(settings, run_dir=str(_folder(runs, name, settings)))

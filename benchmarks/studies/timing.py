@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 
 from benchmarks.studies.gnan import Gnan, shell_means, shell_shares
 from distgnn.data.dataset import TRAIN
-from distgnn.graph.team import Team
+from distgnn.distributed.communicator import Communicator
 from distgnn.prepare.split import run_split
 from distgnn.training.assemble import build_task
 from distgnn.training.inputs import Inputs
@@ -25,8 +25,8 @@ _TURNS, _LEAST_SECONDS = 3, 0.2
 
 def epoch_times(inputs: Inputs) -> dict[str, Any]:
     """Each model's parameters and median processor seconds, after one untimed turn."""
-    task = build_task(inputs.job, inputs.prepared, Team(), 0)
-    state, epochs = TrainingState(task.model, inputs.job.train, Team()), itertools.count(1)
+    task = build_task(inputs.job, inputs.prepared, Communicator(), 0)
+    state, epochs = TrainingState(task.model, inputs.job.train, Communicator()), itertools.count(1)
     model, losses = gnan_training(inputs)
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
 

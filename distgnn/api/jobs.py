@@ -8,12 +8,12 @@ from threading import Event
 from typing import Any
 
 from distgnn.api.runs import draw_explanations
+from distgnn.config.files import JobSource, overridden, settings_of, to_yaml
+from distgnn.config.job import Job
+from distgnn.config.validate import validate
 from distgnn.errors import JobError
-from distgnn.job.files import JobSource, overridden, settings_of, to_yaml
-from distgnn.job.job import Job
-from distgnn.job.validate import validate
 from distgnn.launch import choose
-from distgnn.launch.ray_jobs import Jobs
+from distgnn.launch.ray.jobs import Jobs
 from distgnn.launch.signals import deferred_signals
 from distgnn.progress import Progress
 from distgnn.report.markup import Html

@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from distgnn.config.files import overridden
 from distgnn.explain.answer import explanation
 from distgnn.explain.inquiry import Inquiry
-from distgnn.job.files import overridden
 from distgnn.launch import choose
 from distgnn.predict.delivery import check_target, delivering
 from distgnn.predict.output import is_csv, write_pieces

@@ -7,9 +7,9 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from distgnn.config.files import JobSource, settings_of
+from distgnn.config.search import read_search
 from distgnn.errors import JobError, TrainingError
-from distgnn.job.files import JobSource, settings_of
-from distgnn.job.search import read_search
 from distgnn.launch import choose, torchrun
 from distgnn.progress import Progress
 from distgnn.report.search import search_page

@@ -6,8 +6,8 @@ from distgnn.cli.display import PlainProgress
 
 def doctor(overrides: Overrides = None) -> None:
     """Check versions, DGL, GPUs, shared memory, disk, and an exchange between two workers."""
+    from distgnn.config.files import parse_overrides
     from distgnn.doctor import examine
-    from distgnn.job.files import parse_overrides
 
     failed = False
     for finding in examine(parse_overrides(overrides or []), PlainProgress()):

@@ -43,8 +43,8 @@ def explain(
 ) -> None:
     """Explain a G-NAMRFF run or its predictions, or show where LRGA attends."""
     from distgnn import api
+    from distgnn.config.files import parse_overrides
     from distgnn.explain.inquiry import Inquiry
-    from distgnn.job.files import parse_overrides
     from distgnn.training.saved import open_run
 
     inquiry = Inquiry(table, _split("--ids", ids), _split("--features", features), top)

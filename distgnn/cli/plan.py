@@ -9,7 +9,7 @@ from distgnn.cli.display import print_table, terminal_progress
 from distgnn.errors import JobError
 
 if TYPE_CHECKING:
-    from distgnn.training.plan import Plan, Planner
+    from distgnn.planner.plan import Plan, Planner
 
 _POWERS = {"m": 2, "g": 3, "t": 4}
 
@@ -35,8 +35,8 @@ def plan(
 ) -> None:
     """Show each worker's nodes, edges, halo, traffic and memory, without training."""
     from distgnn import api
-    from distgnn.job.files import parse_overrides
-    from distgnn.training.plan import Planner
+    from distgnn.config.files import parse_overrides
+    from distgnn.planner.plan import Planner
 
     limit = None if memory is None else _bytes(memory)
     with terminal_progress() as progress:

@@ -37,7 +37,7 @@ def predict(
 ) -> None:
     """Write a finished run's predictions, for its training graph or a new one."""
     from distgnn import api
-    from distgnn.job.files import parse_overrides
+    from distgnn.config.files import parse_overrides
     from distgnn.launch import torchrun
     from distgnn.predict.question import Question
 

@@ -5,7 +5,7 @@ from distgnn.cli.display import print_table, terminal_progress
 def prepare(job: JobArgument, overrides: Overrides = None) -> None:
     """Build a job's graph, partition and hops in the cache, ahead of training."""
     from distgnn import api
-    from distgnn.job.files import parse_overrides
+    from distgnn.config.files import parse_overrides
 
     with terminal_progress() as progress:
         inputs = api.prepare(job, parse_overrides(overrides or []), progress)

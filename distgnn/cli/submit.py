@@ -8,7 +8,7 @@ import typer
 
 from distgnn.cli.arguments import JobArgument, Overrides
 from distgnn.errors import ClusterError
-from distgnn.launch.ray_jobs import Jobs, Status
+from distgnn.launch.ray.jobs import Jobs, Status
 from distgnn.progress import Progress
 
 Address = Annotated[
@@ -38,7 +38,7 @@ def submit(
 ) -> None:
     """Train a job on a Ray cluster. It goes on there if this command ends."""
     from distgnn import api
-    from distgnn.job.files import parse_overrides
+    from distgnn.config.files import parse_overrides
 
     name = api.submit(job, parse_overrides(overrides or []), address, _Asides())
     if no_wait:

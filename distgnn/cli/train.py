@@ -11,7 +11,7 @@ from distgnn.progress import Progress
 def train(job: JobArgument, overrides: Overrides = None) -> None:
     """Train a job and write its run folder. The same command again resumes it."""
     from distgnn import api
-    from distgnn.job.files import parse_overrides
+    from distgnn.config.files import parse_overrides
     from distgnn.launch import torchrun
 
     if torchrun.follows():  # rank 0 reads the job, and does the talking

@@ -10,7 +10,7 @@ from distgnn.storage.address import is_remote
 def tune(job: JobArgument, overrides: Overrides = None) -> None:
     """Search for a job's best settings, by validation score. The same command again resumes."""
     from distgnn import api
-    from distgnn.job.files import as_typed, parse_overrides
+    from distgnn.config.files import as_typed, parse_overrides
 
     try:
         with terminal_progress() as progress:

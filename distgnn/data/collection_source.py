@@ -6,12 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from distgnn.data import benchmarking_gnns, generated, graph_tables, ogb_graphs, ogb_layout, tu
+from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset, Level
+from distgnn.data.formats import benchmarking_gnns, ogb_graphs, ogb_layout, tu
 from distgnn.data.graph_list import GraphList, Trained, to_dataset, trained_on
-from distgnn.data.options import DataOptions
 from distgnn.data.subset import first_of_each_part
-from distgnn.data.table_files import parts_of
+from distgnn.data.synthetic import generated
+from distgnn.data.tables import collection as graph_tables
+from distgnn.data.tables.files import parts_of
 from distgnn.errors import DataError
 from distgnn.progress import Progress
 
@@ -42,13 +44,13 @@ class Found:
 
 
 def _listed(
-    name: str, graphs: Callable[[Trained | None], GraphList], options: DataOptions
+    name: str, graphs: Callable[[Trained | None], GraphList], options: DataConfig
 ) -> Callable[..., Dataset]:
     kind = options.label_kind
     return lambda encoding: to_dataset(name, graphs(trained_on(encoding)), kind, encoding)
 
 
-def in_folder(folder: Path, options: DataOptions) -> Found | None:
+def in_folder(folder: Path, options: DataConfig) -> Found | None:
     if found := tu.find(folder):
         name, parts = found
         files = tuple(path for part in parts for path in part.all())
@@ -64,7 +66,7 @@ def in_folder(folder: Path, options: DataOptions) -> Found | None:
     return in_torch_file(saved[0], options) if saved else None
 
 
-def in_torch_file(path: Path, options: DataOptions) -> Found:
+def in_torch_file(path: Path, options: DataConfig) -> Found:
     name = path.stem.removesuffix("_v2")
     read = _listed(str(path), partial(benchmarking_gnns.read, path), options)
     return Found(
@@ -72,13 +74,13 @@ def in_torch_file(path: Path, options: DataOptions) -> Found:
     )
 
 
-def in_ogb_folder(raw: Path, name: str, options: DataOptions) -> Found:
+def in_ogb_folder(raw: Path, name: str, options: DataConfig) -> Found:
     present = [stem for stem in ogb_graphs.OPTIONAL if ogb_layout.table(raw, stem).exists()]
     read = _listed(name, partial(ogb_graphs.read, raw, name), options)
     return Found(name, f"ogb-graphs-{name}-{present}", ogb_graphs.files(raw), read)
 
 
-def in_tables(name: str, options: DataOptions, progress: Progress) -> Found:
+def in_tables(name: str, options: DataConfig, progress: Progress) -> Found:
     given = {key: path for key, path in options.paths().items() if key != "path"}
     files = {key: parts_of(path, f"data.{key}") for key, path in given.items()}
     # A split by fractions leaves the split column unread, so the two parses differ.
@@ -89,7 +91,7 @@ def in_tables(name: str, options: DataOptions, progress: Progress) -> Found:
     return Found(name, layout, sum(files.values(), ()), read, keys=_TABLE_KEYS)
 
 
-def generator(name: str, options: DataOptions) -> Found:
+def generator(name: str, options: DataConfig) -> Found:
     read = _listed(name, lambda _: generated.generate(name, options.max_graphs), options)
     level = benchmarking_gnns.LEVELS[name.upper()]
     return Found(name, f"generated-{name}-{generated.VERSION}", (), read, level)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from distgnn.data.options import LabelKind
+from distgnn.data.config import LabelKind
 
 # A node's place in a split; SPLIT_NAMES is indexed by these codes.
 UNUSED, TRAIN, VALID, TEST = range(4)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from distgnn.data.dataset import Dataset
 from distgnn.data.features import feature_names
-from distgnn.data.rows import listed
+from distgnn.data.tables.rows import listed
 from distgnn.errors import DataError
 
 VERSION = 1

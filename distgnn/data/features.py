@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgnn.data.cells import (
+from distgnn.data.limits import MOST_CATEGORIES
+from distgnn.data.tables.cells import (
     Numbers,
     as_categories,
     as_text,
@@ -26,9 +27,8 @@ from distgnn.data.cells import (
     is_spoilt,
     is_text,
 )
-from distgnn.data.limits import MOST_CATEGORIES
-from distgnn.data.rows import Rows, first, listed, match_column, name_key, quoted
-from distgnn.data.split_column import is_split
+from distgnn.data.tables.rows import Rows, first, listed, match_column, name_key, quoted
+from distgnn.data.tables.split_column import is_split
 from distgnn.errors import DataError
 
 Column = dict[str, Any]

@@ -9,13 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgnn.data.checks import encode_labels
+from distgnn.data.config import LabelKind
 from distgnn.data.dataset import TEST, TRAIN, UNLABELLED, UNUSED, VALID, Collection, Dataset, Level
 from distgnn.data.features import feature_names
 from distgnn.data.fields import Field, encode, fit
 from distgnn.data.labels import Labels, no_labels
 from distgnn.data.limits import MOST_CATEGORIES
-from distgnn.data.options import LabelKind
-from distgnn.data.rows import first
+from distgnn.data.tables.rows import first
 from distgnn.errors import DataError
 
 Trained = Mapping[str, str]

@@ -8,7 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgnn.data.cells import (
+from distgnn.data.config import LabelKind
+from distgnn.data.dataset import UNLABELLED
+from distgnn.data.limits import MOST_CATEGORIES, check_matrix
+from distgnn.data.tables.cells import (
     Numbers,
     as_categories,
     is_code,
@@ -17,11 +20,8 @@ from distgnn.data.cells import (
     is_spoilt,
     is_text,
 )
-from distgnn.data.dataset import UNLABELLED
-from distgnn.data.limits import MOST_CATEGORIES, check_matrix
-from distgnn.data.node_ids import typed
-from distgnn.data.options import LabelKind
-from distgnn.data.rows import Rows, first, listed, quoted
+from distgnn.data.tables.node_ids import typed
+from distgnn.data.tables.rows import Rows, first, listed, quoted
 from distgnn.errors import DataError
 
 _FEW_CLASSES = 20

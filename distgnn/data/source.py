@@ -7,9 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from distgnn.data import (
-    collection_source,
-    demo,
+from distgnn.data import collection_source
+from distgnn.data.collection_source import Found
+from distgnn.data.config import DataConfig
+from distgnn.data.dataset import Dataset
+from distgnn.data.download import fetch
+from distgnn.data.encoding import as_trained, check_collection, check_version
+from distgnn.data.formats import (
     geom_gcn,
     graph_objects,
     npz,
@@ -18,16 +22,12 @@ from distgnn.data import (
     ogb_links,
     ogb_nodes,
     planetoid,
-    tables,
 )
-from distgnn.data.arrays import relabelled
-from distgnn.data.collection_source import Found
-from distgnn.data.dataset import Dataset
-from distgnn.data.download import fetch
-from distgnn.data.encoding import as_trained, check_collection, check_version
+from distgnn.data.formats.arrays import relabelled
 from distgnn.data.known import DEMO, GENERATED, SUBSETS
-from distgnn.data.options import DataOptions
 from distgnn.data.subset import at_most
+from distgnn.data.synthetic import demo
+from distgnn.data.tables import graph as tables
 from distgnn.errors import DataError, JobError
 from distgnn.progress import Progress
 
@@ -67,7 +67,7 @@ class Source:
 
 
 def locate(
-    options: DataOptions, downloads: Path, progress: Progress, encoding: Encoding | None = None
+    options: DataConfig, downloads: Path, progress: Progress, encoding: Encoding | None = None
 ) -> Source:
     """Find the data, downloading a known set into `downloads` if it is not there yet.
 
@@ -93,7 +93,7 @@ def locate(
 
 
 def _shaped(
-    source: Source, options: DataOptions, keys: tuple[str, ...], encoding: Encoding | None
+    source: Source, options: DataConfig, keys: tuple[str, ...], encoding: Encoding | None
 ) -> Source:
     """The source with the options that it uses in its format, and so in the cache's key."""
     given = {
@@ -104,7 +104,7 @@ def _shaped(
             "edge_features",
             *(() if options.edges else ("feature_file",)),
         )
-        if getattr(options, key) != getattr(DataOptions, key)
+        if getattr(options, key) != getattr(DataConfig, key)
     }
     if unused := [key for key in given if key not in keys]:
         raise JobError(
@@ -131,7 +131,7 @@ def _shaped(
     return replace(source, format=source.format + suffix)
 
 
-def _tables(options: DataOptions, encoding: Encoding | None, progress: Progress) -> Source | Found:
+def _tables(options: DataConfig, encoding: Encoding | None, progress: Progress) -> Source | Found:
     stem = Path(options.edges or "").name.partition(".")[0]
     name = stem.removesuffix("edges").rstrip("_- ") or "tables"
     if options.graph_id:
@@ -144,7 +144,7 @@ def _tables(options: DataOptions, encoding: Encoding | None, progress: Progress)
     return Source(name, layout, (*files.edges, *files.nodes, *files.features), "node", reader)
 
 
-def _single_file(options: DataOptions) -> Source | Found | None:
+def _single_file(options: DataConfig) -> Source | Found | None:
     try:
         path = Path(options.path or "").expanduser().absolute()
         if not path.is_file():
@@ -162,7 +162,7 @@ def _single_file(options: DataOptions) -> Source | Found | None:
 
 
 def _published(
-    options: DataOptions, encoding: Encoding | None, downloads: Path, progress: Progress
+    options: DataConfig, encoding: Encoding | None, downloads: Path, progress: Progress
 ) -> Source | Found:
     if options.path:
         return _detect(options.path, options, encoding)
@@ -177,7 +177,7 @@ def _published(
     return replace(found, name=options.name)
 
 
-def _detect(given: str, options: DataOptions, encoding: Encoding | None) -> Source | Found:
+def _detect(given: str, options: DataConfig, encoding: Encoding | None) -> Source | Found:
     try:
         path = Path(given).expanduser().absolute()
         if not path.exists():
@@ -206,7 +206,7 @@ def _detect(given: str, options: DataOptions, encoding: Encoding | None) -> Sour
 
 
 def _recognise(
-    folder: Path, options: DataOptions, encoding: Encoding | None
+    folder: Path, options: DataConfig, encoding: Encoding | None
 ) -> Source | Found | None:
     name = (folder.parent if folder.name == "raw" else folder).name
     if sets := planetoid.sets_in(folder):
@@ -231,7 +231,7 @@ def _planetoid(folder: Path, sets: list[str], wanted: str | None) -> Source:
     return Source(name, "planetoid", files, "node", partial(planetoid.read, folder, name))
 
 
-def _ogb(raw: Path, name: str, options: DataOptions, encoding: Encoding | None) -> Source | Found:
+def _ogb(raw: Path, name: str, options: DataConfig, encoding: Encoding | None) -> Source | Found:
     # OGB's own loader stores ogbn-arxiv in a folder called ogbn_arxiv.
     if name.startswith(("ogbn_", "ogbl_", "ogbg_")):
         name = name.replace("_", "-", 1)

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from distgnn.config.job import Job
 from distgnn.data.features import Column, feature_names
-from distgnn.data.rows import listed, quoted
+from distgnn.data.tables.rows import listed, quoted
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
 from distgnn.explain.spectrum import Filter
 from distgnn.explain.weights import read_weights
-from distgnn.graph.team import Team
-from distgnn.job.job import Job
 from distgnn.kernels.adjacency import Array, Operator
 from distgnn.models.embedding import sharded_parameters
-from distgnn.models.gnamrff import GnamrffOptions
+from distgnn.models.gnamrff import GnamrffConfig
 from distgnn.prepare.formats import read_adjacency
 from distgnn.progress import Progress
 from distgnn.training.restore import restore_model
@@ -28,7 +28,7 @@ _WAVES_AT_ONCE = 1 << 21
 
 def is_additive(job: Job) -> bool:
     """A link model's decoder mixes the terms of two nodes, so its scores are not such a sum."""
-    return isinstance(job.model, GnamrffOptions) and job.task in ("node", "graph")
+    return isinstance(job.model, GnamrffConfig) and job.task in ("node", "graph")
 
 
 class Additive:
@@ -125,7 +125,7 @@ class Additive:
     @cached_property
     def _learned_hops(self) -> list[Array]:
         """The cache has no hops of learned vectors, so they take a pass over the whole graph."""
-        restored = restore_model(self.inputs, Team(), Progress())
+        restored = restore_model(self.inputs, Communicator(), Progress())
         (module,) = sharded_parameters(restored.model).values()
         vectors = module.embedding.detach()[module.ids.argsort()]
         x = torch.from_numpy(np.hstack([self.entry["features"], vectors.numpy()]))

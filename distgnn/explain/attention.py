@@ -8,9 +8,9 @@ import pyarrow as pa
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from distgnn.distributed.communicator import Communicator
 from distgnn.explain.ids import in_graph
 from distgnn.graph.batch import Batch
-from distgnn.graph.team import Team
 from distgnn.graph.view import Graph, Signal
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.lowrank_within import ETA_FLOOR
@@ -35,12 +35,12 @@ def attention(
     entry, valid_edges = inputs.prepared.graph, inputs.prepared.valid_edges
     with inference(inputs.job):
         if inputs.is_collection:
-            task = restore_task(inputs, Team(), progress)
+            task = restore_task(inputs, Communicator(), progress)
             assert isinstance(task, CollectionTask)
             batches = (Batch(task.collection, np.array([number])) for number in numbers)
             found = [_watch(task.model, batch, batch.host_ids, top) for batch in batches]
         else:
-            restored = restore_model(inputs, Team(), progress)
+            restored = restore_model(inputs, Communicator(), progress)
             graph = restored.graph
             if valid_edges:  # as the run scored its test pairs
                 graph = graph.with_edges(read_adjacency(valid_edges))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distgnn.cache.entry import Entry
-from distgnn.data.rows import listed
+from distgnn.data.tables.rows import listed
 from distgnn.errors import DataError
 from distgnn.kernels.adjacency import Array
 from distgnn.prepare.formats import graph_ids, user_ids

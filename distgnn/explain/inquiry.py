@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from distgnn.config.job import Job
 from distgnn.errors import JobError, require
 from distgnn.explain.additive import is_additive
-from distgnn.job.job import Job
-from distgnn.models.gnamrff import GnamrffOptions
-from distgnn.models.own.options import OwnOptions
+from distgnn.models.custom.config import CustomConfig
+from distgnn.models.gnamrff import GnamrffConfig
 
 # What each table takes. One that takes ids needs them.
 _TAKES = {
@@ -61,10 +61,10 @@ def _offered(job: Job) -> tuple[str, ...]:
     if is_additive(job):
         parts = "shares" if job.task == "graph" else "neighbours"
         return ("contributions", parts, "importance", "shapes", *_OF_FILTER)
-    if isinstance(job.model, GnamrffOptions):
+    if isinstance(job.model, GnamrffConfig):
         return _OF_FILTER
     rank = getattr(job.model, "lrga_rank", 0)
-    if rank and not isinstance(job.model, OwnOptions):
+    if rank and not isinstance(job.model, CustomConfig):
         return ("attention",)
     raise JobError(
         f"This run's model, {job.model.name}, has no exact explanation. Train with "
@@ -74,7 +74,7 @@ def _offered(job: Job) -> tuple[str, ...]:
 
 
 def _why_not(table: str, job: Job) -> str:
-    if isinstance(job.model, GnamrffOptions) and not is_additive(job) and table != "attention":
+    if isinstance(job.model, GnamrffConfig) and not is_additive(job) and table != "attention":
         return (
             "This model scores a pair by mixing the vectors of two nodes, so its scores are not a "
             "sum of one term for each feature."

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from distgnn.errors import StorageError
 from distgnn.kernels.adjacency import Array
-from distgnn.models.gnamrff import Gnamrff, GnamrffOptions
+from distgnn.models.gnamrff import Gnamrff, GnamrffConfig
 from distgnn.models.pooled import Pooled
 from distgnn.training.saved_data import ModelInputs
 
@@ -21,7 +21,7 @@ class Weights:
     y is a logit or, for regression, in the label's own units.
     """
 
-    options: GnamrffOptions
+    options: GnamrffConfig
     alpha: Array
     hops: Array
     a: Tensor
@@ -34,7 +34,7 @@ class Weights:
 def read_weights(inputs: ModelInputs) -> Weights:
     """It needs neither the graph nor a worker."""
     options, info = inputs.job.model, inputs.prepared.graph.info
-    assert isinstance(options, GnamrffOptions)
+    assert isinstance(options, GnamrffConfig)
     outputs = options.hidden if inputs.job.task == "link" else len(info["classes"])
     kind = Pooled if inputs.job.task == "graph" else Gnamrff
     with torch.random.fork_rng(devices=[]):

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from distgnn.distributed.communicator import Communicator
 from distgnn.graph.edges import Edges
 from distgnn.graph.hops import Hops
-from distgnn.graph.team import Team
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency, Array, Norm, Operator
 from distgnn.kernels.edge_lists import EdgeLists
@@ -30,7 +30,7 @@ class Collection:
     adjacency: Adjacency
     hops: Hops
     edge_features: Array
-    team: Team
+    comm: Communicator
     dtype: torch.dtype
 
     def __len__(self) -> int:
@@ -56,11 +56,11 @@ class Batch(Graph):
     starts: Array
 
     def __init__(self, collection: Collection, graphs: Array, step: int = 0) -> None:
-        team, self._collection, self._graphs = collection.team, collection, graphs
-        self.members = graphs[team.share(len(graphs))]
+        comm, self._collection, self._graphs = collection.comm, collection, graphs
+        self.members = graphs[comm.share(len(graphs))]
         """The graphs that this worker has."""
         ids, self.starts = _runs(collection.starts, self.members)
-        super().__init__(collection.hops, ids, team, collection.dtype)
+        super().__init__(collection.hops, ids, comm, collection.dtype)
         self.nodes, self.step = self._count("node"), step
         self._matrices: dict[Norm, SparseMatrix] = {}
 
@@ -95,10 +95,10 @@ class Batch(Graph):
             features = features[:, None]
         return Edges(
             EdgeLists(graph.indptr, graph.indices, graph.nodes),
-            upload(features, self.team.device).to(self.dtype),
-            upload(entries, self.team.device),
+            upload(features, self.comm.device).to(self.dtype),
+            upload(entries, self.comm.device),
             self._count("edge"),
-            self.team,
+            self.comm,
         )
 
     @cached_property

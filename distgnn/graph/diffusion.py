@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distgnn.graph.halo import ShardedOperator
+from distgnn.distributed.halo import ShardedOperator
 from distgnn.graph.view import Graph
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Operator
@@ -44,17 +44,17 @@ def diffuse(
 
 def _operator(graph: Graph, spread: Spread, alpha: float) -> ShardedOperator:
     assert graph.partition is not None, "this view was built without edges"
-    adjacency, team = graph.partition.adjacency, graph.team
-    low, high = graph.bounds[team.rank : team.rank + 2]
+    adjacency, comm = graph.partition.adjacency, graph.comm
+    low, high = graph.bounds[comm.rank : comm.rank + 2]
     outgoing = adjacency.degrees
     if adjacency.directed:
-        outgoing = team.total(torch.from_numpy(_sent_to(adjacency, low, high))).numpy()
+        outgoing = comm.all_reduce(torch.from_numpy(_sent_to(adjacency, low, high))).numpy()
     left, right = (
         np.where(degrees > 0, degrees, 1) ** -float(power)
         for degrees, power in zip((adjacency.degrees, outgoing), _POWERS[spread], strict=True)
     )
     operator = Operator(adjacency, (alpha * left, right), graph.dtype)
-    sharded = ShardedOperator(operator, np.arange(low, high), graph.bounds, team)
+    sharded = ShardedOperator(operator, np.arange(low, high), graph.bounds, comm)
     forget(adjacency.indices)
     return sharded
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distgnn.graph.fetch import fetch_rows
+from distgnn.distributed.communicator import Communicator
+from distgnn.distributed.fetch import fetch_rows
 from distgnn.graph.shard import Partition
-from distgnn.graph.team import Team
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.kernels.edge_lists import EdgeLists
 from distgnn.kernels.mapped import upload
@@ -38,17 +38,17 @@ class Edges:
     """They are the same on any number of workers, and in any batch."""
     count: int
     """Over all workers."""
-    team: Team
+    comm: Communicator
     halo: tuple[Array, list[int]] | None = None
     """The sources that other workers own, and the workers' bounds."""
     step: int = 0
     recomputing: bool = False
 
     @classmethod
-    def of_shard(cls, partition: Partition, team: Team, dtype: torch.dtype) -> "Edges":
+    def of_shard(cls, partition: Partition, comm: Communicator, dtype: torch.dtype) -> "Edges":
         """All workers build theirs together."""
-        bounds = partition.bounds(team.size)
-        low, high = bounds[team.rank : team.rank + 2]
+        bounds = partition.bounds(comm.world_size)
+        low, high = bounds[comm.rank : comm.rank + 2]
         indptr, sources, weights = edges_into(partition.adjacency, low, high)
         far = (sources < low) | (sources >= high)
         halo, places = np.unique(sources[far].astype(np.int64), return_inverse=True)
@@ -56,23 +56,23 @@ class Edges:
         rows[far] = high - low + places
         lists = EdgeLists(indptr, rows, high - low + len(halo))
         first, second = (
-            upload(partition.order[ends].astype(np.int64), team.device)
+            upload(partition.order[ends].astype(np.int64), comm.device)
             for ends in (sources, lists.targets + low)
         )
-        features = upload(np.array(weights[:, None]), team.device).to(dtype)
-        outside = (halo, bounds) if team.size > 1 else None
-        ids, count = mix(mix(first) + second), sum(team.each(len(rows)))
-        return cls(lists, features, ids, count, team, outside)
+        features = upload(np.array(weights[:, None]), comm.device).to(dtype)
+        outside = (halo, bounds) if comm.world_size > 1 else None
+        ids, count = mix(mix(first) + second), sum(comm.all_gather_object(len(rows)))
+        return cls(lists, features, ids, count, comm, outside)
 
     @property
     def population(self) -> Population:
-        return Population(self.count, self.team.total)
+        return Population(self.count, self.comm.all_reduce)
 
     def sources(self, x: Tensor) -> Tensor:
         """From a row for each owned node to a row for each source."""
         if self.halo is None:
             return x
-        return torch.cat([x, fetch_rows(x, *self.halo, self.team)])
+        return torch.cat([x, fetch_rows(x, *self.halo, self.comm)])
 
     def dropout(self, rate: float, salt: int) -> Dropout:
         return Dropout(rate, random_key(salt, self.step), self.ids)

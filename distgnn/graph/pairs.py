@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distgnn.graph.fetch import fetch_rows
+from distgnn.distributed.fetch import fetch_rows
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.mapped import upload
@@ -21,7 +21,7 @@ class Pairs:
         assert graph.partition is not None
         self._graph, self._adjacency = graph, graph.partition.adjacency
         self._ends = graph.partition.position[ends]
-        self.ids = upload(ids, graph.team.device)
+        self.ids = upload(ids, graph.comm.device)
 
     def dropout(self, rate: float, salt: int) -> Dropout:
         return Dropout(rate, random_key(salt, self._graph.step), self.ids)
@@ -53,8 +53,8 @@ class Pairs:
 
     def _bring(self, z: Tensor, nodes: Array) -> tuple[Tensor, Array]:
         """A matrix with the rows of these nodes, and where in it each one is."""
-        if self._graph.team.size == 1:
+        if self._graph.comm.world_size == 1:
             return z, nodes
         wanted, places = np.unique(nodes, return_inverse=True)
-        rows = fetch_rows(z, wanted.astype(np.int64), self._graph.bounds, self._graph.team)
+        rows = fetch_rows(z, wanted.astype(np.int64), self._graph.bounds, self._graph.comm)
         return rows, places.reshape(nodes.shape).astype(nodes.dtype)

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from distgnn.distributed.communicator import Communicator
+from distgnn.distributed.halo import ShardedOperator
 from distgnn.graph.edges import Edges
-from distgnn.graph.halo import ShardedOperator
 from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition
 from distgnn.graph.stream import HopStream, device_budget, map_stream
-from distgnn.graph.team import Team
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.dense import linear
@@ -48,10 +48,10 @@ class Graph:
     """In a view of several graphs: each one's first row, and then the number of rows."""
 
     def __init__(
-        self, hops: Hops, owned: Partition | Array, team: Team, dtype: torch.dtype
+        self, hops: Hops, owned: Partition | Array, comm: Communicator, dtype: torch.dtype
     ) -> None:
         """`owned` is the partition to take a share of or, if no verb needs edges, node ids."""
-        self.team, self.dtype, self.hops = team, dtype, hops
+        self.comm, self.dtype, self.hops = comm, dtype, hops
         self.nodes = len(hops.features)
         self.step = 0
         """Set by the task before each training step; dropout masks are a function of it."""
@@ -59,17 +59,17 @@ class Graph:
         """Whether backward is running part of the model again, which must then change no state."""
         self.partition = owned if isinstance(owned, Partition) else None
         if isinstance(owned, Partition):
-            self.bounds = owned.bounds(team.size)
-            owned = np.array(owned.order[self.bounds[team.rank] : self.bounds[team.rank + 1]])
+            self.bounds = owned.bounds(comm.world_size)
+            owned = np.array(owned.order[self.bounds[comm.rank] : self.bounds[comm.rank + 1]])
         self._whole: Graph | None = None
         self._incoming: Edges | None = None
         self._target(owned, np.arange(len(owned)))
 
     def _target(self, ids: Array, rows: Array) -> None:
         self.host_ids, self._host_rows = ids, rows
-        self.ids = torch.from_numpy(ids).to(self.team.device)
+        self.ids = torch.from_numpy(ids).to(self.comm.device)
         """The targets' original ids."""
-        self._rows = torch.from_numpy(rows).to(self.team.device)
+        self._rows = torch.from_numpy(rows).to(self.comm.device)
         self._operators: dict[Norm, ShardedOperator] = {}
         self._features: Graph | None = None
         """A view with the same targets, which holds their features already."""
@@ -111,8 +111,8 @@ class Graph:
         if norm not in self._operators:
             assert self.partition is not None, "this view was built without edges"
             operator = Operator(self.partition.adjacency, norm, self.dtype)
-            rows = self._host_rows + self.bounds[self.team.rank]
-            self._operators[norm] = ShardedOperator(operator, rows, self.bounds, self.team)
+            rows = self._host_rows + self.bounds[self.comm.rank]
+            self._operators[norm] = ShardedOperator(operator, rows, self.bounds, self.comm)
             forget(self.partition.adjacency.indices)
         return self._operators[norm](self.whole.select(x), bias)
 
@@ -136,7 +136,7 @@ class Graph:
 
     def _find_edges(self) -> Edges:
         assert self.partition is not None, "this view was built without edges"
-        edges = Edges.of_shard(self.partition, self.team, self.dtype)
+        edges = Edges.of_shard(self.partition, self.comm, self.dtype)
         forget(self.partition.adjacency.indices)
         return edges
 
@@ -147,7 +147,7 @@ class Graph:
 
     def total(self, partial: Tensor) -> Tensor:
         """Complete a sum over the owned nodes to the sum over all nodes of the graph."""
-        return self.team.total(partial)
+        return self.comm.all_reduce(partial)
 
     def dropout(self, rate: float, salt: int) -> Dropout:
         """This step's mask for the targets. `salt` tells one place in a model from another."""
@@ -166,20 +166,20 @@ class Graph:
         small = len(self.ids) * self._row_bytes(order) <= _RESIDENT_HOP_BYTES
         if stream := self._stream(order):
             yield from stream
-        elif torch.is_grad_enabled() or small or self.team.device.type != "cpu":
+        elif torch.is_grad_enabled() or small or self.comm.device.type != "cpu":
             yield self._hops("symmetric", range(order + 1))
         else:
             yield from self._host_stacks(order)
 
     def _stream(self, order: int) -> HopStream | None:
         """The targets' hops in pinned memory, if they are too large to stay on the device."""
-        budget, rows = device_budget(self.team.device), len(self.ids)
+        budget, rows = device_budget(self.comm.device), len(self.ids)
         if budget is None:
             return None
         if rows * self._row_bytes(order) <= budget and rows * self.hops.width <= _CUBLAS_MOST_ROWS:
             return None
         if order not in self._streams:
-            self._streams[order] = HopStream(self._host_stacks(order), self.team.device)
+            self._streams[order] = HopStream(self._host_stacks(order), self.comm.device)
         return self._streams[order]
 
     def _host_stacks(self, order: int) -> Iterator[Tensor]:
@@ -193,7 +193,7 @@ class Graph:
 
     def _hops(self, norm: Norm, hops: range) -> Tensor:
         if (norm, hops) not in self._resident:
-            stack = self._read(norm, hops, self.host_ids, self.team.device)
+            stack = self._read(norm, hops, self.host_ids, self.comm.device)
             if buffers.is_frugal() and stack.device.type == "cpu":
                 return stack  # reading it again is cheap beside recomputing a layer
             self._resident[norm, hops] = stack

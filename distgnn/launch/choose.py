@@ -7,16 +7,16 @@ from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
-from distgnn.graph.team import Team
-from distgnn.job.job import ClusterOptions, Job
-from distgnn.job.search import Search
+from distgnn.config.job import ClusterConfig, Job
+from distgnn.config.search import Search
+from distgnn.distributed.communicator import Communicator
 from distgnn.launch import torchrun
 from distgnn.launch.in_process import run_course_in_process, run_in_process
-from distgnn.launch.on_ray import run_on_ray
-from distgnn.launch.request import Request
+from distgnn.launch.ray.client import run_on_ray
+from distgnn.launch.ray.request import Request
 from distgnn.launch.resources import Resources, resources_for, resources_for_trials
 from distgnn.launch.work import Launch, LaunchCourse
-from distgnn.models.own.options import OwnOptions
+from distgnn.models.custom.config import CustomConfig
 from distgnn.progress import Progress
 
 Result = TypeVar("Result")
@@ -31,7 +31,7 @@ def leading(lead: Callable[[Launcher], Result]) -> Result:
     return torchrun.run(lambda launch: lead(lambda job, _: launch(checked(job.cluster))))
 
 
-def checked(cluster: ClusterOptions) -> ClusterOptions:
+def checked(cluster: ClusterConfig) -> ClusterConfig:
     """The cluster as it will be. Refuses now what would otherwise be refused after preparing."""
     if torchrun.detected():
         return torchrun.cluster_of(cluster)
@@ -83,11 +83,13 @@ def near_the_data(
 
 def own_modules(job: Job) -> tuple[str, ...]:
     """The user's code that another host needs."""
-    path = job.model.code_path() if isinstance(job.model, OwnOptions) else None
+    path = job.model.code_path() if isinstance(job.model, CustomConfig) else None
     return (str(path),) if path else ()
 
 
-def _as_work(task: Callable[[Progress], Any], _: Team, progress: Progress, __: Event) -> Any:
+def _as_work(
+    task: Callable[[Progress], Any], _: Communicator, progress: Progress, __: Event
+) -> Any:
     return task(progress)
 
 

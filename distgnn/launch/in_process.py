@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import Stopped
-from distgnn.graph.team import Team
 from distgnn.kernels.backend import set_threads
 from distgnn.launch.events import Send, last_event, outcome_or_error, reporting_errors, send_result
 from distgnn.launch.resources import Resources
@@ -19,7 +19,9 @@ def run_in_process(resources: Resources, work: Work, progress: Progress, stop: E
     before = torch.get_num_threads()
     set_threads(resources.threads)
     try:
-        return work(Team(device=torch.device("cuda" if resources.gpu else "cpu")), progress, stop)
+        return work(
+            Communicator(device=torch.device("cuda" if resources.gpu else "cpu")), progress, stop
+        )
     finally:
         set_threads(before)
 

@@ -6,7 +6,7 @@ from threading import Event
 
 import torch
 
-from distgnn.graph.team import joined_team
+from distgnn.distributed.communicator import process_group
 from distgnn.kernels.backend import set_threads
 from distgnn.launch.events import Relay, Send, reporting_errors, send_result
 from distgnn.progress import Progress
@@ -25,10 +25,12 @@ class Seat:
 def serve(work: bytes, seat: Seat, send: Send, stop: Event) -> None:
     set_threads(seat.threads)
     with (
-        joined_team(seat.meeting, seat.rank, seat.workers, seat.device, None, seat.timeout) as team,
-        # Before leaving the team, which the others would report as the loss of a worker.
+        process_group(
+            seat.meeting, seat.rank, seat.workers, seat.device, None, seat.timeout
+        ) as comm,
+        # Before leaving the group, which the others would report as the loss of a worker.
         reporting_errors(send),
     ):
-        result = pickle.loads(work)(team, Relay(send) if team.leads else Progress(), stop)
-        if team.leads:
+        result = pickle.loads(work)(comm, Relay(send) if comm.is_main else Progress(), stop)
+        if comm.is_main:
             send_result(send, result)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from distgnn.config.job import ClusterConfig
 from distgnn.errors import JobError
-from distgnn.job.job import ClusterOptions
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Resources:
     threads: int
 
 
-def resources_for(cluster: ClusterOptions) -> Resources:
+def resources_for(cluster: ClusterConfig) -> Resources:
     gpus = 0 if cluster.device == "cpu" else torch.cuda.device_count()
     if cluster.device == "cuda" and not gpus:
         raise JobError(
@@ -32,7 +32,7 @@ def resources_for(cluster: ClusterOptions) -> Resources:
     return Resources(workers, gpus > 0, cluster.threads or max(1, _cores() // workers))
 
 
-def resources_for_trials(cluster: ClusterOptions, wanted: int) -> tuple[Resources, int]:
+def resources_for_trials(cluster: ClusterConfig, wanted: int) -> tuple[Resources, int]:
     """What one trial runs on, and how many of the `wanted` trials fit at once."""
     alone = resources_for(cluster)
     room = torch.cuda.device_count() if alone.gpu else _cores() // (cluster.threads or 1)

@@ -15,9 +15,9 @@ from typing import Any, TypeVar, cast
 
 import torch
 
+from distgnn.config.job import ClusterConfig
+from distgnn.distributed.communicator import Rendezvous
 from distgnn.errors import JobError
-from distgnn.graph.team import Meeting
-from distgnn.job.job import ClusterOptions
 from distgnn.kernels.backend import set_threads
 from distgnn.launch.resources import resources_for
 from distgnn.launch.signals import deferred_signals
@@ -39,7 +39,7 @@ def follows() -> bool:
     return detected() and os.environ["RANK"] != "0"
 
 
-def cluster_of(cluster: ClusterOptions) -> ClusterOptions:
+def cluster_of(cluster: ClusterConfig) -> ClusterConfig:
     """torchrun sets the number of workers, and OMP_NUM_THREADS the threads of each."""
     if cluster.address:
         raise JobError("cluster.address is for Ray, but torchrun has started this. Use only one.")
@@ -52,11 +52,11 @@ def cluster_of(cluster: ClusterOptions) -> ClusterOptions:
     return replace(cluster, workers=int(os.environ["WORLD_SIZE"]))
 
 
-def run(lead: Callable[[Callable[[ClusterOptions], Launch]], Result]) -> Result:
+def run(lead: Callable[[Callable[[ClusterConfig], Launch]], Result]) -> Result:
     """Rank 0 calls `lead` with the way to launch all ranks. Every rank returns its result."""
-    meeting = Meeting(f"distgnn/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}")
+    meeting = Rendezvous(f"distgnn/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}")
 
-    def launch(cluster: ClusterOptions, work: Work, progress: Progress, stop: Event) -> Any:
+    def launch(cluster: ClusterConfig, work: Work, progress: Progress, stop: Event) -> Any:
         meeting.post("work", (cluster, work))
         return _serve(meeting, cluster, work, progress, stop)
 
@@ -73,16 +73,16 @@ def run(lead: Callable[[Callable[[ClusterOptions], Launch]], Result]) -> Result:
 
 
 def _serve(
-    meeting: Meeting, cluster: ClusterOptions, work: Work, progress: Progress, stop: Event
+    meeting: Rendezvous, cluster: ClusterConfig, work: Work, progress: Progress, stop: Event
 ) -> Any:
     resources = resources_for(replace(cluster, workers=1))
     set_threads(resources.threads)
     device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if resources.gpu else "cpu")
-    with meeting.team(device, cluster.timeout) as team:
-        return work(team, progress, stop)
+    with meeting.process_group(device, cluster.timeout) as comm:
+        return work(comm, progress, stop)
 
 
-def _first_of(meeting: Meeting, *names: str) -> str:
+def _first_of(meeting: Rendezvous, *names: str) -> str:
     """Wait for a post. A collective would time out while rank 0 prepares a large graph."""
     while not meeting.has("failures"):
         for name in names:
@@ -93,7 +93,7 @@ def _first_of(meeting: Meeting, *names: str) -> str:
 
 
 @contextmanager
-def _one_report(meeting: Meeting) -> Iterator[None]:
+def _one_report(meeting: Rendezvous) -> Iterator[None]:
     try:
         yield
     except Exception:

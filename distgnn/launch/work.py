@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from threading import Event
 from typing import Any, Protocol
 
-from distgnn.graph.team import Team
+from distgnn.distributed.communicator import Communicator
 from distgnn.progress import Progress
 
-Work = Callable[[Team, Progress, Event], Any]
+Work = Callable[[Communicator, Progress, Event], Any]
 """Called on every worker, so it must pickle. The event asks it to stop."""
 
 Launch = Callable[[Work, Progress, Event], Any]

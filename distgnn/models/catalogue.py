@@ -2,20 +2,20 @@
 
 from typing import get_args, get_type_hints
 
-from distgnn.models.gnamrff import GnamrffOptions
-from distgnn.models.labelprop import LabelPropOptions
-from distgnn.models.link import HeuristicOptions
-from distgnn.models.own.options import OwnOptions
-from distgnn.models.sign import SignOptions
-from distgnn.models.stack import StackOptions
+from distgnn.models.custom.config import CustomConfig
+from distgnn.models.gnamrff import GnamrffConfig
+from distgnn.models.labelprop import LabelPropConfig
+from distgnn.models.link import HeuristicConfig
+from distgnn.models.sign import SignConfig
+from distgnn.models.stack import StackConfig
 
-ModelOptions = (
-    StackOptions | GnamrffOptions | SignOptions | LabelPropOptions | HeuristicOptions | OwnOptions
+ModelConfig = (
+    StackConfig | GnamrffConfig | SignConfig | LabelPropConfig | HeuristicConfig | CustomConfig
 )
 
-MODELS: dict[str, type[ModelOptions]] = {
+MODELS: dict[str, type[ModelConfig]] = {
     name: options
-    for options in get_args(ModelOptions)
+    for options in get_args(ModelConfig)
     for name in get_args(get_type_hints(options)["name"])
 }
 """The built-in ones. A user's own model has a name of the form module:Class."""

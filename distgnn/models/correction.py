@@ -9,7 +9,7 @@ from distgnn.graph.diffusion import diffuse
 from distgnn.graph.view import Graph
 from distgnn.kernels import buffers
 from distgnn.models.labelprop import KnownLabels, smoothed
-from distgnn.models.options import TrainedOptions
+from distgnn.models.options import TrainedConfig
 
 # Where next to no error arrives, its direction means nothing, and is not scaled up.
 _LARGEST_SCALE = 1000
@@ -19,7 +19,7 @@ _LARGEST_SCALE = 1000
 class CorrectAndSmooth:
     """smoothed(Z + s E), where Z = softmax(logits) and E spreads Y − Z from the training nodes."""
 
-    options: TrainedOptions
+    options: TrainedConfig
     known: KnownLabels
 
     def __call__(self, graph: Graph, logits: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from distgnn.graph.pairs import Pairs
 from distgnn.kernels.dense import add_linear, linear
 from distgnn.kernels.mapped import upload
 from distgnn.models.activation import PairDropout, ReluDropout
-from distgnn.models.options import TrainedOptions
+from distgnn.models.options import TrainedConfig
 
 
 class DotDecoder(nn.Module):
@@ -24,7 +24,7 @@ class DotDecoder(nn.Module):
 class MlpDecoder(nn.Module):
     """MLP(zᵤ ∘ zᵥ)"""
 
-    def __init__(self, options: TrainedOptions) -> None:
+    def __init__(self, options: TrainedConfig) -> None:
         super().__init__()
         widths = [options.hidden] * options.decoder_layers + [1]
         self.first, *rest = (nn.Linear(*pair) for pair in pairwise(widths))
@@ -51,7 +51,7 @@ class NcnDecoder(MlpDecoder):
     their decoder of the degrees. The encoders here do not, so the degrees are an input.
     """
 
-    def __init__(self, options: TrainedOptions) -> None:
+    def __init__(self, options: TrainedConfig) -> None:
         super().__init__(options)
         self.product = nn.Linear(options.hidden, options.hidden)
         self.product_dropout = PairDropout(options.dropout)
@@ -68,7 +68,7 @@ class NcnDecoder(MlpDecoder):
         return add_linear(x, degrees, self.degrees.weight).add_(self.to_score(product))
 
 
-DECODERS: dict[str, Callable[[TrainedOptions], nn.Module]] = {
+DECODERS: dict[str, Callable[[TrainedConfig], nn.Module]] = {
     "dot": lambda _: DotDecoder(),
     "mlp": MlpDecoder,
     "ncn": NcnDecoder,

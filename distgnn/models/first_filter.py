@@ -29,14 +29,14 @@ def first_filter(graph: Graph, order: int, labels: Array, training: Array) -> Te
     count = min(len(training), _MOST_NODES, max(_FEWEST_NODES, _MOST_VALUES // graph.hops.width))
     ids = np.sort(np.random.default_rng(0).choice(training, count, replace=False))
     bases = torch.cat([torch.full((1, order + 1), 1 / (order + 1)), torch.eye(order + 1)[:3]])
-    parts = graph.team.each(_own_signals(graph, ids, bases))
+    parts = graph.comm.all_gather_object(_own_signals(graph, ids, bases))
     chosen = None
-    if graph.team.leads:  # alone, since other hosts may round differently
+    if graph.comm.is_main:  # alone, since other hosts may round differently
         places, signals = zip(*parts, strict=True)
         joined = torch.from_numpy(np.concatenate(signals, axis=1))
         rows = np.concatenate(places).argsort()
         chosen = (_best(joined[:, rows], _targets(labels[ids])) @ bases.double()).tolist()
-    return torch.tensor(graph.team.each(chosen)[0], dtype=torch.float64)
+    return torch.tensor(graph.comm.broadcast_object(chosen), dtype=torch.float64)
 
 
 def _own_signals(graph: Graph, ids: Array, bases: Tensor) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from distgnn.kernels.additive import ShapeFunctions
 from distgnn.kernels.adjacency import Norm
 from distgnn.kernels.dense import weighted_sum
 from distgnn.kernels.per_feature import stretch
-from distgnn.models.options import TrainedOptions
+from distgnn.models.options import TrainedConfig
 
 # α moves at the full learning rate from this many labels for each feature.
 _LABELS_PER_FEATURE = 4
@@ -23,7 +23,7 @@ _MOST_LAPLACIAN_START = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class GnamrffOptions(TrainedOptions):
+class GnamrffConfig(TrainedConfig):
     name: Literal["gnamrff"]
     hidden: int = 64
     order: int = 4
@@ -64,7 +64,7 @@ class Gnamrff(nn.Module):
     b: Tensor
     in_hops: Tensor
 
-    def __init__(self, options: GnamrffOptions, inputs: int, outputs: int) -> None:
+    def __init__(self, options: GnamrffConfig, inputs: int, outputs: int) -> None:
         super().__init__()
         self.order, shape = options.order, (inputs, options.frequencies)
         self.register_buffer("a", torch.randn(shape) / options.bandwidth)
@@ -123,7 +123,7 @@ class Gnamrff(nn.Module):
         return graph.select(filtered)
 
 
-def _filter_in_hops(options: GnamrffOptions) -> Tensor:
+def _filter_in_hops(options: GnamrffConfig) -> Tensor:
     """Row h writes the filter's h-th power in adjacency hops, so both filters share one cache."""
     powers = range(options.order + 1)
     if options.filter == "adjacency":

@@ -13,11 +13,11 @@ from distgnn.graph.view import Graph
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array, Norm
 from distgnn.kernels.mapped import upload
-from distgnn.models.options import SmoothingOptions
+from distgnn.models.options import SmoothingConfig
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelPropOptions(SmoothingOptions):
+class LabelPropConfig(SmoothingConfig):
     name: Literal["labelprop"]
     smoothing: float = 0.9
 
@@ -35,7 +35,7 @@ class KnownLabels:
 
     def __init__(self, graph: Graph, labels: Array, is_training: Array, classes: int) -> None:
         """Both arrays cover the whole graph."""
-        rows, device = np.flatnonzero(is_training[graph.host_ids]), graph.team.device
+        rows, device = np.flatnonzero(is_training[graph.host_ids]), graph.comm.device
         self.rows = upload(rows, device)
         """Among the owned nodes."""
         self.classes = upload(labels[graph.host_ids[rows]].astype(np.int64), device)
@@ -52,7 +52,7 @@ class KnownLabels:
 class LabelPropagation(nn.Module):
     """`smoothed`, from no guess at all. It learns nothing, and so is worked out only once."""
 
-    def __init__(self, options: LabelPropOptions, known: KnownLabels) -> None:
+    def __init__(self, options: LabelPropConfig, known: KnownLabels) -> None:
         super().__init__()
         self._options, self._known = options, known
         self._outputs: Tensor | None = None
@@ -65,7 +65,7 @@ class LabelPropagation(nn.Module):
         return graph.select(self._outputs)
 
 
-def smoothed(graph: Graph, guess: Tensor, known: KnownLabels, options: SmoothingOptions) -> Tensor:
+def smoothed(graph: Graph, guess: Tensor, known: KnownLabels, options: SmoothingConfig) -> Tensor:
     """Y ← clamp(α P Y + (1 − α) Y₀, 0, 1), as log-probabilities.  [n, C] → [n, C]
 
     Y₀ is `guess`, in which the training nodes' rows are overwritten with their labels.

@@ -14,7 +14,7 @@ from distgnn.models.gatedgcn import GatedGCNLayer
 from distgnn.models.gcn import GCNLayer
 from distgnn.models.gin import GINLayer
 from distgnn.models.mlp import LinearLayer
-from distgnn.models.options import TrainedOptions
+from distgnn.models.options import TrainedConfig
 from distgnn.models.sage import SAGELayer
 
 _OPERATORS: dict[str, Norm] = {"gcn": "symmetric", "sage": "mean", "gin": "sum"}
@@ -22,7 +22,7 @@ _PLAIN = {"gcn": GCNLayer, "sage": SAGELayer, "mlp": LinearLayer}
 
 
 @dataclass(frozen=True, kw_only=True)
-class LayerOptions(TrainedOptions):
+class LayerConfig(TrainedConfig):
     name: Literal["gcn", "sage", "gat", "gin", "gatedgcn", "mlp"]
     layers: int = 3
     heads: int = 4

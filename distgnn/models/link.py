@@ -13,7 +13,7 @@ from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array, Norm
 from distgnn.models.decoders import DECODERS
-from distgnn.models.options import TrainedOptions
+from distgnn.models.options import TrainedConfig
 
 Scorer = Callable[[Pairs], Tensor]
 
@@ -27,7 +27,7 @@ _WEIGHT_OF_DEGREE: dict[str, Callable[[Array], Array]] = {
 class LinkModel(nn.Module):
     """decoder(encoder(graph))"""
 
-    def __init__(self, encoder: nn.Module, options: TrainedOptions) -> None:
+    def __init__(self, encoder: nn.Module, options: TrainedConfig) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = DECODERS[options.decoder](options)
@@ -37,7 +37,7 @@ class LinkModel(nn.Module):
 
 
 @dataclass(frozen=True)
-class HeuristicOptions:
+class HeuristicConfig:
     name: Literal["cn", "aa", "ra"]
 
     @property
@@ -52,7 +52,7 @@ class HeuristicOptions:
 class Heuristic(nn.Module):
     """Over the common neighbours: Σ 1 (cn), Σ 1 / log degree (Adamic-Adar) or Σ 1 / degree (ra)."""
 
-    def __init__(self, options: HeuristicOptions) -> None:
+    def __init__(self, options: HeuristicConfig) -> None:
         super().__init__()
         self._weight = _WEIGHT_OF_DEGREE[options.name]
 
@@ -60,6 +60,6 @@ class Heuristic(nn.Module):
         def score(pairs: Pairs) -> Tensor:
             pair, degrees = pairs.common_degrees()
             sums = np.bincount(pair, self._weight(degrees.astype(np.float64)), len(pairs))
-            return torch.from_numpy(sums).to(graph.team.device, torch.float64)
+            return torch.from_numpy(sums).to(graph.comm.device, torch.float64)
 
         return score

@@ -12,7 +12,7 @@ from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.dense import linear
 from distgnn.kernels.norm import drop
 from distgnn.models.activation import InputDropout, Masks, activation
-from distgnn.models.layers import LayerOptions
+from distgnn.models.layers import LayerConfig
 from distgnn.models.lrga import LRGAMixer
 from distgnn.models.readout import Readout
 from distgnn.models.recompute import recomputed
@@ -39,7 +39,7 @@ class InputMap(nn.Linear):
 class Update(Masks):
     """dropout(old + relu(norm(new))), for the rows of nodes or of edges."""
 
-    def __init__(self, options: LayerOptions) -> None:
+    def __init__(self, options: LayerConfig) -> None:
         super().__init__(options.dropout)
         self.norm = activation(options.norm, options.hidden)
         self._residual = options.residual is not False
@@ -54,7 +54,7 @@ class Update(Masks):
 class Block(nn.Module):
     """h' = update(h, layer(h)) or, with LRGA, norm(relu(Linear([attention(h), that, h])))."""
 
-    def __init__(self, options: LayerOptions) -> None:
+    def __init__(self, options: LayerConfig) -> None:
         super().__init__()
         width, rank = options.hidden, options.lrga_rank
         self.layer = options.layer(width, width, bias=options.norm != "batch")
@@ -81,7 +81,7 @@ class Network(nn.Module):
     """It gives a row for each target node, each edge or each graph."""
 
     def __init__(
-        self, options: LayerOptions, nodes: Features, edges: Features, outputs: int, level: Level
+        self, options: LayerConfig, nodes: Features, edges: Features, outputs: int, level: Level
     ) -> None:
         super().__init__()
         self._options, width = options, options.hidden

@@ -8,7 +8,7 @@ from distgnn.graph.diffusion import Spread
 
 
 @dataclass(frozen=True, kw_only=True)
-class SmoothingOptions:
+class SmoothingConfig:
     name: str
     iterations: int = 50
     smoothing: float = 0.8
@@ -22,7 +22,7 @@ class SmoothingOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainedOptions(SmoothingOptions):
+class TrainedConfig(SmoothingConfig):
     correct_and_smooth: bool = False
     correction: float = 0.8
     correction_operator: Spread = "symmetric"

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.graph.batch import Batch
-from distgnn.models.gnamrff import Gnamrff, GnamrffOptions
+from distgnn.models.gnamrff import Gnamrff, GnamrffConfig
 
 # Summed, a constant counts once for each node and the intercept only once. These factors, for
 # graphs of some tens of nodes, change how fast the optimiser moves each, and not the model.
@@ -17,7 +17,7 @@ class Pooled(nn.Module):
     Without the intercept c, a sum could not tell a large graph from a small one of the same kind.
     """
 
-    def __init__(self, options: GnamrffOptions, inputs: int, outputs: int) -> None:
+    def __init__(self, options: GnamrffConfig, inputs: int, outputs: int) -> None:
         super().__init__()
         self.pool, summed = options.pool, options.pool == "sum"
         self.model = Gnamrff(options, inputs, outputs)

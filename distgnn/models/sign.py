@@ -17,7 +17,7 @@ from distgnn.kernels.dense import add_linear, linear
 from distgnn.kernels.norm import drop, relu_dropout
 from distgnn.kernels.random import Dropout
 from distgnn.models.activation import Masks
-from distgnn.models.options import TrainedOptions
+from distgnn.models.options import TrainedConfig
 from distgnn.models.recompute import recomputed
 
 # Of one hidden layer. Nodes do not interact, so they go through in runs of this size.
@@ -25,7 +25,7 @@ _VALUES_AT_ONCE = 1 << 23
 
 
 @dataclass(frozen=True, kw_only=True)
-class SignOptions(TrainedOptions):
+class SignConfig(TrainedConfig):
     name: Literal["sign"]
     order: int = 3
     layers: int = 1
@@ -56,7 +56,7 @@ class Sign(nn.Module):
     Each has `layers` linear maps. ReLU and dropout follow all but the head's last.
     """
 
-    def __init__(self, options: SignOptions, inputs: int, outputs: int) -> None:
+    def __init__(self, options: SignConfig, inputs: int, outputs: int) -> None:
         super().__init__()
         self._options, hops, hidden = options, options.order + 1, [options.hidden] * options.layers
         self._inputs = inputs
@@ -112,7 +112,7 @@ class Sign(nn.Module):
 
 
 class _Branch(nn.Module):
-    def __init__(self, options: SignOptions, inputs: int) -> None:
+    def __init__(self, options: SignConfig, inputs: int) -> None:
         super().__init__()
         widths = [inputs, *[options.hidden] * options.layers]
         self.input_mask = _RunMasks(options.input_dropout)

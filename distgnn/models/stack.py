@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.recompute import storing_recipes
 from distgnn.models.activation import InputDropout, activation
-from distgnn.models.layers import LayerOptions
+from distgnn.models.layers import LayerConfig
 from distgnn.models.lrga import LRGALayer
 from distgnn.models.network import Features, Network
 from distgnn.models.recompute import recomputed
 
 
 @dataclass(frozen=True, kw_only=True)
-class StackOptions(LayerOptions):
+class StackConfig(LayerConfig):
     def build(self, inputs: int, outputs: int) -> nn.Module:
         if self.name == "gatedgcn":  # its nodes and edges need one width throughout
             return Network(self, Features(inputs), Features(1), outputs, "node")
@@ -28,7 +28,7 @@ class StackOptions(LayerOptions):
 class Stack(nn.Module):
     """Layers with norm, ReLU and dropout between them. Only the last is limited to the targets."""
 
-    def __init__(self, options: StackOptions, inputs: int, outputs: int) -> None:
+    def __init__(self, options: StackConfig, inputs: int, outputs: int) -> None:
         super().__init__()
         self._options = options
         self.recompute = False
@@ -72,14 +72,14 @@ class Stack(nn.Module):
         return stored * len(self.between) + (3 * hidden + 6 * rank if rank else 2 * hidden)
 
 
-def _layer(options: StackOptions, inputs: int, outputs: int, bias: bool) -> nn.Module:
+def _layer(options: StackConfig, inputs: int, outputs: int, bias: bool) -> nn.Module:
     if not options.lrga_rank:
         return options.layer(inputs, outputs, bias)
     local, widths = options.layer(inputs, options.hidden, True), (inputs, options.hidden, outputs)
     return LRGALayer(local, widths, options.lrga_rank, options.dropout, options.lrga_skip)
 
 
-def _activation(options: StackOptions) -> nn.Module:
+def _activation(options: StackConfig) -> nn.Module:
     lrga = options.lrga_rank > 0
     rate = 0.0 if lrga else options.dropout  # an LRGA layer has its dropout inside
     return activation(options.norm, options.hidden, rate, relu_first=lrga)

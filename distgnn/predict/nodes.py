@@ -67,7 +67,7 @@ def _in_order(graph: Graph, matrices: list[Tensor]) -> Iterator[tuple[Array, lis
     step = max(1, VALUES_AT_ONCE // sum(matrix.shape[1] for matrix in matrices))
     cuts = np.searchsorted(np.sort(graph.host_ids), np.arange(0, graph.nodes + step, step))
     for low, high in pairwise(cuts):
-        found, by_id = graph.team.gather(ids[low:high]).sort()
-        rows = [graph.team.gather(matrix[order[low:high]])[by_id] for matrix in matrices]
-        if graph.team.leads:
+        found, by_id = graph.comm.gather(ids[low:high]).sort()
+        rows = [graph.comm.gather(matrix[order[low:high]])[by_id] for matrix in matrices]
+        if graph.comm.is_main:
             yield found.cpu().numpy(), rows

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from distgnn.data.cells import is_text
+from distgnn.data.tables.cells import is_text
 from distgnn.errors import JobError
 
 _FORMULA = r"^([\t\r\n]|\s*[-+=@－＋＝＠])"

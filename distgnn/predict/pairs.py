@@ -10,9 +10,9 @@ import pyarrow as pa
 from distgnn.cache.copies import local_copy
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.remote import open_cache
-from distgnn.data import tables
-from distgnn.data.pair_table import read_pairs
-from distgnn.data.table_files import parts_of
+from distgnn.data.tables import graph as tables
+from distgnn.data.tables.files import parts_of
+from distgnn.data.tables.pairs import read_pairs
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.models.link import Scorer
@@ -48,5 +48,5 @@ def scored_pairs(graph: Graph, scorer: Scorer, pairs: Array) -> Iterator[dict[st
     for start in range(0, len(pairs), _ROWS_AT_ONCE):
         ends = pairs[start : start + _ROWS_AT_ONCE].astype(np.int64)
         scores = score_pairs(graph, scorer, ends)
-        if graph.team.leads:
+        if graph.comm.is_main:
             yield {"source": ends[:, 0], "target": ends[:, 1], "score": scores}

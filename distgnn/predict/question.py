@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from distgnn.errors import JobError, require
-from distgnn.models.labelprop import LabelPropOptions
-from distgnn.models.link import HeuristicOptions
+from distgnn.models.labelprop import LabelPropConfig
+from distgnn.models.link import HeuristicConfig
 from distgnn.training.saved_data import ModelInputs
 
 
@@ -38,7 +38,7 @@ class Question:
                 raise JobError(f"--{name.replace('_', '-')} does not apply to {run}.")
         if self.probabilities and inputs.prepared.graph.info["label_kind"] == "regression":
             raise JobError("--probabilities needs classes, and this model predicts a quantity.")
-        if self.vectors and isinstance(job.model, HeuristicOptions | LabelPropOptions):
+        if self.vectors and isinstance(job.model, HeuristicConfig | LabelPropConfig):
             raise JobError(f"{job.model.name} learns no node vectors. Leave --vectors out.")
         asked = sum(map(bool, (self.pairs, self.top, self.vectors)))
         if job.task == "link" and (asked > 1 or (not asked and (inputs.new or self.all_edges))):

@@ -48,9 +48,9 @@ def top_links(
         kept: list[_Links] = []
         for found in search.near(sources) if near else search.everywhere(sources):
             kept = [_best(_Links(*map(np.concatenate, zip(*kept, found, strict=True))), k)]
-        team = graph.team
-        parts = [team.gather(upload(column, team.device)).cpu().numpy() for column in kept[0]]
-        if team.leads:
+        comm = graph.comm
+        parts = [comm.gather(upload(column, comm.device)).cpu().numpy() for column in kept[0]]
+        if comm.is_main:
             source, target, score = _best(_Links(*parts), k)
             yield {"source": source, "target": target, "rank": _ranks(source) + 1, "score": score}
         start += len(sources)
@@ -66,7 +66,7 @@ class _Search:
     def __init__(self, graph: Graph, model: nn.Module, known: Sequence[Adjacency], k: int) -> None:
         assert graph.partition is not None
         self._graph, self._partition, self._known, self._k = graph, graph.partition, known, k
-        self._low, self._high = graph.bounds[graph.team.rank : graph.team.rank + 2]
+        self._low, self._high = graph.bounds[graph.comm.rank : graph.comm.rank + 2]
         self._z: Tensor | None = None
         """Set if scores are its dot products, which one matrix product gives far sooner."""
         if isinstance(model, LinkModel) and isinstance(model.decoder, DotDecoder):
@@ -107,7 +107,9 @@ class _Search:
         mine = (ends >= self._low) & (ends < self._high)
         barred_rows, barred = self._barred(sources)
         keys = np.setdiff1d(rows[paths[mine]] * nodes + ends[mine], barred_rows * nodes + barred)
-        for start in range(0, max(1, *self._graph.team.each(len(keys))), PAIRS_AT_ONCE):
+        for start in range(
+            0, max(1, *self._graph.comm.all_gather_object(len(keys))), PAIRS_AT_ONCE
+        ):
             row, position = np.divmod(keys[start : start + PAIRS_AT_ONCE], nodes)
             source, target = sources[row], self._partition.order[position].astype(np.int64)
             yield _Links(source, target, self._score(source, target).cpu().numpy())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from distgnn.cache.entry import Entry
-from distgnn.graph.team import Team
+from distgnn.distributed.communicator import Communicator
 from distgnn.kernels.adjacency import Adjacency
 from distgnn.models.link import Heuristic
 from distgnn.predict.nodes import encoded_nodes, node_predictions
@@ -37,13 +37,13 @@ class Errand:
 
 
 def answer(
-    errand: Errand, folder: Folder, name: str, team: Team, progress: Progress, _: Event
+    errand: Errand, folder: Folder, name: str, comm: Communicator, progress: Progress, _: Event
 ) -> int:
     """Write the answer to the file `name`. The leader returns the number of its rows."""
     inputs = errand.inputs
     with inference(inputs.job):
-        pieces = _pieces(errand, team, progress)
-        if not team.leads:
+        pieces = _pieces(errand, comm, progress)
+        if not comm.is_main:
             return sum(1 for _ in pieces)  # it is given none, but must do its share of each
         graph = inputs.prepared.graph
         tables = (as_table(_unlabelled(piece) if inputs.new else piece, graph) for piece in pieces)
@@ -51,17 +51,17 @@ def answer(
             return write_pieces(draft, tables, errand.csv)
 
 
-def _pieces(errand: Errand, team: Team, progress: Progress) -> Iterator[dict[str, Any]]:
+def _pieces(errand: Errand, comm: Communicator, progress: Progress) -> Iterator[dict[str, Any]]:
     inputs, question, prepared = errand.inputs, errand.question, errand.inputs.prepared
     if inputs.is_collection:
-        task = restore_task(inputs, team, progress)
+        task = restore_task(inputs, comm, progress)
         assert isinstance(task, CollectionTask)
         yield task.predictions(every_class(prepared.graph) if question.probabilities else None)
         return
     if inputs.job.task == "link" and question == Question():
-        yield restore_task(inputs, team, progress).predictions()
+        yield restore_task(inputs, comm, progress).predictions()
         return
-    restored = restore_model(inputs, team, progress)
+    restored = restore_model(inputs, comm, progress)
     graph, model = restored.graph, restored.model
     if prepared.valid_edges:  # as the run scored its test pairs
         graph = graph.with_edges(read_adjacency(prepared.valid_edges))

@@ -11,15 +11,15 @@ from distgnn.cache.copies import listing, local_copy
 from distgnn.cache.digests import key_of
 from distgnn.cache.remote import RemoteCache
 from distgnn.cache.store import Cache
+from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
-from distgnn.data.options import DataOptions
 from distgnn.data.source import Encoding, Source, locate
 from distgnn.errors import DataError
 from distgnn.storage.address import is_remote
 
 
 def open_source(
-    cache: Cache, options: DataOptions, encoding: Encoding | None = None
+    cache: Cache, options: DataConfig, encoding: Encoding | None = None
 ) -> tuple[Source, str]:
     """With a trained model's `encoding`, the data is read as a new graph for that model."""
     paths = options.paths()
@@ -40,7 +40,7 @@ def open_source(
     return source, content
 
 
-def _read(cache: Cache, options: DataOptions, content: str) -> Dataset:
+def _read(cache: Cache, options: DataConfig, content: str) -> Dataset:
     source, found = _on_this_host(cache, options)
     if found != content:
         raise DataError(
@@ -51,7 +51,7 @@ def _read(cache: Cache, options: DataOptions, content: str) -> Dataset:
 
 
 def _on_this_host(
-    cache: Cache, options: DataOptions, encoding: Encoding | None = None
+    cache: Cache, options: DataConfig, encoding: Encoding | None = None
 ) -> tuple[Source, str]:
     paths = options.paths()
     copies: dict[str, Any] = {

@@ -3,13 +3,13 @@
 import numpy as np
 
 from distgnn.cache.entry import Entry
+from distgnn.data.config import DataConfig
 from distgnn.data.dataset import UNLABELLED
-from distgnn.data.options import DataOptions
 from distgnn.data.splits import choose_split, fold_split, quantile_bands
 from distgnn.kernels.adjacency import Array
 
 
-def run_split(graph: Entry, options: DataOptions, run: int) -> Array:
+def run_split(graph: Entry, options: DataConfig, run: int) -> Array:
     """int8 split codes: [graphs] for a collection, whatever it labels, and otherwise [nodes]."""
     unit = "graph" if "graphs" in graph.info else "node"
     strata = _strata(graph, by_value=unit == "graph" or bool(options.folds))

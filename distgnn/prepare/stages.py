@@ -6,7 +6,7 @@ from itertools import chain
 
 from distgnn.cache.entry import Entry
 from distgnn.cache.store import Cache
-from distgnn.data.options import DataOptions
+from distgnn.data.config import DataConfig
 from distgnn.kernels.adjacency import Norm
 from distgnn.prepare.hops import hops_stage
 from distgnn.prepare.links import links_stage, valid_edges_stage
@@ -20,7 +20,7 @@ class Needs:
     partition: bool
     hops: Mapping[Norm, int]
     dtype: str
-    links: DataOptions | None
+    links: DataConfig | None
     """For a link task, how its edges are split."""
 
 

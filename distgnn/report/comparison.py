@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from distgnn.job.files import as_typed
+from distgnn.config.files import as_typed
 from distgnn.report.chart import Axis, Series, chart
 from distgnn.report.markup import Html, join, tag
 from distgnn.report.page import Number, Section, beside, count, duration, page, panel, table

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from distgnn.job.files import as_typed, to_yaml
+from distgnn.config.files import as_typed, to_yaml
 from distgnn.report.chart import Axis, Series, chart
 from distgnn.report.markup import Html, join, tag
 from distgnn.report.page import Number, Section, beside, count, duration, facts, panel, share, table

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from distgnn.config.files import read_job
 from distgnn.errors import StorageError
-from distgnn.job.files import read_job
 from distgnn.kernels.adjacency import Array
 from distgnn.metrics import merit
 from distgnn.storage.address import absolute

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+from distgnn.config.job import Job
 from distgnn.errors import JobError
-from distgnn.job.job import Job
 from distgnn.metrics import is_score
 from distgnn.progress import Progress
 from distgnn.storage.folder import Folder

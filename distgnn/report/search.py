@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from distgnn.job.files import as_typed
-from distgnn.job.search import Search
-from distgnn.job.space import Choices, Range, is_number
+from distgnn.config.files import as_typed
+from distgnn.config.search import Search
+from distgnn.config.space import Choices, Range, is_number
 from distgnn.metrics import with_spread
 from distgnn.report.chart import Axis, Series, chart
 from distgnn.report.markup import Html, join

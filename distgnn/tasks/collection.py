@@ -77,14 +77,14 @@ class CollectionTask:
 
     def predictions(self, target: Target | None = None) -> dict[str, Any]:
         """`target` may give other columns than the task's own."""
-        level, team = self._labels.level, self.collection.team
+        level, comm = self._labels.level, self.collection.comm
         target = target or self._labels.target
         parts = [
-            (upload(batch.rows(level), team.device), *target.summarise(self.model(batch)))
+            (upload(batch.rows(level), comm.device), *target.summarise(self.model(batch)))
             for batch in self.batches(np.arange(len(self.collection)))
         ]
         rows, *summary = (
-            team.gather(torch.cat(part)).cpu().numpy() for part in zip(*parts, strict=True)
+            comm.gather(torch.cat(part)).cpu().numpy() for part in zip(*parts, strict=True)
         )
         in_order = np.argsort(rows, kind="stable")
         rows = rows[in_order]
@@ -109,7 +109,7 @@ class CollectionTask:
 
     def _outputs_and_labels(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Of this worker's rows that have a label."""
-        outputs, rows, device = self.model(batch), batch.rows(self._labels.level), batch.team.device
+        outputs, rows, device = self.model(batch), batch.rows(self._labels.level), batch.comm.device
         if not (known := self._labels.known[rows]).all():
             outputs, rows = outputs[upload(np.flatnonzero(known), device)], rows[known]
         labels = upload(self._labels.values[rows], device)

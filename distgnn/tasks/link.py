@@ -65,7 +65,7 @@ class LinkTask:
         order = sampling.shuffled(
             places, len(batches.edges), random_key(batches.seed, epoch, "edges")
         )
-        edges, mine = batches.edges[order], graph.team.share(len(places))
+        edges, mine = batches.edges[order], graph.comm.share(len(places))
         if batches.hide:
             graph = graph.with_edges(
                 self._partition.adjacency.without(self._partition.position[edges])
@@ -79,17 +79,17 @@ class LinkTask:
     def evaluate(self) -> dict[str, float]:
         scores = {}
         for part, positives, negatives in self._scored_parts():
-            if not self._graph.team.leads:
+            if not self._graph.comm.is_main:
                 continue
             sound = np.isfinite(positives).all() and np.isfinite(negatives).all()
             for metric in self._split.metrics:
                 name = part if metric == self.metric else f"{part}_{metric}"
                 scores[name] = rank_metric(metric, positives, negatives) if sound else np.nan
-        return self._graph.team.each(scores)[0]
+        return self._graph.comm.broadcast_object(scores)
 
     def predictions(self) -> dict[str, Any]:
         scores = [score for _, *both in self._scored_parts() for score in both]
-        if not self._graph.team.leads:
+        if not self._graph.comm.is_main:
             return {}
         ends = [pairs[part] for part in _PARTS for pairs in (self._positives, self._negatives)]
         counts = [len(pairs) for pairs in ends]
@@ -115,6 +115,6 @@ def score_pairs(graph: Graph, scorer: Scorer, ends: Array) -> Array:
     scores = []
     for start in range(0, len(ends), _PAIRS_AT_ONCE):
         chunk = ends[start : start + _PAIRS_AT_ONCE]
-        mine = chunk[graph.team.share(len(chunk))]
-        scores.append(graph.team.gather(scorer(Pairs(graph, mine, np.arange(len(mine))))).clone())
+        mine = chunk[graph.comm.share(len(chunk))]
+        scores.append(graph.comm.gather(scorer(Pairs(graph, mine, np.arange(len(mine))))).clone())
     return torch.cat(scores).cpu().numpy()

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from distgnn.data.config import LabelKind
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, VALID
-from distgnn.data.options import LabelKind
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.models.correction import CorrectAndSmooth
@@ -51,7 +51,7 @@ class NodeTask:
             self._parts[name] = self._on_device(rows), self._on_device(truth)
 
     def _on_device(self, values: Array) -> Tensor:
-        tensor = torch.from_numpy(values).to(self._graph.team.device)
+        tensor = torch.from_numpy(values).to(self._graph.comm.device)
         return tensor if tensor.is_floating_point() else tensor.long()
 
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
@@ -86,7 +86,7 @@ class NodeTask:
             self._corrected if self.correction else self.model(self._graph)
         )
         ids, *gathered = (
-            self._graph.team.gather(column).cpu().numpy() for column in (self._graph.ids, *summary)
+            self._graph.comm.gather(column).cpu().numpy() for column in (self._graph.ids, *summary)
         )
         by_id = np.argsort(ids)
         ids = ids[by_id]

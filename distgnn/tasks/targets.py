@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from distgnn.data.options import LabelKind
+from distgnn.data.config import LabelKind
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.tasks.ranking import average_precision, rank_metric
@@ -167,7 +167,7 @@ def _ratio(graph: Graph, part: Tensor, whole: Tensor) -> float:
 
 def _ranked(metric: str, graph: Graph, scores: Tensor, labels: Tensor) -> float:
     """Ranks cannot be summed from parts, so the leader computes them and tells the others."""
-    values, flags = (graph.team.gather(rows).cpu().numpy() for rows in (scores, labels))
+    values, flags = (graph.comm.gather(rows).cpu().numpy() for rows in (scores, labels))
     area = average_precision if metric == "ap" else partial(rank_metric, metric)
     areas = [
         area(values[flags[:, i] == 1, i], values[flags[:, i] == 0, i]) for i in rankable(flags)

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from distgnn.job.job import TrainOptions
+from distgnn.config.job import TrainConfig
 
 
 class Adam:
-    def __init__(self, parameters: Mapping[str, nn.Parameter], options: TrainOptions) -> None:
+    def __init__(self, parameters: Mapping[str, nn.Parameter], options: TrainConfig) -> None:
         self._parameters, self._options = parameters, options
         self.state: dict[str, dict[str, Tensor]] = {
             "exp_avg": {name: torch.zeros_like(p) for name, p in parameters.items()},

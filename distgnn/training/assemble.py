@@ -7,19 +7,19 @@ import torch
 from torch import nn
 
 from distgnn.cache.entry import Entry
+from distgnn.config.job import Job
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, VALID, LinkSplit
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
-from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
-from distgnn.job.job import Job
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array
 from distgnn.models.correction import CorrectAndSmooth
 from distgnn.models.embedding import Embedded
-from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropOptions
-from distgnn.models.link import Heuristic, HeuristicOptions, LinkModel
+from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropConfig
+from distgnn.models.link import Heuristic, HeuristicConfig, LinkModel
 from distgnn.models.network import Network
-from distgnn.models.options import TrainedOptions
+from distgnn.models.options import TrainedConfig
 from distgnn.models.sign import Sign
 from distgnn.models.stack import Stack
 from distgnn.prepare.formats import read_adjacency, read_links
@@ -40,7 +40,7 @@ _ACTIVATIONS_SHARE = 0.6
 
 
 def corrects(job: Job) -> bool:
-    return isinstance(job.model, TrainedOptions) and job.model.correct_and_smooth
+    return isinstance(job.model, TrainedConfig) and job.model.correct_and_smooth
 
 
 def needs_of(job: Job) -> Needs:
@@ -61,18 +61,18 @@ def check_split(job: Job, prepared: Prepared) -> None:
         check_metric(metric, min(len(links.valid_negatives), len(links.test_negatives)))
 
 
-def build_task(job: Job, prepared: Prepared, team: Team, run: int) -> Task:
+def build_task(job: Job, prepared: Prepared, comm: Communicator, run: int) -> Task:
     dtype, seed = getattr(torch, job.train.stored_dtype), job.train.seed + run
     if prepared.links is None:
         split, classes = run_split(prepared.graph, job.data, run), prepared.graph.info["classes"]
         if "graphs" in prepared.graph.info:
-            return collection_task(job, prepared, team, seed, split)
-        graph = open_view(prepared, team, dtype, split)
+            return collection_task(job, prepared, comm, seed, split)
+        graph = open_view(prepared, comm, dtype, split)
         model, correction = node_model(job, graph, prepared.graph, split, seed)
         labels, kind = labels_of(prepared.graph), prepared.graph.info["label_kind"]
         start_filter(model, graph, labels, split)
         return NodeTask(graph, model, labels, classes, split, kind, job.train.metric, correction)
-    graph, train = open_view(prepared, team, dtype, None), job.train
+    graph, train = open_view(prepared, comm, dtype, None), job.train
     assert train.batch_size is not None
     return LinkTask(
         graph,
@@ -94,9 +94,9 @@ def node_model(
     def known() -> KnownLabels:
         return KnownLabels(graph, entry["labels"], split == TRAIN, classes)
 
-    if isinstance(options, LabelPropOptions):
+    if isinstance(options, LabelPropConfig):
         return LabelPropagation(options, known()), None
-    assert isinstance(options, TrainedOptions)
+    assert isinstance(options, TrainedConfig)
     correction = CorrectAndSmooth(options, known()) if options.correct_and_smooth else None
     return build_model(job, graph, classes, seed), correction
 
@@ -104,9 +104,9 @@ def node_model(
 def build_model(job: Job, graph: Graph, classes: int | None, seed: int) -> nn.Module:
     """A classifier or, without classes, a link model."""
     options = job.model
-    if isinstance(options, HeuristicOptions):
+    if isinstance(options, HeuristicConfig):
         return Heuristic(options)
-    assert not isinstance(options, LabelPropOptions)
+    assert not isinstance(options, LabelPropConfig)
     # Drawn on the CPU, so that every worker and every device starts from the same weights.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -120,7 +120,7 @@ def build_model(job: Job, graph: Graph, classes: int | None, seed: int) -> nn.Mo
             model = Embedded(model, graph, options.embedding)
         if classes is None:
             model = LinkModel(model, options)
-    return model.to(graph.team.device, graph.dtype)
+    return model.to(graph.comm.device, graph.dtype)
 
 
 def _should_recompute(job: Job, model: Stack | Network, graph: Graph) -> bool:
@@ -131,13 +131,13 @@ def _should_recompute(job: Job, model: Stack | Network, graph: Graph) -> bool:
     else:
         needed = len(graph.ids) * model.floats_per_node() * graph.dtype.itemsize
     # If one worker does, all do: recomputing repeats collectives.
-    return any(graph.team.each(needed > _ACTIVATIONS_SHARE * worker_bytes(graph.team)))
+    return any(graph.comm.all_gather_object(needed > _ACTIVATIONS_SHARE * worker_bytes(graph.comm)))
 
 
 def _most_stored(job: Job, graph: Graph) -> float:
     if job.cluster.recompute is not None:
         return 0 if job.cluster.recompute else math.inf
-    return _ACTIVATIONS_SHARE * worker_bytes(graph.team) / graph.dtype.itemsize
+    return _ACTIVATIONS_SHARE * worker_bytes(graph.comm) / graph.dtype.itemsize
 
 
 def _check_rankable(job: Job, labels: Array, split: Array) -> None:

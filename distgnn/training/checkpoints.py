@@ -35,7 +35,7 @@ class Checkpoints:
         return sorted((Position(int(n[1]), int(n[2] or 0)) for n in names if n), reverse=True)
 
     def save(self, state: TrainingState) -> None:
-        team, tensors, target = state.team, state.tensors(), self.folder / _name(state.position)
+        comm, tensors, target = state.comm, state.tensors(), self.folder / _name(state.position)
         rows = {
             key: tensors.pop(key)
             for key in list(tensors)
@@ -43,33 +43,33 @@ class Checkpoints:
         }
         shards = []
         if rows:
-            name = f"rows-{team.rank}-{uuid.uuid4().hex[:8]}.safetensors"
+            name = f"rows-{comm.rank}-{uuid.uuid4().hex[:8]}.safetensors"
             write_tensors(target, name, rows | {"ids": next(iter(state.sharded.values())).ids}, {})
-            shards = team.each(name)
-        if team.leads:
+            shards = comm.all_gather_object(name)
+        if comm.is_main:
             write_tensors(target, _SHARED, tensors, state.notes() | {"shards": shards})
             for position in self.positions()[_KEPT:]:
                 self._remove(position)
 
     def resume(self, state: TrainingState, progress: Progress) -> None:
         """Bring the state to the latest checkpoint that is whole, if there is one."""
-        team = state.team
-        usable = team.each(self.positions() if team.leads else None)[0]
+        comm = state.comm
+        usable = comm.broadcast_object(self.positions() if comm.is_main else None)
         while usable:
             damage = None
             try:
                 tensors, notes = self._read(state, usable[0])
             except DamagedFile as error:
                 damage = str(error)
-            if not (damage := next(filter(None, team.each(damage)), None)):
+            if not (damage := next(filter(None, comm.all_gather_object(damage)), None)):
                 state.restore(tensors, notes)
                 break
             progress.note(f"{damage} Going back to what came before it.")
             del usable[0]
-        if team.leads:
+        if comm.is_main:
             for position in set(self._started()) - set(usable):
                 self._remove(position)
-        team.each(None)  # nobody saves until that is done
+        comm.barrier()  # nobody saves until that is done
 
     def _read(self, state: TrainingState, at: Position) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors, notes = read_tensors(self.folder / _name(at), _SHARED)

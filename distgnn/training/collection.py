@@ -8,14 +8,14 @@ import torch
 from torch import nn
 
 from distgnn.cache.entry import Entry
+from distgnn.config.job import Job
 from distgnn.data.dataset import TRAIN, UNLABELLED
+from distgnn.distributed.communicator import Communicator
 from distgnn.graph.batch import Collection
 from distgnn.graph.hops import Hops
-from distgnn.graph.team import Team
-from distgnn.job.job import Job
 from distgnn.kernels.adjacency import Array
-from distgnn.models.gnamrff import Gnamrff, GnamrffOptions
-from distgnn.models.layers import LayerOptions
+from distgnn.models.gnamrff import Gnamrff, GnamrffConfig
+from distgnn.models.layers import LayerConfig
 from distgnn.models.network import Features, Network
 from distgnn.models.pooled import Pooled
 from distgnn.prepare.formats import read_adjacency
@@ -25,7 +25,7 @@ from distgnn.tasks.targets import METRICS, target_of
 
 
 def collection_task(
-    job: Job, prepared: Prepared, team: Team, seed: int, split: Array
+    job: Job, prepared: Prepared, comm: Communicator, seed: int, split: Array
 ) -> CollectionTask:
     """`split` has a code for each graph. To predict alone, all may be UNUSED."""
     entry, info, dtype = prepared.graph, prepared.graph.info, getattr(torch, job.train.stored_dtype)
@@ -34,7 +34,7 @@ def collection_task(
     arrays = entry["starts"], read_adjacency(entry), hops, entry["edge_features"]
     with torch.random.fork_rng(devices=[]):  # on the CPU, so that every worker draws the same
         torch.default_generator.manual_seed(seed)
-        model = collection_model(job, info).to(team.device, dtype)
+        model = collection_model(job, info).to(comm.device, dtype)
     kind, values, known = info["label_kind"], labels_of(entry), entry["labels"] != UNLABELLED
     metric = job.train.metric or METRICS[kind][0]
     training = values[known & (row_split(entry, split) == TRAIN)]
@@ -42,16 +42,16 @@ def collection_task(
     labels = Labels(info["level"], values, known, target, metric)
     assert job.train.batch_size is not None
     return CollectionTask(
-        Collection(*arrays, team, dtype), model, labels, split, job.train.batch_size, seed
+        Collection(*arrays, comm, dtype), model, labels, split, job.train.batch_size, seed
     )
 
 
 def collection_model(job: Job, info: Mapping[str, Any]) -> nn.Module:
     options, outputs = job.model, len(info["classes"])
-    if isinstance(options, GnamrffOptions):
+    if isinstance(options, GnamrffConfig):
         kind = Pooled if info["level"] == "graph" else Gnamrff
         return kind(options, info["features"], outputs)
-    assert isinstance(options, LayerOptions)
+    assert isinstance(options, LayerConfig)
     nodes = Features(info["features"], info["one_hot"])
     edges = Features(info["edge_features"] or 1, info["edge_one_hot"])
     network = Network(options, nodes, edges, outputs, info["level"])

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from distgnn.cache.entry import Entry
-from distgnn.graph.clock import Clock, divide
-from distgnn.graph.team import Team
+from distgnn.distributed.clock import Clock, divide
+from distgnn.distributed.communicator import Communicator
 from distgnn.kernels.mapped import forget
 from distgnn.prepare.stages import Prepared
 from distgnn.training import memory
@@ -15,25 +15,25 @@ from distgnn.training.shard import partition_outline
 _EDGES_AT_ONCE = 1 << 20
 
 
-def by_worker(clock: Clock, prepared: Prepared, team: Team) -> list[dict[str, Any]]:
+def by_worker(clock: Clock, prepared: Prepared, comm: Communicator) -> list[dict[str, Any]]:
     """All workers call this together, once they have trained."""
     mine = {"peak_memory_mb": round(memory.peak_mb()), "seconds": clock.elapsed}
     if prepared.partition:
-        mine |= _part(prepared.partition, team)
-    workers, clocks = zip(*team.each((mine, clock)), strict=True)
+        mine |= _part(prepared.partition, comm)
+    workers, clocks = zip(*comm.all_gather_object((mine, clock)), strict=True)
     # A host only queues a GPU's collectives, so its clock cannot tell how long they take.
-    if team.device.type == "cpu":
+    if comm.device.type == "cpu":
         for worker, parts in zip(workers, divide(clocks), strict=True):
             worker |= {f"{name}_seconds": seconds for name, seconds in parts.items()}
     return list(workers)
 
 
-def _part(entry: Entry, team: Team) -> dict[str, int]:
+def _part(entry: Entry, comm: Communicator) -> dict[str, int]:
     outline = partition_outline(entry)
-    low, high = outline.bounds(team.size)[team.rank : team.rank + 2]
+    low, high = outline.bounds(comm.world_size)[comm.rank : comm.rank + 2]
     first, last = (int(outline.adjacency.indptr[node]) for node in (low, high))
     cut, in_halo = 0, np.zeros(outline.adjacency.nodes, bool)
-    if team.size > 1:
+    if comm.world_size > 1:
         indices = entry.part("indices", range(first, last))
         for start in range(first, last, _EDGES_AT_ONCE):
             senders = indices[start : min(start + _EDGES_AT_ONCE, last)]

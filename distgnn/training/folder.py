@@ -13,10 +13,10 @@ import pyarrow.parquet
 from torch import Tensor
 
 from distgnn.cache.entry import Entry
+from distgnn.config.files import to_yaml
+from distgnn.config.identity import changed_settings, code_digest
+from distgnn.config.job import Job
 from distgnn.errors import JobError, StorageError
-from distgnn.job.files import to_yaml
-from distgnn.job.identity import changed_settings, code_digest
-from distgnn.job.job import Job
 from distgnn.progress import Progress
 from distgnn.storage.atomic import PARTIAL
 from distgnn.storage.folder import Folder, explaining

@@ -10,12 +10,12 @@ from dataclasses import replace
 from typing import Any
 
 from distgnn.cache.store import COPIES, default_cache_dir
-from distgnn.data import npz
-from distgnn.data.arrays import Arrays
-from distgnn.data.graph_objects import to_arrays
-from distgnn.data.options import DataOptions
+from distgnn.config.validate import checked_options
+from distgnn.data.config import DataConfig
+from distgnn.data.formats import npz
+from distgnn.data.formats.arrays import Arrays
+from distgnn.data.formats.graph_objects import to_arrays
 from distgnn.errors import DataError, JobError
-from distgnn.job.validate import checked_options
 from distgnn.storage.address import absolute
 from distgnn.storage.folder import explaining, open_folder
 
@@ -25,7 +25,7 @@ _FILE = "graph.npz"
 
 @contextmanager
 def as_data(
-    graph: Any, settings: Mapping[str, Any], cache_dir: Any, trained_on: DataOptions | None = None
+    graph: Any, settings: Mapping[str, Any], cache_dir: Any, trained_on: DataConfig | None = None
 ) -> Iterator[Mapping[str, Any]]:
     """Yields the settings with `graph`, if there is one, in place of the data that they name."""
     data = {} if settings.get("data") is None else settings["data"]
@@ -37,7 +37,7 @@ def as_data(
     if data.get("edges") or data.get("nodes"):
         raise JobError("Both a graph and tables are given. Leave out data.edges and data.nodes.")
     fields = {key: data[key] for key in _FIELD_KEYS if key in data}
-    arrays = to_arrays(graph, checked_options(DataOptions, "data", fields | {"path": _FILE}))
+    arrays = to_arrays(graph, checked_options(DataConfig, "data", fields | {"path": _FILE}))
     if trained_on and not (trained_on.path or "").endswith(_name_of(arrays)):
         arrays = replace(arrays, labels=None, masks={})  # a new graph's are not read
     cache = open_folder(absolute("cache_dir", str(cache_dir or default_cache_dir())))

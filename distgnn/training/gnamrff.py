@@ -6,9 +6,9 @@ import numpy as np
 from torch import nn
 
 from distgnn.cache.entry import Entry
+from distgnn.config.job import Job
 from distgnn.data.dataset import TRAIN
 from distgnn.graph.view import Graph
-from distgnn.job.job import Job
 from distgnn.kernels.adjacency import Array
 from distgnn.models.first_filter import first_filter
 from distgnn.models.gnamrff import Gnamrff

@@ -6,11 +6,11 @@ from typing import NoReturn
 from distgnn.cache.entry import Entry
 from distgnn.cache.remote import open_cache
 from distgnn.cache.store import Cache
-from distgnn.data.options import DataOptions
+from distgnn.config.identity import default_run_dir
+from distgnn.config.job import Job
+from distgnn.config.resolve import fit_batches, settle
+from distgnn.data.config import DataConfig
 from distgnn.data.source import Source
-from distgnn.job.identity import default_run_dir
-from distgnn.job.job import Job
-from distgnn.job.settle import fit_batches, settle
 from distgnn.prepare.graph import graph_stage
 from distgnn.prepare.source import open_source
 from distgnn.prepare.stages import Prepared, prepare_stages
@@ -46,7 +46,7 @@ def prepare_inputs(job: Job, here: str, progress: Progress) -> Inputs:
     return Inputs(replace(job, run_dir=run_dir), prepared, data.content)
 
 
-def open_data(cache: Cache, options: DataOptions, progress: Progress) -> Data:
+def open_data(cache: Cache, options: DataConfig, progress: Progress) -> Data:
     source, content = open_source(cache, options)
     graph = graph_stage(cache, source, content)
     counted = ("graphs", "nodes", "edges", "features")

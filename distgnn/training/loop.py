@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from distgnn.config.job import TrainConfig
 from distgnn.errors import TrainingError
-from distgnn.job.job import TrainOptions
 from distgnn.tasks.node import NodeTask
 from distgnn.tasks.task import Task
 from distgnn.training.state import TrainingState
 
 
 def steps(
-    task: Task, state: TrainingState, options: TrainOptions
+    task: Task, state: TrainingState, options: TrainConfig
 ) -> Iterator[dict[str, Any] | None]:
     """Train from where the state stands to the last epoch, or until the schedule stops it.
 
@@ -47,7 +47,7 @@ def steps(
         yield record
 
 
-def evaluate(task: Task, state: TrainingState, options: TrainOptions) -> dict[str, float]:
+def evaluate(task: Task, state: TrainingState, options: TrainConfig) -> dict[str, float]:
     task.model.eval()
     with torch.no_grad():
         scores = task.evaluate()
@@ -70,7 +70,7 @@ def conclude(task: Task, state: TrainingState) -> None:
     state.best |= scores | {f"{part}_uncorrected": state.best[part] for part in scores}
 
 
-def _stop_if_diverged(subject: str, value: float, epoch: int, options: TrainOptions) -> None:
+def _stop_if_diverged(subject: str, value: float, epoch: int, options: TrainConfig) -> None:
     # Every worker holds the same value, so they all stop together.
     if not math.isfinite(value):
         raise TrainingError(

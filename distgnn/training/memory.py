@@ -11,21 +11,21 @@ from pathlib import Path
 import psutil
 import torch
 
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import TrainingError
-from distgnn.graph.team import Team
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def worker_bytes(team: Team) -> int:
+def worker_bytes(comm: Communicator) -> int:
     """All of this worker's GPU, or its share of its host's memory."""
-    if team.device.type == "cuda":
-        return int(torch.cuda.get_device_properties(team.device).total_memory)
+    if comm.device.type == "cuda":
+        return int(torch.cuda.get_device_properties(comm.device).total_memory)
     total = psutil.virtual_memory().total
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             total = min(total, int(Path(path).read_text()))
-    return int(total) // team.each(platform.node()).count(platform.node())
+    return int(total) // comm.all_gather_object(platform.node()).count(platform.node())
 
 
 @contextmanager

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor, nn
 
+from distgnn.config.job import Job
 from distgnn.data.dataset import UNUSED
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DataError, StorageError
-from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
-from distgnn.job.job import Job
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.precision import half_width
@@ -59,28 +59,28 @@ def inference(job: Job) -> Iterator[None]:
         buffers.trim()
 
 
-def restore_task(inputs: ModelInputs, team: Team, progress: Progress) -> Task:
+def restore_task(inputs: ModelInputs, comm: Communicator, progress: Progress) -> Task:
     """The run's own task, of any kind, on its training data or on a new collection."""
     job, prepared, run = inputs.job, inputs.prepared, inputs.saved.metrics["best_run"]
     task: Task
     if inputs.new:
         unused = np.full(prepared.graph.info["graphs"], UNUSED, np.int8)
-        task = collection_task(job, prepared, team, job.train.seed + run, unused)
+        task = collection_task(job, prepared, comm, job.train.seed + run, unused)
     else:
         with torch.enable_grad():  # a user's own model is tried out as it is built
-            task = build_task(job, prepared, team, run)
+            task = build_task(job, prepared, comm, run)
     _load(task.model, inputs, progress)
     return task
 
 
-def restore_model(inputs: ModelInputs, team: Team, progress: Progress) -> Restored:
+def restore_model(inputs: ModelInputs, comm: Communicator, progress: Progress) -> Restored:
     """A node or link model, on the training graph or a new one."""
     job, entry, run = inputs.job, inputs.prepared.graph, inputs.saved.metrics["best_run"]
     classes = entry.info["classes"] if job.task == "node" else None
     split = np.full(entry.info["nodes"], UNUSED, np.int8)
     if classes and not inputs.new:
         split = run_split(entry, job.data, run)
-    graph = open_view(inputs.prepared, team, getattr(torch, job.train.stored_dtype), split)
+    graph = open_view(inputs.prepared, comm, getattr(torch, job.train.stored_dtype), split)
     with torch.enable_grad():
         if classes:
             model, correction = node_model(job, graph, entry, split, job.train.seed + run)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from distgnn.config.files import overridden, read_job
+from distgnn.config.identity import changed_settings, code_digest
+from distgnn.config.job import Job
+from distgnn.config.validate import validate
 from distgnn.errors import JobError, StorageError
-from distgnn.job.files import overridden, read_job
-from distgnn.job.identity import changed_settings, code_digest
-from distgnn.job.job import Job
-from distgnn.job.validate import validate
-from distgnn.models.own.options import OwnOptions
+from distgnn.models.custom.config import CustomConfig
 from distgnn.progress import Progress
 from distgnn.storage.address import absolute, is_remote
 from distgnn.storage.folder import open_folder
@@ -61,7 +61,7 @@ class SavedRun:
 
     def check_code(self, trusted: bool, progress: Progress) -> None:
         """Call before the model is built, which imports whatever module the folder names."""
-        if not isinstance(self.job.model, OwnOptions):
+        if not isinstance(self.job.model, CustomConfig):
             return
         name = self.job.model.name
         if not trusted:

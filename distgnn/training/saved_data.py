@@ -6,11 +6,11 @@ from typing import Any, NoReturn
 from distgnn.cache.entry import Entry
 from distgnn.cache.remote import open_cache
 from distgnn.cache.store import Cache
+from distgnn.config.job import Job
 from distgnn.data.source import Source
 from distgnn.errors import DataError, JobError
-from distgnn.job.job import Job
-from distgnn.models.labelprop import LabelPropOptions
-from distgnn.models.options import TrainedOptions
+from distgnn.models.labelprop import LabelPropConfig
+from distgnn.models.options import TrainedConfig
 from distgnn.prepare.graph import graph_stage
 from distgnn.prepare.source import open_source
 from distgnn.prepare.stages import Prepared, prepare_stages
@@ -102,12 +102,12 @@ def _new_graph(cache: Cache, saved: SavedRun, job: Job, progress: Progress) -> M
 def _without_labels(job: Job, saved: SavedRun, progress: Progress) -> Job:
     """The job for a new graph, whose labels are never read."""
     advice = f"train on it: distgnn train {saved.folder.address}/job.yaml, with its data.* keys."
-    if isinstance(job.model, LabelPropOptions):
+    if isinstance(job.model, LabelPropConfig):
         raise JobError(
             "labelprop learns nothing that carries over to a new graph. To spread that graph's "
             f"own labels, {advice}"
         )
-    if not isinstance(job.model, TrainedOptions) or not job.model.correct_and_smooth:
+    if not isinstance(job.model, TrainedConfig) or not job.model.correct_and_smooth:
         return job
     progress.note(
         "Leaving out Correct & Smooth, which needs training labels: these are the model's own "

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from distgnn.job.job import TrainOptions
+from distgnn.config.job import TrainConfig
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Schedule:
     """The epoch after which the rate was last halved."""
     stopped: bool = False
 
-    def after(self, epoch: int, best_epoch: int, options: TrainOptions) -> "Schedule":
+    def after(self, epoch: int, best_epoch: int, options: TrainConfig) -> "Schedule":
         """The schedule once `epoch` has been evaluated."""
         lr, halved_at = self.lr, self.halved_at
         if options.plateau and epoch - max(best_epoch, halved_at) >= options.plateau:

@@ -5,28 +5,30 @@ from dataclasses import dataclass
 import torch
 
 from distgnn.cache.entry import Entry
+from distgnn.distributed.communicator import Communicator
 from distgnn.graph.hops import Hops, Reordered, Table
 from distgnn.graph.shard import Partition, even_share
-from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.prepare.formats import read_adjacency
 from distgnn.prepare.stages import Prepared
 
 
-def open_view(prepared: Prepared, team: Team, dtype: torch.dtype, groups: Array | None) -> Graph:
+def open_view(
+    prepared: Prepared, comm: Communicator, dtype: torch.dtype, groups: Array | None
+) -> Graph:
     """Without a partition, each worker gets an equal part of each of the nodes' `groups`."""
     owned: Partition | Array
     if prepared.partition:
         outline = partition_outline(prepared.partition)
-        low, high = outline.bounds(team.size)[team.rank : team.rank + 2]
+        low, high = outline.bounds(comm.world_size)[comm.rank : comm.rank + 2]
         ids, indptr = outline.order[low:high], outline.adjacency.indptr
         # A link task's negatives and common neighbours need every node's list.
         edges = range(indptr[-1]) if prepared.links else range(indptr[low], indptr[high])
         owned = read_partition(_SomeEdges.of(prepared.partition, edges))
     else:
         assert groups is not None
-        owned = ids = even_share(groups, team.rank, team.size)
+        owned = ids = even_share(groups, comm.rank, comm.world_size)
 
     def table(entry: Entry, array: str) -> Table:
         if ordered := prepared.ordered.get(entry.name):
@@ -34,7 +36,7 @@ def open_view(prepared: Prepared, team: Team, dtype: torch.dtype, groups: Array 
         return entry.part(array, ids)
 
     filtered = {norm: [table(hop, "hop") for hop in hops] for norm, hops in prepared.hops.items()}
-    return Graph(Hops(table(prepared.graph, "features"), filtered), owned, team, dtype)
+    return Graph(Hops(table(prepared.graph, "features"), filtered), owned, comm, dtype)
 
 
 def read_partition(entry: Entry) -> Partition:

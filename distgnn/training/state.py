@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from distgnn.graph.team import Team
-from distgnn.job.job import TrainOptions
+from distgnn.config.job import TrainConfig
+from distgnn.distributed.communicator import Communicator
 from distgnn.metrics import merit
 from distgnn.models.embedding import sharded_parameters
 from distgnn.training.adam import Adam
@@ -26,8 +26,8 @@ class Position(NamedTuple):
 
 
 class TrainingState:
-    def __init__(self, model: nn.Module, options: TrainOptions, team: Team) -> None:
-        self.model, self.team, self._clip = model, team, options.clip
+    def __init__(self, model: nn.Module, options: TrainConfig, comm: Communicator) -> None:
+        self.model, self.comm, self._clip = model, comm, options.clip
         self.sharded = sharded_parameters(model)
         self._parameters = dict(model.named_parameters())
         self._optimizer = Adam(self._parameters, options)
@@ -58,7 +58,7 @@ class TrainingState:
         # A sharded gradient is whole already: the exchanges brought its parts to their owner.
         own = [grads[name] for name in self.sharded if self._clip]
         total_loss, own_square = loss.detach().clone(), _square_norm(own, loss)
-        self.team.total_in_place([*shared, total_loss, own_square])
+        self.comm.all_reduce_in_place([*shared, total_loss, own_square])
         if self._clip:
             norm = (_square_norm(shared, loss) + own_square).sqrt()
             torch._foreach_mul_(list(grads.values()), (self._clip / (norm + 1e-6)).clamp_max(1))
@@ -74,8 +74,8 @@ class TrainingState:
         """The best weights. On the leader, sharded ones have every node's row, by original id."""
         weights = dict(self.best_weights)
         for name, module in self.sharded.items():
-            ids = self.team.gather(module.ids.to(self.team.device))
-            weights[name] = self.team.gather(weights[name])[ids.argsort()]
+            ids = self.comm.gather(module.ids.to(self.comm.device))
+            weights[name] = self.comm.gather(weights[name])[ids.argsort()]
         return weights
 
     def tensors(self) -> dict[str, Tensor]:
@@ -90,7 +90,7 @@ class TrainingState:
         notes = {"epoch": self.epoch, "losses": losses, "seconds": self.seconds, "best": self.best}
         return notes | {"schedule": asdict(self.schedule)}
 
-    def is_finished(self, options: TrainOptions) -> bool:
+    def is_finished(self, options: TrainConfig) -> bool:
         return self.epoch >= options.epochs or self.schedule.stopped
 
     def restore(self, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
@@ -102,7 +102,7 @@ class TrainingState:
         self.epoch, self.seconds, self.best = notes["epoch"], notes["seconds"], notes["best"]
         self.schedule = Schedule(**notes["schedule"])
         self.losses = [next(self.model.parameters()).new_tensor(loss) for loss in notes["losses"]]
-        self.best_weights = {name: t.to(self.team.device) for name, t in groups["best"].items()}
+        self.best_weights = {name: t.to(self.comm.device) for name, t in groups["best"].items()}
         for kind, group in self._optimizer.state.items():
             for name, tensor in group.items():
                 tensor.copy_(groups[f"adam.{kind}"][name])

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
+from distgnn.config.job import Job
+from distgnn.distributed.clock import Clock
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import Stopped
-from distgnn.graph.clock import Clock
-from distgnn.graph.team import Team
-from distgnn.job.job import Job
 from distgnn.kernels import buffers
 from distgnn.kernels.precision import half_width
 from distgnn.metrics import merit
@@ -41,7 +41,9 @@ class Assignment:
     folder: RunFolder
 
 
-def work(assignment: Assignment, team: Team, progress: Progress, stop: Event) -> dict[str, Any]:
+def work(
+    assignment: Assignment, comm: Communicator, progress: Progress, stop: Event
+) -> dict[str, Any]:
     """Train every run of the job. Returns the metrics, which are whole on the leader only.
 
     If `stop` is set on any worker, all save a checkpoint after their step and raise `Stopped`.
@@ -51,10 +53,10 @@ def work(assignment: Assignment, team: Team, progress: Progress, stop: Event) ->
     runs: list[dict[str, Any]] = []
     clock = Clock()
     with folder.explaining(), training(job):
-        history = History(folder.files) if team.leads else None
+        history = History(folder.files) if comm.is_main else None
         for run in range(job.train.runs):
-            task = build_task(job, assignment.prepared, team, run)
-            metric, state = task.metric, TrainingState(task.model, job.train, team)
+            task = build_task(job, assignment.prepared, comm, run)
+            metric, state = task.metric, TrainingState(task.model, job.train, comm)
             if run == 0:
                 progress.start_training(job.train.runs, job.train.epochs, metric)
             with clock.running():
@@ -67,14 +69,14 @@ def work(assignment: Assignment, team: Team, progress: Progress, stop: Event) ->
             )
             parameters = state.parameter_count()
             del task, state  # so that two runs are never in memory at once
-    workers = by_worker(clock, assignment.prepared, team)
+    workers = by_worker(clock, assignment.prepared, comm)
     return summarise(metric, runs, history.records if history else []) | {
         "epochs": job.train.epochs,
         "parameters": parameters,
         "peak_memory_mb": max(worker["peak_memory_mb"] for worker in workers),
-        "workers": team.size,
+        "workers": comm.world_size,
         "by_worker": workers,
-        "device": team.device.type,
+        "device": comm.device.type,
     }
 
 
@@ -112,7 +114,7 @@ def _train(
             progress.epoch({"run": run, **record})
         due = record and (state.epoch % options.checkpoint_every == 0 or state.is_finished(options))
         late = time.monotonic() - saved_at > _MOST_UNSAVED_SECONDS
-        stopping, late = state.team.any(stop.is_set(), late)
+        stopping, late = state.comm.any(stop.is_set(), late)
         if due or late or stopping:
             if history:
                 history.flush()  # a checkpoint is never ahead of the history
@@ -120,7 +122,7 @@ def _train(
             saved_at = time.monotonic()
         if stopping:
             progress.note(f"Saved a checkpoint after {state.position}.")
-            state.team.each(None)  # the first to leave ends them all
+            state.comm.barrier()  # the first to leave ends them all
             raise Stopped("Stopped.")
     if state.schedule.stopped and assignment.job.train.runs == 1:
         progress.note(f"Stopped early, after epoch {state.epoch}: validation no longer improved.")
@@ -137,6 +139,6 @@ def _save_results(folder: RunFolder, task: Task, state: TrainingState) -> None:
         predictions = task.predictions()
     buffers.trim()  # writing the files needs memory of its own
     weights = state.gathered_best_weights()
-    if state.team.leads:
+    if state.comm.is_main:
         folder.write_model(weights)
         folder.write_predictions(predictions)

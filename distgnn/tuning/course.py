@@ -7,9 +7,9 @@ happens to have ended. So neither timing nor a restart changes a search.
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from distgnn.config.files import as_typed
+from distgnn.config.search import Search
 from distgnn.errors import DistgnnError, JobError, StorageError
-from distgnn.job.files import as_typed
-from distgnn.job.search import Search
 from distgnn.metrics import as_text
 from distgnn.progress import Progress
 from distgnn.tuning.folder import SearchFolder

@@ -10,12 +10,12 @@ from typing import Any
 import pyarrow as pa
 
 from distgnn.cache.digests import key_of
+from distgnn.config.files import as_typed, to_yaml
+from distgnn.config.identity import changed_settings, code_digest, model_label
+from distgnn.config.job import Job
+from distgnn.config.search import Search
+from distgnn.config.space import is_number
 from distgnn.errors import StorageError
-from distgnn.job.files import as_typed, to_yaml
-from distgnn.job.identity import changed_settings, code_digest, model_label
-from distgnn.job.job import Job
-from distgnn.job.search import Search
-from distgnn.job.space import is_number
 from distgnn.metrics import as_text
 from distgnn.predict.output import write_pieces
 from distgnn.progress import Progress

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from distgnn.job.search import Search, value_of
-from distgnn.job.space import Choices, Range, Space
+from distgnn.config.search import Search, value_of
+from distgnn.config.space import Choices, Range, Space
 from distgnn.tuning.trial import Trial
 
 Values = dict[str, Any]

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from distgnn.cache.remote import open_cache
-from distgnn.data.options import DataOptions
+from distgnn.config.files import overridden
+from distgnn.config.job import Job
+from distgnn.config.resolve import settle
+from distgnn.config.search import Search
+from distgnn.config.validate import validate
+from distgnn.data.config import DataConfig
 from distgnn.errors import JobError
-from distgnn.job.files import overridden
-from distgnn.job.job import Job
-from distgnn.job.search import Search
-from distgnn.job.settle import settle
-from distgnn.job.validate import validate
-from distgnn.models.labelprop import LabelPropOptions
-from distgnn.models.link import HeuristicOptions
+from distgnn.models.labelprop import LabelPropConfig
+from distgnn.models.link import HeuristicConfig
 from distgnn.progress import Progress
 from distgnn.training.inputs import Data, open_data, settled_inputs
 
@@ -23,7 +23,7 @@ _WITHOUT_TRAINING = ("train.runs", "train.dtype")
 
 @dataclass(frozen=True)
 class Stock:
-    data: dict[DataOptions, Data]
+    data: dict[DataConfig, Data]
 
     @property
     def notes(self) -> list[str]:
@@ -57,7 +57,7 @@ def _matters(key: str, values: Sequence[Any], job: Job, data: Data) -> bool:
     """Whether the values give this job different trials. Settling resets a key that is ignored."""
     if key.startswith("data.") or key == "model.name":
         return True
-    is_untrained = isinstance(job.model, LabelPropOptions | HeuristicOptions)
+    is_untrained = isinstance(job.model, LabelPropConfig | HeuristicConfig)
     if is_untrained and key.startswith("train.") and key not in _WITHOUT_TRAINING:
         return False
     silent = Progress()

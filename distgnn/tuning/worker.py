@@ -8,8 +8,8 @@ from threading import Event
 from typing import Any
 
 from distgnn.cache.remote import open_cache
-from distgnn.graph.team import Team
-from distgnn.job.job import Job, TrainOptions
+from distgnn.config.job import Job, TrainConfig
+from distgnn.distributed.communicator import Communicator
 from distgnn.progress import Progress
 from distgnn.tasks.task import Task
 from distgnn.training.assemble import build_task
@@ -34,7 +34,7 @@ class Order:
     bars: tuple[float, ...]
 
 
-def run_trial(order: Order, team: Team, _: Progress, __: Event) -> Trial:
+def run_trial(order: Order, comm: Communicator, _: Progress, __: Event) -> Trial:
     started, silent = time.perf_counter(), Progress()
     cache = open_cache(order.job.cache_dir, silent)
     data = order.data or open_data(cache, order.job.data, silent)
@@ -44,8 +44,8 @@ def run_trial(order: Order, team: Team, _: Progress, __: Event) -> Trial:
     history: list[dict[str, Any]] = []
     with training(job):
         while len(runs) < options.runs and not stopped:
-            task = build_task(job, prepared, team, len(runs))
-            metric, state = task.metric, TrainingState(task.model, options, team)
+            task = build_task(job, prepared, comm, len(runs))
+            metric, state = task.metric, TrainingState(task.model, options, comm)
             # Every worker holds the same scores, so they all stop together.
             for share in _evaluations(task, state, options, history):
                 score = statistics.fmean(run["valid"] for run in [*runs, state.best])
@@ -70,7 +70,7 @@ def run_trial(order: Order, team: Team, _: Progress, __: Event) -> Trial:
 
 
 def _evaluations(
-    task: Task, state: TrainingState, options: TrainOptions, history: list[dict[str, Any]]
+    task: Task, state: TrainingState, options: TrainConfig, history: list[dict[str, Any]]
 ) -> Iterator[float]:
     """Train one run. After each evaluation, yields the share of the run that is done."""
     for record in filter(None, steps(task, state, options)):

@@ -9,8 +9,8 @@ from benchmarks.floor import floor_step
 from benchmarks.inputs import data_overrides
 from benchmarks.settings import HIDDEN, JOBS
 from distgnn import api
-from distgnn.graph.team import Team
-from distgnn.job.files import parse_overrides
+from distgnn.config.files import parse_overrides
+from distgnn.distributed.communicator import Communicator
 from distgnn.progress import Progress
 from distgnn.training.assemble import build_task
 from tests.graphs import write_node_set
@@ -36,7 +36,7 @@ def test_the_floor_replays_the_products_of_a_step(sets, model):
     name, job = JOBS[model]
     job = [*job, *data_overrides(name, sets)]
     inputs = api.prepare(job[0], parse_overrides(job[1:]), Progress())
-    task = build_task(inputs.job, inputs.prepared, Team(), 0)
+    task = build_task(inputs.job, inputs.prepared, Communicator(), 0)
     whole = operations(lambda: next(task.losses(1)).backward())
     replayed = operations(floor_step(job)[0])
     assert replayed == whole > NODES * HIDDEN**2

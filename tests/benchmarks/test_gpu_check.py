@@ -25,7 +25,9 @@ def test_it_passes_on_the_cpu_without_the_other_dependencies():
 @pytest.mark.parametrize("factor", [1.01, float("nan")])
 def test_a_mismatch_fails_it(monkeypatch, capsys, factor):
     def skewed(device, nodes, names):
-        found = gpu_check.train(gpu_check.CASES["mlp"], gpu_check.generate(nodes), gpu_check.Team())
+        found = gpu_check.train(
+            gpu_check.CASES["mlp"], gpu_check.generate(nodes), gpu_check.Communicator()
+        )
         return {"mlp": found | {"gradient": found["gradient"] * factor}}
 
     monkeypatch.setattr(gpu_check, "train_on_two", skewed)

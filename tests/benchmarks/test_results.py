@@ -17,9 +17,9 @@ from benchmarks.results.published import PUBLISHED, SOURCES
 from benchmarks.results.records import Record, read_records, write_records
 from benchmarks.results.rows import Row, all_rows
 from benchmarks.results.sets import FOLDERS, NotAtHand, Place, find
+from distgnn.config.files import shipped_jobs
 from distgnn.data.known import GENERATED
 from distgnn.errors import DistgnnError, TrainingError
-from distgnn.job.files import shipped_jobs
 
 ROOT = Path(__file__).parents[2]
 GCN = Record(

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.studies import __main__ as command
 from benchmarks.studies.measure import GRIDS, STUDIES
-from distgnn.job.files import read_job
+from distgnn.config.files import read_job
 from tests.shared_data import shared
 
 DOCS = Path(__file__).parents[2] / "docs"

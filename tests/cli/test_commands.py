@@ -93,5 +93,5 @@ def test_bad_input_ends_in_one_line(distgnn, spoil, overrides, words):
 
 
 def test_data_too_large_for_memory_ends_in_one_line(distgnn, monkeypatch):
-    monkeypatch.setattr("distgnn.data.demo.read", lambda: bytearray(1 << 60))
+    monkeypatch.setattr("distgnn.data.synthetic.demo.read", lambda: bytearray(1 << 60))
     assert distgnn("prepare demo-lrga")[0].startswith("Error: Out of memory")

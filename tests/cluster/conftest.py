@@ -19,7 +19,7 @@ from tests.cluster.store import BUCKET, Store
 from tests.graphs import write_node_set
 
 WORKER, PREPARER = "ray::DistgnnWorker", "ray::_work_alone"
-DRIVERS = ("distgnn train", "distgnn.launch.ray_driver")
+DRIVERS = ("distgnn train", "distgnn.launch.ray.driver")
 _PATIENCE = 600
 
 

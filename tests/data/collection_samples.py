@@ -4,7 +4,7 @@ import numpy as np
 
 from distgnn.cache.digests import key_of
 from distgnn.cache.remote import open_cache
-from distgnn.data.options import DataOptions
+from distgnn.data.config import DataConfig
 from distgnn.data.source import locate
 from distgnn.prepare.graph import graph_stage
 from distgnn.progress import Progress
@@ -30,7 +30,7 @@ def write_tu(folder, name="TOY", **changes):
 def stored(scratch, encoding=None, **options):
     cache = open_cache(str(scratch / "cache"), Progress())
     options = {key: str(v) if hasattr(v, "parent") else v for key, v in options.items()}
-    source = locate(DataOptions(**options), cache.downloads, Progress(), encoding)
+    source = locate(DataConfig(**options), cache.downloads, Progress(), encoding)
     return graph_stage(cache, source, key_of(source.format, cache.content_key(source.files)))
 
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
-from distgnn.data.options import DataOptions
 from distgnn.data.source import Source, locate
 from distgnn.progress import Progress
 from tests.data.writers import write_geom_gcn, write_ogb_nodes, write_planetoid
@@ -40,7 +40,7 @@ def small_planetoid(folder: Path, name: str = "tiny", **changes) -> Path:
 
 
 def find(folder: Path, name: str | None = None) -> Source:
-    return locate(DataOptions(name=name, path=str(folder)), folder / "downloads", Progress())
+    return locate(DataConfig(name=name, path=str(folder)), folder / "downloads", Progress())
 
 
 def read(folder: Path) -> Dataset:

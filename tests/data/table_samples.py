@@ -1,6 +1,6 @@
 """One small pair of tables, and a short way to read any."""
 
-from distgnn.data.options import DataOptions
+from distgnn.data.config import DataConfig
 from distgnn.data.source import locate
 from distgnn.progress import Progress
 
@@ -32,7 +32,7 @@ def source_of(folder, nodes=NODES, edges=EDGES, encoding=None, **keys):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
             content = path
         keys[key] = content and str(content)
-    return locate(DataOptions(**keys), folder, Progress(), encoding)
+    return locate(DataConfig(**keys), folder, Progress(), encoding)
 
 
 def read(folder, nodes=NODES, edges=EDGES, **keys):

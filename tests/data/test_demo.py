@@ -1,13 +1,13 @@
 import numpy as np
 
+from distgnn.data.config import DataConfig
 from distgnn.data.dataset import TEST, TRAIN
-from distgnn.data.options import DataOptions
 from distgnn.data.source import locate
 from distgnn.progress import Progress
 
 
 def test_demo_is_repeatable_and_touches_no_file(tmp_path):
-    source = locate(DataOptions(name="demo"), tmp_path / "downloads", Progress())
+    source = locate(DataConfig(name="demo"), tmp_path / "downloads", Progress())
     first, second = source.read(), source.read()
     assert source.files == () and not any(tmp_path.iterdir())
     for name in ("edges", "features", "labels", "splits"):
@@ -15,7 +15,7 @@ def test_demo_is_repeatable_and_touches_no_file(tmp_path):
 
 
 def test_neighbours_help_but_do_not_make_it_trivial(tmp_path):
-    data = locate(DataOptions(name="demo"), tmp_path, Progress()).read()
+    data = locate(DataConfig(name="demo"), tmp_path, Progress()).read()
     train, test = data.splits[0] == TRAIN, data.splits[0] == TEST
 
     def accuracy(features):

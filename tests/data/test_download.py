@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from distgnn.data import download
+from distgnn.data.config import DataConfig
 from distgnn.data.known import DOWNLOADS, SUBSETS, PinnedFiles
-from distgnn.data.options import DataOptions
 from distgnn.data.source import locate
 from distgnn.errors import DataError
 from distgnn.progress import Progress
@@ -73,7 +73,7 @@ def downloads(tmp_path):
 
 
 def get(name, downloads, progress=None):
-    return locate(DataOptions(name=name), downloads, progress or Progress())
+    return locate(DataConfig(name=name), downloads, progress or Progress())
 
 
 def kept(downloads):

@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from benchmarks.tours import compare
-from distgnn.data.generated import generate
+from distgnn.data.synthetic.generated import generate
 from tests.data.collection_samples import edge_index, stored
 
 

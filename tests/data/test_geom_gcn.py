@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from distgnn.data.geom_gcn import EDGES as EDGE_FILE
-from distgnn.data.geom_gcn import NODES as NODE_FILE
+from distgnn.data.formats.geom_gcn import EDGES as EDGE_FILE
+from distgnn.data.formats.geom_gcn import NODES as NODE_FILE
 from distgnn.errors import DataError
 from tests.data.samples import CODES, EDGES, FEATURES, PARTS, read, small_geom_gcn
 from tests.shared_data import shared

@@ -3,8 +3,8 @@ import gzip
 import numpy as np
 import pytest
 
-from distgnn.data import numeric_text
-from distgnn.data.numeric_text import read_floats, read_integers, read_optional_integers
+from distgnn.data.formats import numeric_text
+from distgnn.data.formats.numeric_text import read_floats, read_integers, read_optional_integers
 from distgnn.errors import DataError
 
 

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from distgnn.data.numeric_text import read_integers
+from distgnn.data.formats.numeric_text import read_integers
 from distgnn.errors import DataError
 from tests.data.samples import EDGES, FEATURES, find, read
 from tests.data.writers import write_ogb_links, write_torch_file

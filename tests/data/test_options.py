@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from distgnn.data.options import DataOptions
+from distgnn.data.config import DataConfig
 from distgnn.errors import JobError
 
 
@@ -24,19 +24,19 @@ from distgnn.errors import JobError
 )
 def test_bad_options_name_the_key(fields, message):
     with pytest.raises(JobError, match=message):
-        DataOptions(**fields)
+        DataConfig(**fields)
 
 
 def test_any_name_goes_with_a_path():
-    assert DataOptions(name="mine", path="folder").name == "mine"
+    assert DataConfig(name="mine", path="folder").name == "mine"
 
 
 def test_rounding_in_the_sum_is_forgiven():
     fractions = (0.6, 0.2, 0.2 + 1e-12)
-    assert DataOptions(name="cora", split=fractions).split == fractions
+    assert DataConfig(name="cora", split=fractions).split == fractions
 
 
 def test_import_is_light():
-    code = "import sys, distgnn.data.options; print(*sys.modules)"
+    code = "import sys, distgnn.data.config; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "scipy", "pyarrow", "numpy"} & set(loaded)

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 import torch
 
-from distgnn.data.options import DataOptions
+from distgnn.data.config import DataConfig
 from distgnn.data.source import locate
 from distgnn.dgl_import import import_dgl
 from distgnn.errors import DataError, JobError
@@ -21,7 +21,7 @@ ARRAYS = {"edges": EDGES, "features": np.array(FEATURES), "labels": np.array(LAB
 
 
 def read(path, **keys):
-    return locate(DataOptions(path=str(path), **keys), path, Progress()).read()
+    return locate(DataConfig(path=str(path), **keys), path, Progress()).read()
 
 
 def assert_is_the_sample(data, splits=(CODES,)):

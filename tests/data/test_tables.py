@@ -14,7 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distgnn.data import edge_table, text_blocks
+from distgnn.data.tables import edges as edge_table
+from distgnn.data.tables import text_blocks
 from distgnn.errors import DataError, DistgnnError
 from tests.data.table_samples import EDGES, KEYS, NODES, by_name, named_edges, read, source_of
 

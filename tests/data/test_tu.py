@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from torch_geometric.io import read_tu_data
 
-from distgnn.data.options import DataOptions
+from distgnn.data.config import DataConfig
 from distgnn.errors import DataError, JobError
 from distgnn.prepare.formats import graph_ids, user_ids
 from distgnn.prepare.split import run_split
@@ -57,7 +57,7 @@ def three_parts(folder, **last):
 
 def test_three_folders_are_one_split(tmp_path):
     graph = stored(tmp_path, path=three_parts(tmp_path / "zinc"))
-    assert run_split(graph, DataOptions("zinc"), 0).tolist() == [1, 1, 1, 2, 2, 2, 3, 3, 3]
+    assert run_split(graph, DataConfig("zinc"), 0).tolist() == [1, 1, 1, 2, 2, 2, 3, 3, 3]
     assert graph["label_values"][:, 0].tolist() == [1.5 + i for i in range(9)]
     assert (graph.info["features"], graph.info["edge_features"]) == (28, 4)
     assert (graph.info["metric"], graph.info["one_hot"]) == ("mae", True)

@@ -8,7 +8,7 @@ from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import FEATURES
 from distgnn.kernels.adjacency import Adjacency
 from distgnn.kernels.backend import reference_kernels
-from distgnn.models.link import Heuristic, HeuristicOptions
+from distgnn.models.link import Heuristic, HeuristicConfig
 from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
 from tests.kernels.gradients import assert_near, randn, with_gradients
 
@@ -74,5 +74,5 @@ def test_baselines_match_networkx(name, oracle):
     else:
         expected = [len(list(networkx.common_neighbors(theirs, u, v))) for u, v in ends]
     graph = view_of(EDGES, Z)
-    scores = Heuristic(HeuristicOptions(name))(graph)(Pairs(graph, ends, np.arange(len(ends))))
+    scores = Heuristic(HeuristicConfig(name))(graph)(Pairs(graph, ends, np.arange(len(ends))))
     np.testing.assert_allclose(scores, expected, atol=1e-12)

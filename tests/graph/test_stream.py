@@ -5,7 +5,7 @@ import torch
 
 from distgnn.graph import view
 from distgnn.graph.stream import HopStream
-from distgnn.models.gnamrff import GnamrffOptions
+from distgnn.models.gnamrff import GnamrffConfig
 from tests.graphs import random_edges, view_of
 from tests.kernels.gradients import assert_near, gradients, randn
 
@@ -16,7 +16,7 @@ BYTES = X.nbytes * (ORDER + 1)
 
 def results(graph):
     torch.manual_seed(0)
-    model = GnamrffOptions(name="gnamrff", order=ORDER, frequencies=9).build(7, 3).double()
+    model = GnamrffConfig(name="gnamrff", order=ORDER, frequencies=9).build(7, 3).double()
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
         y = model(graph)

@@ -1,4 +1,4 @@
-from distgnn.launch.ray_workers import Place, gpus_of_host
+from distgnn.launch.ray.workers import Place, gpus_of_host
 
 
 def test_a_hosts_workers_see_the_same_gpus_and_each_takes_its_own():

@@ -14,7 +14,7 @@ from distgnn.kernels.lowrank_within import attend_within
 from distgnn.models.gat import GATLayer
 from distgnn.models.gin import GINLayer
 from distgnn.models.network import Block
-from distgnn.models.stack import StackOptions
+from distgnn.models.stack import StackConfig
 from tests.graphs import random_edges, view_of
 from tests.kernels.gradients import assert_near, gradients, randn, with_gradients
 
@@ -72,7 +72,7 @@ def test_gin_matches_dgl(graph):
 
 
 def test_gatedgcn_matches_dgl_in_training_and_then_in_evaluation(graph):
-    block = randomised(Block(StackOptions(name="gatedgcn", hidden=WIDTH, dropout=0)))
+    block = randomised(Block(StackConfig(name="gatedgcn", hidden=WIDTH, dropout=0)))
     oracle = import_dgl().nn.GatedGCNConv(WIDTH, WIDTH, WIDTH).double()
     for name, linear in block.layer.named_children():
         setattr(oracle, name, linear)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from distgnn.models.first_filter import first_filter
-from distgnn.models.gnamrff import GnamrffOptions
+from distgnn.models.gnamrff import GnamrffConfig
 from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
 
 NODES, WIDTH, ORDER = 300, 12, 3
@@ -78,7 +78,7 @@ def test_stays_uniform_with_nothing_to_go_by(order, settings):
 
 @pytest.mark.parametrize("basis", ["adjacency", "laplacian"])
 def test_either_basis_starts_at_the_filter(basis):
-    model = GnamrffOptions(name="gnamrff", order=20, filter=basis).build(WIDTH, 3)
+    model = GnamrffConfig(name="gnamrff", order=20, filter=basis).build(WIDTH, 3)
     hops = torch.full((model.start_order + 1,), 0.1, dtype=torch.float64)
     model.start_at(hops, 10)
     expected = hops.tolist() + [0] * (20 - model.start_order)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distgnn.graph import view
-from distgnn.models.gnamrff import GnamrffOptions
+from distgnn.models.gnamrff import GnamrffConfig
 from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
 from tests.kernels.gradients import assert_near, gradients, randn
 
@@ -17,7 +17,7 @@ EDGES, X = random_edges(NODES, 200), randn(NODES, WIDTH, dtype=torch.float32)
 
 def model_for(basis="adjacency", seed=0):
     torch.manual_seed(seed)
-    model = GnamrffOptions(
+    model = GnamrffConfig(
         name="gnamrff", order=ORDER, frequencies=50, bandwidth=1.5, filter=basis
     ).build(WIDTH, 3)
     model.free_w.data.normal_()
@@ -45,7 +45,7 @@ def test_matches_algorithm_1_in_float32(basis):
 
 
 def test_has_the_papers_parameters_and_can_reach_every_w():
-    model = GnamrffOptions(name="gnamrff", order=3, frequencies=5).build(4, 1)
+    model = GnamrffConfig(name="gnamrff", order=3, frequencies=5).build(4, 1)
     assert sum(p.numel() for p in model.parameters()) == 4 * 5 + 3 + 1
     jacobian = [
         torch.autograd.grad(model.w.flatten()[i], model.free_w)[0].flatten() for i in range(20)

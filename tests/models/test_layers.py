@@ -12,7 +12,7 @@ from distgnn.models.decoders import NcnDecoder
 from distgnn.models.gcn import GCNLayer
 from distgnn.models.lrga import LRGALayer
 from distgnn.models.sage import SAGELayer
-from distgnn.models.stack import StackOptions
+from distgnn.models.stack import StackConfig
 from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
 from tests.kernels.gradients import assert_near, gradients, randn
 
@@ -87,7 +87,7 @@ def test_lrga_with_dropout_matches_its_plain_form(graph):
 
 
 def test_a_stack_matches_torchs_batch_norm_in_training_and_then_in_evaluation(graph):
-    model = randomised(StackOptions(name="gcn", layers=2, hidden=12, dropout=0).build(WIDTH, 3))
+    model = randomised(StackConfig(name="gcn", layers=2, hidden=12, dropout=0).build(WIDTH, 3))
     norm = torch.nn.BatchNorm1d(12).double()
     norm.weight, norm.bias = model.between[0].weight, model.between[0].bias
     operator = dense_operator(dense_adjacency(EDGES, NODES), "symmetric")
@@ -99,7 +99,7 @@ def test_a_stack_matches_torchs_batch_norm_in_training_and_then_in_evaluation(gr
 
 
 def test_a_residual_stack_with_layer_norm_matches_its_formula(graph):
-    options = StackOptions(name="gcn", hidden=12, dropout=0, norm="layer", residual=True)
+    options = StackConfig(name="gcn", hidden=12, dropout=0, norm="layer", residual=True)
     model = randomised(options.build(WIDTH, 3))
     operator = dense_operator(dense_adjacency(EDGES, NODES), "symmetric")
 
@@ -113,7 +113,7 @@ def test_a_residual_stack_with_layer_norm_matches_its_formula(graph):
 
 
 def test_dropout_changes_with_the_step_and_is_off_in_evaluation(graph):
-    model = StackOptions(name="mlp", hidden=12, norm="none").build(WIDTH, 3).double()
+    model = StackConfig(name="mlp", hidden=12, norm="none").build(WIDTH, 3).double()
 
     def at(step):
         graph.whole.step = step
@@ -127,7 +127,7 @@ def test_dropout_changes_with_the_step_and_is_off_in_evaluation(graph):
 
 @pytest.mark.parametrize("layers", [1, 2])
 def test_ncn_matches_its_formula_with_hidden_edges_and_either_end_first(layers):
-    options = StackOptions(name="gcn", hidden=WIDTH, dropout=0.4, decoder_layers=layers)
+    options = StackConfig(name="gcn", hidden=WIDTH, dropout=0.4, decoder_layers=layers)
     decoder, z = randomised(NcnDecoder(options)), X.double().clone().requires_grad_()
     graph, hidden = view_of(EDGES, X), EDGES[:30][EDGES[:30, 0] != EDGES[:30, 1]]
     graph = graph.with_edges(graph.partition.adjacency.without(hidden))

@@ -11,13 +11,13 @@ import torch.nn.functional as F
 from torch import nn
 
 from distgnn.dgl_import import import_dgl
+from distgnn.distributed.threaded import run_threaded
 from distgnn.errors import JobError
-from distgnn.graph.rehearsal import rehearse
-from distgnn.graph.stand_in import StandIn
+from distgnn.graph.dgl_adapter import DglAdapter
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Adjacency
-from distgnn.models.own.code import import_class
-from distgnn.models.own.options import OwnOptions
+from distgnn.models.custom.code import import_class
+from distgnn.models.custom.config import CustomConfig
 from tests.graphs import dense_adjacency, random_edges, view_of
 
 MODULE, WIDTH = "tests.models.users_models", 4
@@ -33,7 +33,7 @@ def on_rows(layer, graph, x):
 
 
 def build(name, **args):
-    return OwnOptions(name=f"{MODULE}:{name}", args=args).build(WIDTH, WIDTH)
+    return CustomConfig(name=f"{MODULE}:{name}", args=args).build(WIDTH, WIDTH)
 
 
 @pytest.fixture
@@ -82,11 +82,11 @@ def test_a_workers_degrees_and_weights_are_the_whole_graphs_without_hidden_edges
     view = view_of(edges, torch.zeros(4, 1))
     halves = replace(view.partition, adjacency=lists, blocks=np.array([0, 2, 4]), work=np.arange(3))
 
-    def work(team):
-        graph = StandIn(Graph(view.hops, halves, team, torch.float32), {})
+    def work(comm):
+        graph = DglAdapter(Graph(view.hops, halves, comm, torch.float32), {})
         return graph.out_degrees().tolist(), graph.add_self_loop().edata["weight"].tolist()
 
-    assert rehearse(work, 2) == [([1, 3], [1, 1, 2, 5, 1, 1]), ([2, 2], [2, 3, 5, 3, 1, 1])]
+    assert run_threaded(work, 2) == [([1, 3], [1, 1, 2, 5, 1, 1]), ([2, 2], [2, 3, 5, 3, 1, 1])]
 
 
 def test_dropout_keeps_its_rate_and_differs_by_place_and_step(around):
@@ -236,5 +236,5 @@ def test_a_module_that_does_not_import_is_named(tmp_path, monkeypatch, text, mes
     monkeypatch.chdir(tmp_path)
     before = list(sys.path)
     with pytest.raises(JobError, match=message):
-        OwnOptions(name="broken_net:Net").build(4, 4)
+        CustomConfig(name="broken_net:Net").build(4, 4)
     assert sys.path == before

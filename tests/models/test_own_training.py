@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
 
 from distgnn.dgl_import import import_dgl
-from distgnn.models.own.code import import_class
+from distgnn.models.custom.code import import_class
 from tests.data.writers import write_ogb_nodes
 from tests.graphs import Recorder, dense_adjacency, history, losses, predictions, random_edges
 

@@ -6,14 +6,14 @@ import torch
 from torch_geometric.nn import CorrectAndSmooth as PygCorrectAndSmooth
 from torch_geometric.nn import LabelPropagation as PygLabelPropagation
 
+from distgnn.distributed.communicator import Communicator
 from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition
-from distgnn.graph.team import Team
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Adjacency
 from distgnn.models.correction import CorrectAndSmooth
-from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropOptions
-from distgnn.models.stack import StackOptions
+from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropConfig
+from distgnn.models.stack import StackConfig
 from tests.graphs import random_edges
 
 NODES, CLASSES = 60, 4
@@ -28,7 +28,7 @@ POWERS = {"symmetric": (0.5, 0.5), "row": (1, 0), "column": (0, 1)}
 def view(adjacency):
     same, ends = np.arange(NODES), np.array([0, NODES])
     partition = Partition(adjacency, same, same, ends, ends)
-    graph = Graph(Hops(np.empty((NODES, 0)), {}), partition, Team(), torch.float64)
+    graph = Graph(Hops(np.empty((NODES, 0)), {}), partition, Communicator(), torch.float64)
     return graph, KnownLabels(graph, LABELS, TRAINING, CLASSES)
 
 
@@ -60,7 +60,7 @@ def adjacency(request):
 @pytest.mark.parametrize("operator", POWERS)
 def test_label_propagation_matches(adjacency, operator):
     graph, known = view(adjacency)
-    options = LabelPropOptions(name="labelprop", iterations=7, smoothing_operator=operator)
+    options = LabelPropConfig(name="labelprop", iterations=7, smoothing_operator=operator)
     expected = PygLabelPropagation(7, 0.9)(ONE_HOT, mask=MASK, **for_pyg(adjacency, operator))
     assert_same(LabelPropagation(options, known)(graph), expected)
 
@@ -71,7 +71,7 @@ def test_correct_and_smooth_matches(adjacency, first, second, scale):
     graph, known = view(adjacency)
     logits = torch.from_numpy(np.random.default_rng(2).normal(0, 2, (NODES, CLASSES)))
     correction = {"correction": 0.95, "correction_operator": first, "correction_scale": scale}
-    options = StackOptions(name="mlp", smoothing=0.7, smoothing_operator=second, **correction)
+    options = StackConfig(name="mlp", smoothing=0.7, smoothing_operator=second, **correction)
     peer = PygCorrectAndSmooth(50, 0.95, 50, 0.7, autoscale=scale is None, scale=scale)
     corrected = peer.correct(logits.softmax(1), Y[MASK], MASK, **for_pyg(adjacency, first))
     expected = peer.smooth(corrected, Y[MASK], MASK, **for_pyg(adjacency, second))
@@ -83,11 +83,11 @@ def test_the_default_operator_is_the_one_that_pyg_builds_itself():
     logits = torch.from_numpy(np.random.default_rng(2).normal(size=(NODES, CLASSES)))
     index = for_pyg(adjacency, "row")["edge_index"]
     expected = PygCorrectAndSmooth(50, 0.8, 50, 0.8)(logits.softmax(1), Y[MASK], MASK, index)
-    ours = CorrectAndSmooth(StackOptions(name="mlp"), known)(graph, logits)
+    ours = CorrectAndSmooth(StackConfig(name="mlp"), known)(graph, logits)
     assert_same(ours, expected, 1e-6)  # its weights are float32
 
 
 def test_a_model_without_training_errors_is_only_smoothed():
     graph, known = view(adjacency := Adjacency.from_edges(EDGES, NODES))
     expected = PygLabelPropagation(50, 0.8)(ONE_HOT, **for_pyg(adjacency, "symmetric"))
-    assert_same(CorrectAndSmooth(StackOptions(name="mlp"), known)(graph, 1e4 * ONE_HOT), expected)
+    assert_same(CorrectAndSmooth(StackConfig(name="mlp"), known)(graph, 1e4 * ONE_HOT), expected)

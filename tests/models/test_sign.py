@@ -5,7 +5,7 @@ from torch_geometric.transforms import SIGN
 
 from distgnn.graph import view
 from distgnn.models import sign
-from distgnn.models.sign import SignOptions
+from distgnn.models.sign import SignConfig
 from tests.graphs import dense_adjacency, random_edges, view_of
 
 NODES, ORDER = 50, 2
@@ -15,7 +15,7 @@ FEATURES = torch.randn(NODES, 5, generator=torch.Generator().manual_seed(0), dty
 
 def build(**settings):
     torch.manual_seed(0)
-    return SignOptions(name="sign", order=ORDER, hidden=8, **settings).build(5, 3).double()
+    return SignConfig(name="sign", order=ORDER, hidden=8, **settings).build(5, 3).double()
 
 
 def with_gradients(model, outputs):
@@ -58,6 +58,6 @@ def test_runs_of_rows_and_recomputing_some_change_nothing(monkeypatch, streamed)
     ("inputs", "outputs", "published"), [(128, 40, 3_566_128), (100, 47, 3_483_703)]
 )
 def test_it_has_the_size_of_the_leaderboards_entry(inputs, outputs, published):
-    model = SignOptions(name="sign", order=5, layers=2, hidden=512).build(inputs, outputs)
+    model = SignConfig(name="sign", order=5, layers=2, hidden=512).build(inputs, outputs)
     slopes_of_prelu = 8
     assert sum(p.numel() for p in model.parameters()) == published - slopes_of_prelu

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from distgnn.data.config import DataConfig
 from distgnn.data.dataset import TEST, TRAIN, UNUSED, VALID
-from distgnn.data.options import DataOptions
 from distgnn.data.splits import fold_split
 from distgnn.errors import JobError
 from distgnn.prepare.split import run_split
@@ -29,7 +29,7 @@ def test_too_many_folds():
     with pytest.raises(JobError, match="only 200 labelled graphs"):
         fold_split(LABELS, 201, 0, 0, "graph")
     with pytest.raises(JobError, match="both set"):
-        DataOptions("demo", folds=5, split=0)
+        DataConfig("demo", folds=5, split=0)
 
 
 @pytest.mark.parametrize("choice", [{"folds": 5}, {"split": (0.6, 0.2, 0.2)}])
@@ -38,12 +38,12 @@ def test_a_quantity_is_stratified_by_its_deciles(tmp_path, choice):
     lone_nodes = {"A": [], "graph_indicator": range(1, 101), "graph_attributes": values}
     nothing = dict.fromkeys(["graph_labels", "node_labels", "edge_labels"])
     graph = stored(tmp_path, path=write_tu(tmp_path / "toy", **lone_nodes, **nothing))
-    split = run_split(graph, DataOptions("demo", **choice), 1)
+    split = run_split(graph, DataConfig("demo", **choice), 1)
     assert np.bincount(values[split == TEST] // 10).tolist() == [2] * 10
 
 
 def test_folds_are_of_whole_graphs_or_else_of_nodes(tmp_path):
-    options = DataOptions("demo", folds=3)
+    options = DataConfig("demo", folds=3)
     for name, extra, rows in (("cluster", {"max_graphs": 12}, 12), ("demo", {}, 3000)):
         graph = stored(tmp_path, name=name, **extra)
         tested = sum(run_split(graph, options, run) == TEST for run in range(3))

@@ -18,10 +18,10 @@ import distgnn
 import distgnn.nn
 from distgnn import api
 from distgnn.cli.main import app
-from distgnn.data.options import DataOptions
-from distgnn.job.files import read_job, shipped_jobs
-from distgnn.job.job import ClusterOptions, Job, TrainOptions
-from distgnn.job.search import SearchOptions
+from distgnn.config.files import read_job, shipped_jobs
+from distgnn.config.job import ClusterConfig, Job, TrainConfig
+from distgnn.config.search import SearchConfig
+from distgnn.data.config import DataConfig
 from distgnn.models.catalogue import MODELS
 from distgnn.progress import Progress
 from tests.users_tables import EDGES, IDS, node_table, write_tables
@@ -40,9 +40,9 @@ NODE_MODELS = {
 
 def interface():
     """Every public name, as a line of text."""
-    sections = [("data.", DataOptions), ("train.", TrainOptions), ("cluster.", ClusterOptions)]
+    sections = [("data.", DataConfig), ("train.", TrainConfig), ("cluster.", ClusterConfig)]
     sections += [
-        ("search.", SearchOptions),
+        ("search.", SearchConfig),
         ("", Job),
         *((f"{name}: model.", kind) for name, kind in MODELS.items()),
     ]

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from distgnn.cli.main import app
 from distgnn.errors import DistgnnError
-from distgnn.launch.shipping import runtime_environment
+from distgnn.launch.ray.shipping import runtime_environment
 from distgnn.report import explanations, write
 from distgnn.report import page as page_module
 from distgnn.report.molecule import layout

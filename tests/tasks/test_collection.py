@@ -9,9 +9,9 @@ import torch
 from sklearn import metrics
 
 from distgnn import api
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError, Stopped
 from distgnn.graph.batch import Batch
-from distgnn.graph.team import Team
 from distgnn.kernels.backend import reference_kernels
 from distgnn.kernels.sparse import SparseMatrix
 from distgnn.predict.question import Question
@@ -57,7 +57,7 @@ def job_for(tables, name, label="kind", **model):
 
 def task_of(job, device="cpu"):
     inputs = api.prepare(job, {}, Progress())
-    return build_task(inputs.job, inputs.prepared, Team(device=torch.device(device)), 0)
+    return build_task(inputs.job, inputs.prepared, Communicator(device=torch.device(device)), 0)
 
 
 CASES = {
@@ -200,7 +200,7 @@ def test_a_run_stopped_within_an_epoch_resumes_on_other_workers(
 ):
     job, answers = job_for(tables, "gatedgcn", lrga_rank=3), iter([False] * 5 + [True])
     with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(Team, "any", lambda *_: [next(answers), False])
+        patch.setattr(Communicator, "any", lambda *_: [next(answers), False])
         train(job, run_dir=tmp_path / "cut")
     assert (tmp_path / "cut/checkpoints/run-0/epoch-000001-step-000002").is_dir()
     assert_same_run(train(job, run_dir=tmp_path / "cut", cluster__workers=2), train(job))

@@ -6,8 +6,8 @@ import torch
 from safetensors.torch import load_file
 
 from distgnn import api
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
-from distgnn.graph.team import Team
 from distgnn.progress import Progress
 from distgnn.tasks import link
 from distgnn.training.assemble import build_task
@@ -82,8 +82,8 @@ def test_embeddings_and_their_moments_resume_on_another_number_of_workers(train,
 def test_clipping_and_the_optimisers_match_torchs(job, kind):
     job["train"] |= {"optimizer": kind.__name__.lower(), "weight_decay": 0.1}
     inputs = api.prepare(job, {"model.embedding": 4, "train.clip": 0.01}, Progress())
-    ours, theirs = (build_task(inputs.job, inputs.prepared, Team(), 0) for _ in range(2))
-    state = TrainingState(ours.model, inputs.job.train, Team())
+    ours, theirs = (build_task(inputs.job, inputs.prepared, Communicator(), 0) for _ in range(2))
+    state = TrainingState(ours.model, inputs.job.train, Communicator())
     optimizer = kind(theirs.model.parameters(), 0.01, weight_decay=0.1)
     for our_loss, their_loss in zip(ours.losses(1), theirs.losses(1), strict=True):
         state.step(our_loss)
@@ -162,7 +162,7 @@ def test_cached_hops_of_a_seeded_split_come_from_its_training_edges(job):
 def test_a_batch_never_hides_the_whole_graph(layers):
     model = {"name": "gcn", "hidden": 8, "decoder": "ncn", "decoder_layers": layers}
     inputs = api.prepare({"task": "link", "data": {"name": "demo"}, "model": model}, {}, Progress())
-    task = build_task(inputs.job, inputs.prepared, Team(), 0)
+    task = build_task(inputs.job, inputs.prepared, Communicator(), 0)
     next(task.losses(1)).backward()
     assert task.model.decoder.first.weight.grad.abs().max() > 0
 

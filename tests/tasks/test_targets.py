@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from distgnn import api
 from distgnn.cache.store import Cache
-from distgnn.data.options import DataOptions
+from distgnn.data.config import DataConfig
 from distgnn.data.source import locate
 from distgnn.errors import JobError
 from distgnn.kernels.adjacency import Operator
@@ -75,7 +75,7 @@ def test_ids_come_back_from_the_cache(job, tmp_path):
     graph = api.prepare(job, {}, Progress()).prepared.graph
     assert user_ids(graph, np.array([149, 0, 0])).to_pylist() == ["n149", "n000", "n000"]
     (tmp_path / "large.csv").write_text(f"{2**63 - 1},-4\n")
-    source = locate(DataOptions(edges=str(tmp_path / "large.csv")), tmp_path, Progress())
+    source = locate(DataConfig(edges=str(tmp_path / "large.csv")), tmp_path, Progress())
     graph = graph_stage(Cache(tmp_path), source, "key")
     assert user_ids(graph, np.array([1, 0])).to_pylist() == [2**63 - 1, -4]
 

@@ -9,18 +9,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks import gpu_check
+from distgnn.config.job import TrainConfig
+from distgnn.distributed.communicator import Communicator
 from distgnn.graph import view
-from distgnn.graph.team import Team
-from distgnn.job.job import TrainOptions
 from distgnn.kernels import backend, precision
 from distgnn.kernels.sparse import SparseMatrix
 from distgnn.models.correction import CorrectAndSmooth
-from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropOptions
-from distgnn.models.sign import SignOptions
+from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropConfig
+from distgnn.models.sign import SignConfig
 from distgnn.training.state import TrainingState
 
 META = torch.device("meta")
-SIGN = SignOptions(name="sign", layers=2, input_dropout=0.1)
+SIGN = SignConfig(name="sign", layers=2, input_dropout=0.1)
 CASES = gpu_check.CASES | {
     "sign": gpu_check.Case(SIGN),
     "sign, streamed": gpu_check.Case(SIGN, streamed=True),
@@ -75,8 +75,8 @@ def test_a_step_keeps_to_the_device(launches, monkeypatch, name, form):
     case = CASES[name]
     monkeypatch.setattr("distgnn.kernels.gpu.choose.trusted", lambda *_: form == "triton")
     monkeypatch.setattr(view, "device_budget", lambda _: 0 if case.streamed else None)
-    task = gpu_check.build_task(case, gpu_check.generate(60), Team(device=META))
-    state = TrainingState(task.model, TrainOptions(clip=1), Team(device=META))
+    task = gpu_check.build_task(case, gpu_check.generate(60), Communicator(device=META))
+    state = TrainingState(task.model, TrainConfig(clip=1), Communicator(device=META))
     kernels = backend.reference_kernels() if form == "reference" else nullcontext()
     with kernels, precision.half_width(case.half), OneDevice() as mode:
         assert state.step(next(task.losses(1))).is_meta
@@ -88,11 +88,11 @@ def test_a_step_keeps_to_the_device(launches, monkeypatch, name, form):
 @pytest.mark.parametrize("scale", [None, 2.0])
 def test_spreading_labels_keeps_to_the_device(launches, scale):
     inputs = gpu_check.generate(60)
-    graph = view.Graph(inputs.hops, inputs.partition, Team(device=META), torch.float32)
+    graph = view.Graph(inputs.hops, inputs.partition, Communicator(device=META), torch.float32)
     known = KnownLabels(graph, inputs.labels, inputs.split == 1, gpu_check.CLASSES)
-    options = SignOptions(name="sign", iterations=2, correction_scale=scale)
+    options = SignConfig(name="sign", iterations=2, correction_scale=scale)
     with OneDevice():
-        spread = LabelPropagation(LabelPropOptions(name="labelprop", iterations=2), known)(graph)
+        spread = LabelPropagation(LabelPropConfig(name="labelprop", iterations=2), known)(graph)
         assert CorrectAndSmooth(options, known)(graph, spread).is_meta
 
 

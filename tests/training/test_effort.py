@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from distgnn import api
-from distgnn.graph.clock import Clock, divide
+from distgnn.distributed.clock import Clock, divide
 from distgnn.prepare.formats import read_adjacency
 from distgnn.progress import Progress
 from distgnn.training.shard import read_partition

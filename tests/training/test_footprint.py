@@ -6,9 +6,9 @@ import pytest
 
 from distgnn.kernels import buffers, lowrank
 from distgnn.models import sign
-from distgnn.training.activations import moments
-from distgnn.training.shares import Census
-from distgnn.training.workload import Workload
+from distgnn.planner.activations import moments
+from distgnn.planner.shares import Census
+from distgnn.planner.workload import Workload
 from tests.graphs import write_node_set
 from tests.planning import prepared
 

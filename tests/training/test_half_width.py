@@ -5,9 +5,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from distgnn.graph import team
-from distgnn.graph.fetch import fetch_rows
-from distgnn.graph.halo import ShardedOperator
+from distgnn.distributed import communicator
+from distgnn.distributed.fetch import fetch_rows
+from distgnn.distributed.halo import ShardedOperator
 from distgnn.kernels.adjacency import Adjacency, Operator
 from distgnn.kernels.dense import add_linear, linear
 from distgnn.kernels.precision import half_width
@@ -44,9 +44,11 @@ def test_halos_and_fetched_rows_travel_at_half_width_but_results_do_not(monkeypa
         sent.append(rows.dtype)
         return lambda: rows
 
-    monkeypatch.setattr(team.Team, "start_exchange", echo)
-    monkeypatch.setattr(team.Team, "exchange", lambda self, rows, counts: (rows % 2, counts))
-    pair, bounds = team.Team(0, 2), [0, 2, 4]
+    monkeypatch.setattr(communicator.Communicator, "all_to_all_async", echo)
+    monkeypatch.setattr(
+        communicator.Communicator, "all_to_all", lambda self, rows, counts: (rows % 2, counts)
+    )
+    pair, bounds = communicator.Communicator(0, 2), [0, 2, 4]
     operator = Operator(Adjacency.from_edges(np.int32([[0, 2], [1, 3]]), 4), "mean", torch.float32)
     x = randn(2, 3).float().requires_grad_()
     with half_width(half):

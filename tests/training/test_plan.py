@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from distgnn.errors import JobError
-from distgnn.training import assemble, plan
+from distgnn.planner import plan
+from distgnn.training import assemble
 from distgnn.training.shard import read_partition
 from tests import planning
 from tests.graphs import random_edges, write_node_set
@@ -108,7 +109,7 @@ def test_recomputes_when_training_would(job, monkeypatch):
     decisions = []
     for memory in range(1_000_000, 5_000_000, 200_000):
         monkeypatch.setattr(assemble, "worker_bytes", lambda _, memory=memory: memory)
-        model = assemble.build_task(inputs.job, inputs.prepared, plan.Team(), 0).model
+        model = assemble.build_task(inputs.job, inputs.prepared, plan.Communicator(), 0).model
         decisions.append(model.recompute)
         assert planner(job).plan(1, memory).recompute == model.recompute
     assemble.buffers.be_frugal(False)

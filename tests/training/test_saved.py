@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from distgnn import api
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DataError, JobError, StorageError
-from distgnn.graph.team import Team
 from distgnn.progress import Progress
 from distgnn.training.restore import inference, restore_model
 from tests.graphs import Recorder
@@ -41,7 +41,7 @@ def test_the_best_runs_model_and_split_come_back_with_the_encoding(job, train):
     run = train(job, train__runs=3, model__embedding=2)
     inputs, written = reopen(run), pd.read_parquet(run.path / "predictions.parquet")
     with inference(inputs.job):
-        restored = restore_model(inputs, Team(), Progress())
+        restored = restore_model(inputs, Communicator(), Progress())
         confidence = restored.model(restored.graph).softmax(1).amax(1)
     assert confidence.tolist() == pytest.approx(
         written.confidence[restored.graph.host_ids].tolist()

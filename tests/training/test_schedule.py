@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from distgnn.job.job import TrainOptions
+from distgnn.config.job import TrainConfig
 from distgnn.training.schedule import Schedule
 from tests.graphs import Recorder, history, losses, write_node_set
 
 
 def test_the_rate_follows_torchs_plateau_scheduler():
-    options, scores = TrainOptions(plateau=3), np.random.default_rng(0).normal(size=60).cumsum()
+    options, scores = TrainConfig(plateau=3), np.random.default_rng(0).normal(size=60).cumsum()
     optimizer = torch.optim.SGD([torch.zeros(1)], options.lr)
     oracle = torch.optim.lr_scheduler.ReduceLROnPlateau(
         optimizer, "max", factor=0.5, patience=2, threshold=0, eps=0

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from distgnn import api
+from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DistgnnError
-from distgnn.graph.team import Team
 from distgnn.launch import choose
 from distgnn.progress import Progress
 from tests.users_tables import NODES, node_table, table_job
@@ -19,7 +19,7 @@ class Killed(BaseException):
 
 
 def alone(work):
-    return work(Team(), Progress(), Event())
+    return work(Communicator(), Progress(), Event())
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from distgnn import api
+from distgnn.config.search import read_search
 from distgnn.errors import JobError, StorageError, TrainingError
-from distgnn.job.search import read_search
 from distgnn.progress import Progress
 from distgnn.tuning.proposals import propose
 from distgnn.tuning.stopping import Checks, bars_after

@@ -11,7 +11,7 @@ from torch import Tensor
 from distgnn.kernels.gpu import norm_torch
 from distgnn.kernels.gpu.additive import FusedSum
 from distgnn.kernels.gpu.norm import FusedNorm, FusedReluDropout
-from distgnn.kernels.gpu.trust import compare, samples, trusted
+from distgnn.kernels.gpu.self_check import compare, samples, trusted
 from distgnn.kernels.population import Moments, Population
 from distgnn.kernels.random import Dropout
 

@@ -3,7 +3,7 @@ import warnings
 import pytest
 
 from distgnn.kernels import backend
-from distgnn.kernels.gpu import trust
+from distgnn.kernels.gpu import self_check as trust
 
 
 @pytest.fixture

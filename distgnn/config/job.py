@@ -1,0 +1,100 @@
+"""A validated job, and the sections that belong to the loop and the launcher."""
+
+import re
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from distgnn.data.config import DataConfig
+from distgnn.errors import JobError, require
+from distgnn.models.catalogue import ModelConfig
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    epochs: int = 500
+    lr: float = 0.01
+    weight_decay: float | None = 0.0
+    """None leaves it to the model and the data, until the job is settled."""
+    optimizer: Literal["adam", "adamw"] = "adam"
+    clip: float = 0.0
+    plateau: int = 0
+    min_lr: float = 0.0
+    patience: int = 0
+    seed: int = 0
+    runs: int = 1
+    eval_every: int = 1
+    checkpoint_every: int = 50
+    dtype: Literal["float32", "float64", "bfloat16"] = "float32"
+    metric: str | None = None
+    batch_size: int | None = None
+    steps: int | None = None
+    hide_edges: bool | None = None
+    tensorboard: bool = False
+
+    def __post_init__(self) -> None:
+        for key in ("epochs", "runs", "eval_every", "checkpoint_every", "batch_size", "steps"):
+            value = getattr(self, key)
+            require(value is None or value >= 1, f"train.{key}", value, "at least 1")
+        require(self.clip >= 0, "train.clip", self.clip, "0 (none) or more")
+        require(self.lr > 0, "train.lr", self.lr, "above 0")
+        require(self.plateau >= 0, "train.plateau", self.plateau, "0 (none) or more epochs")
+        require(self.patience >= 0, "train.patience", self.patience, "0 (none) or more epochs")
+        require(0 <= self.min_lr <= self.lr, "train.min_lr", self.min_lr, "from 0 to train.lr")
+        decay = self.weight_decay
+        require(decay is None or decay >= 0, "train.weight_decay", decay, "0 or more")
+        require(0 <= self.seed < 2**32, "train.seed", self.seed, "from 0 to 2³² − 1")
+
+    @property
+    def stored_dtype(self) -> str:
+        """That of weights, activations and hops. bfloat16 narrows only operands and traffic."""
+        return "float32" if self.dtype == "bfloat16" else self.dtype
+
+
+@dataclass(frozen=True)
+class ClusterConfig:
+    workers: int | tuple[int, int] = 1
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: int | None = None
+    recompute: bool | None = None
+    address: str | None = None
+    wait: float = 0.0
+    restarts: int = 5
+    timeout: float = 600.0
+
+    @property
+    def least(self) -> int:
+        return self.workers if isinstance(self.workers, int) else self.workers[0]
+
+    @property
+    def most(self) -> int:
+        return self.workers if isinstance(self.workers, int) else self.workers[1]
+
+    def __post_init__(self) -> None:
+        given = self.workers if isinstance(self.workers, int) else list(self.workers)
+        expected = "from 1 to 4096, or a range within that, such as [2, 4]"
+        require(1 <= self.least <= self.most <= 4096, "cluster.workers", given, expected)
+        if self.address is not None and not re.fullmatch(r"auto|[\w.:\[\]-]+:\d+", self.address):
+            raise JobError(  # not quoted back: it may hold a secret
+                "cluster.address must be auto or the head's HOST:PORT, as seen from a machine of "
+                "the cluster. From elsewhere, use: distgnn submit JOB --address URL"
+            )
+        require(self.wait >= 0, "cluster.wait", self.wait, "0 or more seconds")
+        require(self.restarts >= 0, "cluster.restarts", self.restarts, "0 or more")
+        require(1 <= self.timeout <= 1e6, "cluster.timeout", self.timeout, "1 to 1e6 seconds")
+        enough = self.threads is None or 1 <= self.threads <= 1024
+        require(enough, "cluster.threads", self.threads, "from 1 to 1024")
+
+
+@dataclass(frozen=True)
+class Job:
+    task: Literal["node", "link", "graph", "edge"] | None
+    data: DataConfig
+    model: ModelConfig
+    train: TrainConfig
+    cluster: ClusterConfig
+    cache_dir: str
+    run_dir: str | None
+
+    def settings(self) -> dict[str, Any]:
+        """The job as its file would hold it, with every default filled in."""
+        return asdict(self)

@@ -1,0 +1,155 @@
+"""The `search` section of a job: which jobs `tune` may try."""
+
+import math
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from distgnn.config.files import overridden, suggestion
+from distgnn.config.job import Job
+from distgnn.config.space import Range, Space, read_space
+from distgnn.config.validate import checked_options, validate
+from distgnn.errors import JobError, require
+from distgnn.progress import Progress
+
+_MOST_TRIALS = 10_000
+_DEFAULT_SPACES = {
+    # Section 4.1 of the paper's supplement.
+    "gnamrff": {
+        "model.frequencies": [20, 40, 50, 100, 200],
+        "model.order": {"range": [1, 7]},
+        "model.bandwidth": {"range": [1.0, 4.0]},
+        "train.lr": {"log": [1e-4, 0.2]},
+        "train.weight_decay": {"log": [1e-5, 1e-2]},
+    }
+}
+ABSENT = object()
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    trials: int = 30
+    parallel: int = 4
+    stop_early: bool = True
+
+    def __post_init__(self) -> None:
+        expected = f"from 1 to {_MOST_TRIALS:,}"
+        require(1 <= self.trials <= _MOST_TRIALS, "search.trials", self.trials, expected)
+        require(1 <= self.parallel <= 1024, "search.parallel", self.parallel, "from 1 to 1024")
+
+
+@dataclass(frozen=True)
+class Search:
+    job: Job
+    """With its own values for the searched keys."""
+    settings: dict[str, Any]
+    space: Space
+    grid: bool
+    trials: int
+    parallel: int
+    stop_early: bool
+    probes: tuple[Job, ...]
+    """Jobs at the edges of the space. Between them, they need what the trials will."""
+
+    @property
+    def where(self) -> str:
+        return "search.grid" if self.grid else "search.space"
+
+    def job_at(self, values: Mapping[str, Any]) -> Job:
+        return validate(overridden(self.settings, values), Progress())
+
+
+def read_search(settings: Mapping[str, Any], progress: Progress) -> Search:
+    job, block = validate(settings, progress), _block(settings.get("search"))
+    options = checked_options(SearchConfig, "search", block)
+    grid = "grid" in block
+    where = "search.grid" if grid else "search.space"
+    given = block.get("grid" if grid else "space", _DEFAULT_SPACES.get(job.model.name))
+    if given is None:
+        raise JobError(
+            f"search.space is missing, and {job.model.name} has no default. Add the keys to tune, "
+            "such as: search: {space: {train.lr: {log: [0.001, 0.1]}, model.hidden: [64, 256]}}"
+        )
+    space, probes = _probed(where, read_space(where, given), settings)
+    size = math.prod(values.size for values in space.values())
+    if grid:
+        _check_grid(space, size, block)
+    elif size < options.trials:
+        progress.note(f"Running {size} trials, since search.space has no more points.")
+    trials = int(size if grid else min(size, options.trials))
+    stop_early = options.stop_early and not grid
+    return Search(job, dict(settings), space, grid, trials, options.parallel, stop_early, probes)
+
+
+def value_of(job: Job, key: str) -> Any:
+    """As a job file would give it, or `ABSENT`."""
+    value: Any = job.settings()
+    for part in key.split("."):
+        value = value.get(part, ABSENT) if isinstance(value, dict) else ABSENT
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _block(given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise JobError(
+            f"search is {reprlib.repr(given)}, but must be a section of keys, such as search.space."
+        )
+    block = {key: value for key, value in (given or {}).items() if value is not None}
+    known = ["space", "grid", *(field.name for field in fields(SearchConfig))]
+    for key in block:
+        if key not in known:
+            hint = suggestion(key, known).replace("mean ", "mean search.")
+            raise JobError(
+                f"Unknown key search.{key}.{hint} Use {', '.join(known)}; the job keys to tune go "
+                "under search.space or search.grid."
+            )
+    if "space" in block and "grid" in block:
+        raise JobError("search.space and search.grid are both set. Set one of them to null.")
+    return block
+
+
+def _check_grid(space: Space, size: float, block: Mapping[str, Any]) -> None:
+    for key, values in space.items():
+        if isinstance(values, Range):
+            raise JobError(f"search.grid.{key} is a range. List its values, or use search.space.")
+    if size > _MOST_TRIALS:
+        raise JobError(f"search.grid has {size:,} points, over {_MOST_TRIALS:,}. Use search.space.")
+    for key in ("trials", "stop_early"):
+        if block.get(key):
+            raise JobError(f"search.{key} is set, but a grid runs every point in full. Remove it.")
+
+
+def _probed(where: str, space: Space, settings: Mapping[str, Any]) -> tuple[Space, tuple[Job, ...]]:
+    """Try each extreme value as a job would be. The jobs also tell which ranges are whole."""
+    highest = {key: values.extremes[-1] for key, values in space.items()}
+    typed, probes = dict(space), list[Job]()
+    for key, values in space.items():
+        jobs = [_probe(where, settings, highest, key, value) for value in values.extremes]
+        taken = [value_of(job, key) for job in jobs]
+        if ABSENT in taken:
+            names = space["model.name"].extremes if "model.name" in space else ()
+            others = ({"model.name": name} for name in names)
+            found = [_probe(where, settings, other, key, highest[key]) for other in others]
+            jobs += found
+            taken = [value for job in found if (value := value_of(job, key)) is not ABSENT]
+        if not taken:
+            raise JobError(f"{where} has {key}, but {jobs[0].model.name} has no such setting.")
+        if isinstance(values, Range):
+            typed[key] = replace(values, whole=all(isinstance(value, int) for value in taken))
+        probes += jobs
+    return typed, tuple(probes)
+
+
+def _probe(
+    where: str, settings: Mapping[str, Any], others: Mapping[str, Any], key: str, value: Any
+) -> Job:
+    """Only a value that is wrong by itself is refused. A wrong combination fails its trial."""
+    try:
+        return validate(overridden(settings, {**others, key: value}), Progress())
+    except JobError:
+        pass
+    try:
+        return validate(overridden(settings, {key: value}), Progress())
+    except JobError as error:
+        raise JobError(f"In {where}: {error}") from None

@@ -1,0 +1,187 @@
+"""From plain settings to a job. Each component's dataclass says what its keys and types are."""
+
+import json
+import math
+import reprlib
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from distgnn.cache.store import default_cache_dir
+from distgnn.config.files import suggestion
+from distgnn.config.job import ClusterConfig, Job, TrainConfig
+from distgnn.data.config import DataConfig
+from distgnn.errors import JobError
+from distgnn.models.catalogue import MODELS
+from distgnn.models.custom.config import CustomConfig, names_own_model
+from distgnn.progress import Progress
+from distgnn.storage.address import absolute
+
+Options = TypeVar("Options")
+
+_SECTIONS: dict[str, list[Any]] = {
+    "data": [DataConfig],
+    "model": [*MODELS.values(), CustomConfig],
+    "train": [TrainConfig],
+    "cluster": [ClusterConfig],
+}
+_PLAIN_KEYS = ("task", "cache_dir", "run_dir")
+_LONGEST_ARGUMENT = 1 << 16
+_TYPE_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
+    """The job that the settings describe, with absolute paths."""
+    _refuse_unknown_keys(settings)
+    sections = {name: dict(settings.get(name) or {}) for name in _SECTIONS}
+    hints = get_type_hints(Job) | {"cache_dir": str | None}
+    task, cache_dir, run_dir = (_checked(key, settings.get(key), hints[key]) for key in _PLAIN_KEYS)
+    data = checked_options(DataConfig, "data", sections["data"])
+    paths: dict[str, Any] = {
+        key: absolute(f"data.{key}", path) for key, path in data.paths().items()
+    }
+    name = sections["model"].get("name")
+    own = names_own_model(name)
+    if not isinstance(name, str) or not (own or name in MODELS):
+        state = "missing" if name is None else f"{reprlib.repr(name)}, which is not a model"
+        raise JobError(
+            f"model.name is {state}.{suggestion(name, MODELS)} Use {', '.join(MODELS)}, "
+            "or my_module:MyModel for a class of your own."
+        )
+    kind: Any = CustomConfig if own else MODELS[name]
+    if name == "gnamrff":
+        sections["train"].setdefault("weight_decay", None)
+    job = Job(
+        task=task,
+        data=replace(data, **paths),
+        model=checked_options(kind, "model", sections["model"]),
+        train=checked_options(TrainConfig, "train", sections["train"]),
+        cluster=checked_options(ClusterConfig, "cluster", sections["cluster"]),
+        cache_dir=absolute("cache_dir", cache_dir or default_cache_dir()),
+        run_dir=absolute("run_dir", run_dir) if run_dir else None,
+    )
+    # Not an error, so that model.name alone can turn one job into another.
+    if unused := [
+        f"model.{key}" for key in sections["model"] if key not in job.settings()["model"]
+    ]:
+        hint = " Its constructor gets only model.args." if own else ""
+        progress.note(f"Ignoring {', '.join(unused)}: {name} has no such setting.{hint}")
+    if own and task != "link":
+        for key in ("hidden", "dropout"):
+            if getattr(job.model, key) != getattr(CustomConfig, key):
+                progress.note(
+                    f"model.{key} sets only a link decoder. For {name}, set model.args.{key}."
+                )
+    return job
+
+
+def _refuse_unknown_keys(settings: Mapping[str, Any]) -> None:
+    known = {
+        section: list(dict.fromkeys(field.name for kind in kinds for field in fields(kind)))
+        for section, kinds in _SECTIONS.items()
+    }
+
+    def refuse(prefix: str, key: object, siblings: list[str]) -> JobError:
+        homes = [f"{section}.{key}" for section in known if key in known[section]]
+        nearest = suggestion(key, siblings).replace("mean ", f"mean {prefix}")
+        hint = f" Did you mean {homes[0]}?" if homes else nearest
+        if prefix == "model." and names_own_model(settings["model"].get("name")):
+            hint += f" To pass it to your model's constructor, write model.args.{key}."
+        return JobError(f"Unknown key {prefix}{key}.{hint or f' Use {_either(siblings)}.'}")
+
+    for name, section in settings.items():
+        if name not in (top := [*_SECTIONS, "search", *_PLAIN_KEYS]):
+            raise refuse("", name, top)
+        if name in _SECTIONS and section is not None:
+            if not isinstance(section, Mapping):
+                raise JobError(
+                    f"{name} is {reprlib.repr(section)}, but must be a section of keys, "
+                    f"such as {name}.{known[name][0]}."
+                )
+            for key in section:
+                if key not in known[name]:
+                    raise refuse(f"{name}.", key, known[name])
+
+
+def checked_options(kind: type[Options], section: str, given: Mapping[str, Any]) -> Options:
+    hints = get_type_hints(kind)
+    mine = (key for key in given if key in hints)
+    return kind(**{key: _checked(f"{section}.{key}", given[key], hints[key]) for key in mine})
+
+
+def _checked(key: str, value: Any, hint: Any) -> Any:
+    if get_origin(hint) is dict:
+        return _arguments(key, value)
+    plain = _plain(value)
+    try:
+        checked = TypeAdapter(hint).validate_python(plain, strict=True)
+    except ValidationError:
+        words = _in_words(hint)
+        nearest = (
+            suggestion(value, words)
+            if isinstance(value, str) and get_origin(hint) is Literal
+            else ""
+        )
+        items = value if isinstance(value, list) and "a list of names" in words else [value]
+        unquoted = "text" in words and any(isinstance(item, int | float) for item in items)
+        quote = " Put it in quotes." if unquoted else ""
+        raise JobError(
+            f"{key} is {reprlib.repr(value)}, but must be {_either(words)}.{nearest}{quote}"
+        ) from None
+    if isinstance(checked, float) and not math.isfinite(checked):
+        raise JobError(f"{key} is {value}, but must be a finite number.")
+    return checked
+
+
+def _plain(value: Any) -> Any:
+    """Python callers give paths, and NumPy's numbers from a sweep."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, np.generic):
+        return value.item()
+    return str(value) if isinstance(value, Path) else value
+
+
+def _arguments(key: str, value: Any) -> dict[str, Any]:
+    """Names with plain values, as they will come back from the run folder."""
+    value = {} if value is None else value
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+        raise JobError(
+            f"{key} is {reprlib.repr(value)}, but must be a section of keys, such as {key}.heads."
+        )
+    checked = {}
+    for name, argument in sorted(value.items()):
+        text = ""
+        try:
+            # In pieces, since a few lines of YAML aliases can stand for a huge value.
+            for piece in json.JSONEncoder(allow_nan=False).iterencode(argument):
+                text += piece
+                if len(text) > _LONGEST_ARGUMENT:
+                    raise JobError(f"{key}.{name} is over 64 KB. Pass a file's name instead.")
+            checked[name] = json.loads(text)
+        except (TypeError, ValueError, RecursionError):
+            raise JobError(
+                f"{key}.{name} is {reprlib.repr(argument)}, but must be a finite number, text, "
+                "true, false, null, or a list or section of those."
+            ) from None
+    return checked
+
+
+def _in_words(hint: Any) -> list[str]:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return [word for kind in arguments if kind is not NoneType for word in _in_words(kind)]
+    if origin is Literal:
+        return list(arguments)
+    if origin is tuple:
+        return ["a list of names" if str in arguments else f"a list of {len(arguments)} numbers"]
+    return [_TYPE_WORDS[hint]]
+
+
+def _either(words: list[str]) -> str:
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"

@@ -1,0 +1,173 @@
+"""A graph given as arrays: what .npz files, DGL, PyG, SciPy and NumPy all come down to."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+from numpy.typing import NDArray
+
+from distgnn.data.checks import Part, check_node_ids, encode_split
+from distgnn.data.config import LabelKind
+from distgnn.data.dataset import Dataset
+from distgnn.data.labels import Labels, no_labels, read_labels
+from distgnn.data.limits import check_nodes
+from distgnn.data.tables.cells import Numbers
+from distgnn.data.tables.feature_file import dense_features
+from distgnn.data.tables.rows import Rows, first
+from distgnn.errors import DataError
+
+MASKS = ("train_mask", "val_mask", "test_mask")
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """Not checked yet."""
+
+    nodes: int
+    edges: NDArray[Any]
+    """[edges, 2]."""
+    weights: NDArray[Any] | None = None
+    features: Any = None
+    """A NumPy or SciPy matrix."""
+    labels: NDArray[Any] | None = None
+    masks: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """By the names in MASKS, each [nodes] or [splits, nodes]."""
+
+    def digest(self) -> str:
+        """Changes whenever any value does."""
+        features = [self.features]
+        if scipy.sparse.issparse(self.features):
+            rows = scipy.sparse.csr_array(self.features)
+            features = [np.array(rows.shape), rows.indptr, rows.indices, rows.data]
+        masks = [self.masks.get(name) for name in MASKS]
+        digest = hashlib.sha256(str(self.nodes).encode())
+        for array in (self.edges, self.weights, self.labels, *masks, *features):
+            digest.update(repr(None if array is None else (array.dtype.str, array.shape)).encode())
+            if array is not None and array.dtype.hasobject:
+                digest.update(repr(array.tolist()).encode())
+            elif array is not None:
+                digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        return digest.hexdigest()
+
+
+def from_adjacency(where: object, matrix: Any) -> Arrays:
+    """Entry (u, v) of a SciPy matrix is an edge from u to v. Values other than 1 are weights."""
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise DataError(f"{where}: the adjacency matrix has shape {matrix.shape}, not a square.")
+    check_nodes(where, matrix.shape[0])
+    entries = scipy.sparse.coo_array(matrix, copy=True)
+    entries.sum_duplicates()
+    entries.eliminate_zeros()
+    weights = None if (entries.data == 1).all() else entries.data
+    return Arrays(matrix.shape[0], np.column_stack([entries.row, entries.col]), weights)
+
+
+def to_dataset(where: str, arrays: Arrays, kind: LabelKind | None) -> Dataset:
+    nodes, edges, notes = arrays.nodes, arrays.edges, list[str]()
+    check_nodes(where, nodes)
+    if edges.ndim != 2 or edges.shape[1] != 2 or edges.dtype.kind not in "iu":
+        raise DataError(
+            f"{where}: the edges are {edges.dtype} of shape {edges.shape}, but must be pairs of "
+            "node numbers."
+        )
+    check_node_ids(f"{where}, edges", edges, nodes)
+    check_rows(where, "features", arrays.features, nodes)
+    check_rows(where, "labels", arrays.labels, nodes)
+    features = np.empty((nodes, 0)) if arrays.features is None else arrays.features
+    target = no_labels(nodes)
+    if arrays.labels is not None:
+        target = array_labels(where, arrays.labels, kind, notes)
+    masks = arrays.masks if arrays.labels is not None else {}
+    return Dataset(
+        nodes=nodes,
+        edges=np.ascontiguousarray(edges, np.int32),
+        features=dense_features(f"{where}, features", features),
+        splits=_splits(where, masks, target.labels),
+        weights=_weights(where, arrays.weights, len(edges)),
+        repeats_add_up=False,
+        notes=notes,
+        **target._asdict(),
+    )
+
+
+def check_rows(where: str, name: str, array: Any, nodes: int) -> None:
+    if array is not None and array.shape[:1] != (nodes,):
+        raise DataError(
+            f"{where}: the {name} have shape {array.shape}, but there are {nodes:,} nodes. "
+            "Give a row for each."
+        )
+
+
+def array_labels(
+    where: str, labels: NDArray[Any], kind: LabelKind | None, notes: list[str]
+) -> Labels:
+    """As a table's, except that -1 beside classes counted from 0 means unlabelled."""
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    try:
+        column = pa.array(labels.reshape(-1), from_pandas=True)
+    except pa.ArrowException as error:
+        raise DataError(f"{where}: the labels must be all numbers or all text.") from error
+    if labels.ndim > 1:
+        column = pa.FixedSizeListArray.from_arrays(column, labels.size // len(labels))
+    elif kind != "regression" and _counts_from_minus_one(labels):
+        notes.append(f"{(labels == -1).sum():,} nodes have the label -1, taken as no label.")
+        column = pa.array(labels, mask=labels == -1)
+    rows = Rows.of(pa.table({"label": column}), f"{where}, node", np.arange(len(labels)))
+    return read_labels(where, rows, ["label"], kind, Numbers(".", None), notes)
+
+
+def _counts_from_minus_one(labels: NDArray[Any]) -> bool:
+    if labels.dtype.kind not in "if" or not (labels == -1).any():
+        return False
+    known = labels[np.isfinite(labels)]
+    return bool(known.min() == -1 and 0 in known and known.max() > 0 and not (known % 1).any())
+
+
+def relabelled(where: str, data: Dataset, kind: LabelKind) -> Dataset:
+    """A set whose reader knows only classes, with its labels taken as another kind."""
+    values = np.append(np.array(data.classes, np.float64), np.nan)[data.labels]
+    return replace(data, **array_labels(where, values, kind, [])._asdict())
+
+
+def _weights(where: str, weights: NDArray[Any] | None, edges: int) -> NDArray[Any] | None:
+    if weights is None:
+        return None
+    if weights.size != edges or weights.dtype.kind not in "biuf":
+        raise DataError(f"{where}: the weights must be one number for each of {edges:,} edges.")
+    with np.errstate(over="ignore"):
+        values = weights.reshape(-1).astype(np.float32)
+    if (edge := first(~(np.isfinite(values) & (values >= 0)))) is not None:
+        raise DataError(
+            f"{where}: edge {edge} has the weight {values[edge]}. Give a finite number, 0 or more."
+        )
+    return values
+
+
+def _splits(where: str, masks: dict[str, NDArray[Any]], labels: NDArray[Any]) -> NDArray[Any]:
+    nodes = len(labels)
+    if not masks:
+        return np.empty((0, nodes), np.int8)
+    stacks: list[Sequence[Any]] = []
+    for name in MASKS:
+        if name not in masks:
+            raise DataError(f"{where} has no {name}. Give all three masks, or none.")
+        mask = np.atleast_2d(masks[name])
+        mask = mask.T if mask.shape[1] != nodes else mask  # PyG has a column for each split
+        if mask.shape[1:] != (nodes,) or not np.isin(mask, (0, 1)).all():
+            raise DataError(f"{where}: {name} is not a mask. Give a 0 or a 1 for each node.")
+        stacks.append(list(mask))
+    count = max(map(len, stacks))
+    if any(len(stack) not in (1, count) for stack in stacks):
+        raise DataError(f"{where}: the three masks hold different numbers of splits.")
+    splits = np.empty((count, nodes), np.int8)
+    for index in range(count):
+        parts = [
+            Part(f"{where}, {name}", np.flatnonzero(stack[index % len(stack)]), listed=False)
+            for name, stack in zip(MASKS, stacks, strict=True)
+        ]
+        splits[index] = encode_split(parts, labels)
+    return splits

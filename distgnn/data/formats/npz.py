@@ -1,0 +1,104 @@
+"""A graph in one .npz file, in either of the two common layouts."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+
+from distgnn.data.checks import damaged
+from distgnn.data.config import DataConfig
+from distgnn.data.dataset import Dataset
+from distgnn.data.formats.arrays import MASKS, Arrays, check_rows, from_adjacency, to_dataset
+from distgnn.data.limits import check_nodes
+from distgnn.data.tables.rows import listed
+from distgnn.errors import DataError, DistgnnError
+
+_NAMES = ("node_names", "attr_names", "class_names")
+_SPARSE_PARTS = ("data", "indices", "indptr")
+
+
+def read(path: Path, options: DataConfig) -> Dataset:
+    names: dict[str, list[str]] = {}
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            if "adj_indptr" in archive:
+                arrays = _compressed_rows(path, archive)
+            elif "edges" in archive and ("node_features" in archive or "attr_indptr" in archive):
+                arrays = _edge_list(archive)
+            else:
+                raise DataError(
+                    f"{path} holds the arrays {listed(list(archive))}. A graph needs adj_data, "
+                    "adj_indices, adj_indptr and adj_shape, or else edges and node_features."
+                )
+            for key in _NAMES:
+                with suppress(KeyError, ValueError):  # absent or pickled: the numbers will do
+                    names[key] = archive[key].astype(str).ravel().tolist()
+    except DistgnnError:
+        raise
+    except Exception as error:  # zipfile, zlib, numpy and scipy each have errors of their own
+        raise damaged(path, error) from error
+    return _named(to_dataset(str(path), arrays, options.label_kind), names)
+
+
+def write(path: Path, arrays: Arrays) -> None:
+    """Only the features are checked now, since their rows stand for the number of nodes."""
+    check_nodes("The graph", arrays.nodes)
+    features = np.empty((arrays.nodes, 0)) if arrays.features is None else arrays.features
+    check_rows("The graph", "features", features, arrays.nodes)
+    found: dict[str, Any] = {f"{name}s": mask for name, mask in arrays.masks.items()}
+    found |= {"edges": arrays.edges, "edge_weights": arrays.weights, "node_labels": arrays.labels}
+    if scipy.sparse.issparse(features):
+        rows = scipy.sparse.csr_array(features)
+        found |= {f"attr_{part}": getattr(rows, part) for part in (*_SPARSE_PARTS, "shape")}
+    else:
+        found["node_features"] = features
+    plain = {name: _plain(array) for name, array in found.items() if array is not None}
+    with path.open("wb") as file:
+        np.savez(file, **plain)
+
+
+def _plain(array: Any) -> Any:
+    """Python objects, as pandas holds text, would need a pickle. A missing one becomes empty."""
+    array = array.toarray() if scipy.sparse.issparse(array) else np.asarray(array)
+    if not array.dtype.hasobject:
+        return array
+    import pandas as pd
+
+    return np.where(pd.isna(array), "", array).astype(str)
+
+
+def _compressed_rows(path: Path, archive: Any) -> Arrays:
+    """Shchur et al.'s layout."""
+    features = _sparse(archive, "attr") if "attr_indptr" in archive else archive.get("attr_matrix")
+    graph = from_adjacency(path, _sparse(archive, "adj"))
+    return replace(graph, features=features, labels=archive.get("labels"))
+
+
+def _edge_list(archive: Any) -> Arrays:
+    """Platonov et al.'s layout. As `write` has it, features may be sparse, and edges weighted."""
+    features = _sparse(archive, "attr") if "attr_indptr" in archive else archive["node_features"]
+    masks = {name: archive[f"{name}s"] for name in MASKS if f"{name}s" in archive}
+    labels, weights = archive.get("node_labels"), archive.get("edge_weights")
+    return Arrays(features.shape[0], archive["edges"], weights, features, labels, masks)
+
+
+def _sparse(archive: Any, prefix: str) -> Any:
+    parts = tuple(archive[f"{prefix}_{part}"] for part in _SPARSE_PARTS)
+    found = scipy.sparse.csr_array(parts, shape=tuple(archive[f"{prefix}_shape"]))
+    found.check_format()  # SciPy trusts the indices otherwise
+    return found
+
+
+def _named(data: Dataset, names: dict[str, list[str]]) -> Dataset:
+    nodes, features, classes = (names.get(key, []) for key in _NAMES)
+    if len(set(nodes)) == len(nodes) == data.nodes:
+        data = replace(data, ids=pa.array(nodes, pa.large_string()))
+    if len(features) == data.features.shape[1]:
+        data = replace(data, feature_names=features)
+    if data.classes and all(code in range(len(classes)) for code in data.classes):
+        data = replace(data, classes=[classes[int(code)] for code in data.classes])
+    return data

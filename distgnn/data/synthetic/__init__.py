@@ -1,0 +1,1 @@
+"""Graphs that are generated, and need no download."""

@@ -1,0 +1,131 @@
+"""Features in a file beside the node table: a matrix, or JSON lists of indices."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+from numpy.typing import NDArray
+
+from distgnn.data.checks import check_finite
+from distgnn.data.limits import MOST_FEATURES, check_matrix
+from distgnn.data.tables.rows import listed, quoted
+from distgnn.data.tables.text_blocks import unreadable
+from distgnn.errors import DataError
+
+_FEWER = "Reduce the features first."
+
+
+def read_feature_file(
+    path: Path, ids: pa.Array, rows: NDArray[Any] | None, width: int | None, notes: list[str]
+) -> NDArray[Any]:
+    """float32 [nodes, width]. `rows` are the nodes' places in their table; `width` a model's."""
+    if path.suffix.lower() == ".json":
+        return _index_lists(path, ids, width, notes)
+    matrix = _matrix(path)
+    if rows is None:
+        raise DataError(
+            f"The rows of {path} follow those of a node table. Set data.nodes to one, even if it "
+            "only lists the ids."
+        )
+    if matrix.shape[0] != len(rows):
+        raise DataError(
+            f"{path} has {matrix.shape[0]:,} rows, but data.nodes has {len(rows):,}. "
+            "data.feature_file needs a row for each of that table's, in the same order."
+        )
+    values = dense_features(path, matrix)
+    if width is not None and values.shape[1] != width:
+        raise DataError(
+            f"{path} has {values.shape[1]:,} columns, but the model was trained on {width:,}. "
+            "Set data.feature_file to features that were made in the same way."
+        )
+    return values if (np.diff(rows) > 0).all() else values[rows]
+
+
+def dense_features(where: Path | str, matrix: Any) -> NDArray[Any]:
+    """A NumPy or SciPy matrix as checked float32."""
+    if matrix.ndim not in (1, 2) or matrix.dtype.kind not in "biuf":
+        raise DataError(
+            f"{where} holds {matrix.dtype} of shape {matrix.shape}, where a row of numbers for "
+            "each node belongs."
+        )
+    matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
+    check_matrix(where, matrix.shape[0], matrix.shape[1], _FEWER)
+    with np.errstate(over="ignore"):
+        values = matrix.astype(np.float32, copy=False)
+    values = values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
+    check_finite(where, values)
+    return values
+
+
+def _matrix(path: Path) -> Any:
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return np.atleast_1d(loaded)
+        with loaded:
+            names = list(loaded)
+            if len(names) == 1:
+                return np.atleast_1d(loaded[names[0]])
+        if "format" in names:
+            matrix = scipy.sparse.load_npz(path)
+            if hasattr(matrix, "check_format"):
+                matrix.check_format()  # SciPy trusts the indices otherwise
+            return matrix
+    except Exception as error:  # zipfile, zlib, numpy and scipy each have errors of their own
+        pickled = "pickle" in str(error) or "objects" in str(error)
+        raise unreadable(path, "it is no plain array" if pickled else error) from error
+    raise DataError(
+        f"{path} holds the arrays {listed(names)}. Set data.feature_file to a file with one "
+        "array, or with one SciPy sparse matrix."
+    )
+
+
+def _index_lists(path: Path, ids: pa.Array, width: int | None, notes: list[str]) -> NDArray[Any]:
+    lists = _load_json(path)
+    nodes = pc.index_in(pa.array(list(lists), ids.type), ids).fill_null(-1).to_numpy()
+    for (key, indices), node in zip(lists.items(), nodes, strict=True):
+        if node < 0:
+            raise DataError(
+                f"{path}: {quoted(key)} is not the id of a node. Remove it, or check data.nodes "
+                "and data.id."
+            )
+        if not isinstance(indices, list) or not all(
+            type(index) is int and 0 <= index < MOST_FEATURES for index in indices
+        ):
+            raise DataError(
+                f"{path}: {quoted(key)} must have a list of feature indices, from 0 to "
+                f"{MOST_FEATURES - 1:,}. For values, set data.feature_file to a .npy file."
+            )
+    owners = np.repeat(nodes, [len(indices) for indices in lists.values()])
+    columns = np.array([index for indices in lists.values() for index in indices], np.int64)
+    width = int(columns.max(initial=-1)) + 1 if width is None else width
+    check_matrix(path, len(ids), width, _FEWER)
+    if not (seen := columns < width).all():
+        notes.append(f"Ignored {(~seen).sum():,} indices in {path.name} that training never saw.")
+    if absent := len(ids) - len(lists):
+        notes.append(f"{absent:,} nodes are not in {path.name}, and have none of its features.")
+    values = np.zeros((len(ids), width), np.float32)
+    values[owners[seen], columns[seen]] = 1
+    return values
+
+
+def _load_json(path: Path) -> dict[str, Any]:
+    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if (key := key.strip().encode(errors="replace").decode()) in found:
+                raise DataError(f"{path}: the id {quoted(key)} is listed twice. Keep one.")
+            found[key] = value
+        return found
+
+    try:
+        lists = json.loads(path.read_bytes(), object_pairs_hook=distinct)
+    except (OSError, ValueError, RecursionError) as error:
+        raise unreadable(path, error) from error
+    if not isinstance(lists, dict):
+        raise DataError(f'{path} must map ids to feature indices, as in {{"a": [0, 17]}}.')
+    return lists

@@ -1,0 +1,35 @@
+"""A table of node pairs to score. It is read as a table of edges is."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distgnn.data.config import DataConfig
+from distgnn.data.tables.edges import open_edges, read_edges
+from distgnn.data.tables.files import holds_names
+from distgnn.errors import DataError
+
+_FIX = "--pairs takes a table with the header source,target and two of the graph's ids a row."
+
+
+def read_pairs(
+    paths: Sequence[Path], ids: pa.Array, ends: tuple[str | None, str | None], notes: list[str]
+) -> NDArray[Any]:
+    """[pairs, 2] of node numbers. The file may name its columns as the graph's `ends`."""
+    options = DataConfig(edges=str(paths[0]), nodes="the graph")
+    named = DataConfig(edges=options.edges, nodes=options.nodes, source=ends[0], target=ends[1])
+    try:
+        if holds_names(open_edges(paths[0], named, ids, []).names, list(filter(None, ends))):
+            options = named
+        pairs = read_edges(paths, options, ids, notes, lambda _: None).pairs
+    except DataError as error:  # the data section's keys would not mend this file
+        problem, _, advice = str(error).rpartition(". ")
+        if not problem or "data." not in advice:
+            raise
+        raise DataError(f"{problem}. {_FIX}") from error
+    notes[:] = [re.split(r" data\.(weight|header)", note)[0] for note in notes]
+    return pairs

@@ -1,0 +1,1 @@
+"""Collectives between workers, and the halo exchange that is built on them."""

@@ -1,0 +1,90 @@
+"""The edges into a worker's nodes, in the form that a user's DGL layers need."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from distgnn.dgl_import import import_dgl
+from distgnn.distributed.fetch import fetch_rows
+from distgnn.errors import TrainingError
+from distgnn.graph.edges import edges_into
+from distgnn.graph.view import Graph
+from distgnn.kernels.random import mix
+
+
+class InEdges:
+    """A node's edges come in the order of their sources' original ids, and then its self-loops."""
+
+    def __init__(self, view: Graph, loops: int) -> None:
+        """`loops` is the number of self-loops to give each node."""
+        assert view.partition is not None
+        self._comm, self._bounds, self._order = view.comm, view.bounds, view.partition.order
+        low, high = view.bounds[view.comm.rank :][:2]
+        self._low, self._owned = low, high - low
+        indptr, sources, weights = edges_into(view.partition.adjacency, low, high)
+        targets = np.repeat(np.arange(self._owned), np.diff(indptr))
+        in_order = np.argsort(targets * view.nodes + self._order[sources])
+        sources, weights = sources[in_order].astype(np.int64), weights[in_order]
+        own = np.tile(np.arange(self._owned), loops)
+        self._sources = np.concatenate([sources, own + low])
+        self._targets = np.concatenate([targets, own])
+        self.weights = self._on_device(np.concatenate([weights, np.ones(len(own))])).to(view.dtype)
+        self._halo = np.unique(sources[(sources < low) | (sources >= high)])
+        # No cached_property: Python 3.11 would hold one lock for all of a rehearsal's threads.
+        self._out_degrees: Tensor | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self._sources)
+
+    @cached_property
+    def ids(self) -> Tensor:
+        """A hash of each edge's two original ids, which is the same on any partition."""
+        sources, targets = (
+            self._on_device(self._order[ends].astype(np.int64))
+            for ends in (self._sources, self._targets + self._low)
+        )
+        return mix(mix(sources) + targets)
+
+    @cached_property
+    def in_degrees(self) -> Tensor:
+        return self._on_device(np.bincount(self._targets, minlength=self._owned))
+
+    def out_degrees(self) -> Tensor:
+        """Those of the owned nodes in the whole graph. All workers must ask together."""
+        if self._out_degrees is None:
+            here = self._on_device(np.bincount(self._sources, minlength=len(self._order)))
+            self._out_degrees = self._comm.all_reduce(here)[
+                self._low : self._low + self._owned
+            ].clone()
+        return self._out_degrees
+
+    def with_halo(self, x: Tensor) -> Tensor:
+        """The owned nodes' x, and then that of the other workers' nodes that send to them."""
+        if self._comm.world_size == 1:
+            return x
+        flat = x.reshape(len(x), x.shape[1:].numel())
+        halo = fetch_rows(flat, self._halo, self._bounds, self._comm)
+        return torch.cat([x, halo.view(len(halo), *x.shape[1:])])
+
+    @cached_property
+    def block(self) -> Any:
+        """A bipartite DGL graph, from the rows of `with_halo` to the owned nodes."""
+        rows = self._sources - self._low
+        far = (rows < 0) | (rows >= self._owned)
+        rows[far] = self._owned + np.searchsorted(self._halo, self._sources[far])
+        dgl, ends = import_dgl(), (torch.from_numpy(rows), torch.from_numpy(self._targets))
+        block = dgl.create_block(ends, self._owned + len(self._halo), self._owned)
+        try:
+            return block.to(self._comm.device)
+        except dgl.DGLError as error:
+            raise TrainingError(
+                f"The model passes messages through DGL, which does not run on {self._comm.device}"
+                " here. Install a CUDA build of DGL, or set cluster.device=cpu."
+            ) from error
+
+    def _on_device(self, values: Any) -> Tensor:
+        return torch.from_numpy(values).to(self._comm.device)

@@ -1,0 +1,173 @@
+"""Before each attempt: which hosts answer, whether they are fit, and how many workers to start."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray.util import placement_group, remove_placement_group
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from distgnn.errors import DataError, PeerLost, StorageError, TrainingError
+from distgnn.launch import host_checks
+from distgnn.launch.events import Send
+from distgnn.launch.ray.request import Request
+
+# Beyond `cluster.wait`: for what an earlier attempt held to come free, and for the least to come.
+_SETTLE_SECONDS, _PATIENCE_SECONDS = 3, 15
+
+
+@dataclass(frozen=True)
+class Host:
+    id: str
+    address: str
+    resources: dict[str, float]
+
+
+def worker_resources(request: Request) -> dict[str, float]:
+    cpus = request.threads if request.address and request.threads else 1
+    return {"CPU": cpus} | ({"GPU": 1} if request.gpu else {})
+
+
+def on_hosts(
+    hosts: list[Host], seconds: float, function: Callable[..., Any], *arguments: Any
+) -> list[Any]:
+    """The function's result on each. Raises `PeerLost` or one of Ray's errors if one is lost."""
+    task = ray.remote(num_cpus=0, max_retries=0)(function)
+    places = (NodeAffinitySchedulingStrategy(host.id, soft=False) for host in hosts)
+    calls = [task.options(scheduling_strategy=place).remote(*arguments) for place in places]
+    deadline = time.monotonic() + seconds
+    while ray.wait(calls, num_returns=len(calls), timeout=1)[1]:
+        # Ray itself fails a task on a silent host only minutes after it has given the host up.
+        if not {host.id for host in hosts} <= {host.id for host in _hosts()}:
+            raise PeerLost("A host was lost.")
+        if time.monotonic() > deadline:
+            raise PeerLost("A host did not answer within cluster.timeout.")
+    return list(ray.get(calls))
+
+
+def muster(request: Request, send: Send, first: bool) -> tuple[int, Host | None]:
+    """How many workers to start and, if the request is to prepare, where."""
+    if not request.address:
+        return request.most, None
+    deadline = time.monotonic() + request.timeout + request.wait
+    while True:
+        try:
+            if not first:  # until Ray has noticed a lost host, it still counts its resources
+                _ask_each(request, _hosts(), host_checks.missing_packages)
+            workers = _free_workers(request, send, first)
+            return workers, _check_hosts(request)
+        except (ray.exceptions.RayError, PeerLost) as error:  # a host was lost meanwhile
+            if time.monotonic() > deadline:
+                raise TrainingError(
+                    "A host failed its checks for all of cluster.timeout. Look at its mounts, or "
+                    "take it out of the cluster. The same command resumes."
+                ) from error
+            time.sleep(1)
+
+
+def _hosts() -> list[Host]:
+    alive = (node for node in ray.nodes() if node["Alive"])
+    return [Host(node["NodeID"], node["NodeManagerAddress"], node["Resources"]) for node in alive]
+
+
+def _ask_each(
+    request: Request, hosts: list[Host], function: Callable[..., Any], *arguments: Any
+) -> list[Any]:
+    return on_hosts(hosts, request.timeout, function, *arguments)
+
+
+def _free_workers(request: Request, send: Send, first: bool) -> int:
+    """Ask for a place for each worker, which also tells an autoscaler what is missing."""
+    if not request.most:
+        return 0
+    places = [placement_group([worker_resources(request)]) for _ in range(request.most)]
+    try:
+        granted, started = [place.ready() for place in places], time.monotonic()
+
+        def count(wanted: int, seconds: float) -> int:
+            ray.wait(
+                granted, num_returns=wanted, timeout=max(0, started + seconds - time.monotonic())
+            )
+            return len(ray.wait(granted, num_returns=len(granted), timeout=0)[0])
+
+        found = count(request.most, _SETTLE_SECONDS)
+        if found < request.least or (found < request.most and first and request.wait):
+            send("waiting", f"Waiting for room: {found} of {request.most} workers fit")
+            found = count(request.most, request.wait if first else 0)
+        if found < request.least:
+            count(request.least, _PATIENCE_SECONDS + request.wait)
+            found = count(request.most, time.monotonic() - started + _SETTLE_SECONDS)
+    finally:
+        for place in places:
+            remove_placement_group(place)
+    if found < request.least:
+        saved = "" if first else " The same command resumes from the last checkpoint."
+        raise TrainingError(_shortfall(request, found) + saved)
+    return found
+
+
+def _shortfall(request: Request, found: int) -> str:
+    each = " and ".join(f"{n:g} {kind}" for kind, n in worker_resources(request).items())
+    total, hosts = ray.cluster_resources(), len(_hosts())
+    return (
+        f"cluster.workers asks for {request.least} with {each} each, but the cluster has room for "
+        f"{found}: it has {total.get('CPU', 0):g} CPU and {total.get('GPU', 0):g} GPU in all, on "
+        f"{hosts} host{'s' * (hosts > 1)}. Ask for less, give a range such as [1, "
+        f"{request.least}], or set cluster.wait to the seconds that an autoscaler needs."
+    )
+
+
+def _check_hosts(request: Request) -> Host | None:
+    hosts, needs = _hosts(), worker_resources(request).items()
+    able = [host for host in hosts if all(host.resources.get(k, 0) >= n for k, n in needs)]
+    driver = next(host for host in hosts if host.id == ray.get_runtime_context().get_node_id())
+    preparer = None if request.data is None else _preparer(request, request.data, hosts, able)
+    working = able + ([preparer] if preparer and preparer not in able else [])
+    answers = _ask_each(request, working, host_checks.missing_packages)
+    for host, missing in zip(working, answers, strict=True):
+        if missing:
+            raise TrainingError(
+                f"The host {host.address} lacks {', '.join(missing)}. Install distgnn's "
+                "dependencies on every host, in the environment that runs Ray."
+            )
+    for key, address in request.shared.items():
+        _check_shared(request, key, address, [driver, *able] if key == "run_dir" else working)
+    return preparer
+
+
+def _preparer(request: Request, data: dict[str, str], hosts: list[Host], able: list[Host]) -> Host:
+    """The worker's host with the most memory, unless only another can see the data."""
+    ranked = sorted(hosts, key=lambda host: (host not in able, -host.resources.get("memory", 0)))
+    for host in ranked:
+        if not (unseen := _ask_each(request, [host], host_checks.unseen, data)[0]):
+            return host
+    raise DataError(
+        f"{unseen[0]}: {data[unseen[0]]} does not exist on any host of the cluster. Put the data "
+        "on a file system that they share, or at an s3:// address."
+    )
+
+
+def _check_shared(request: Request, key: str, address: str, hosts: list[Host]) -> None:
+    """One host leaves a mark, and all must see it."""
+    mark = host_checks.Mark(key, address)
+
+    def ask(some: list[Host], action: str) -> list[Any]:
+        answers = _ask_each(request, some, host_checks.try_mark, mark, action)
+        for host, answer in zip(some, answers, strict=True):
+            if isinstance(answer, StorageError):
+                raise StorageError(f"On the host {host.address}: {answer}")
+        return answers
+
+    ask(hosts[:1], "write")
+    try:
+        blind = [host for host, seen in zip(hosts, ask(hosts, "has"), strict=True) if not seen]
+    finally:
+        ask(hosts[:1], "remove")
+    if blind:
+        raise StorageError(
+            f"{key} is {address}, which the hosts do not share: {blind[0].address} does not see "
+            f"what {hosts[0].address} writes there. Set {key} to an s3:// address, or to a folder "
+            "on a file system that every host mounts at the same path."
+        )

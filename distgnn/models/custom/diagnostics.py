@@ -1,0 +1,56 @@
+"""Saying in one line where in a user's code something went wrong."""
+
+import re
+import sysconfig
+import traceback
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from distgnn.graph.dgl_adapter import NotOffered
+
+POOLING_HINT = "For a mean over all nodes, write graph.total(x.sum(0)) / graph.nodes"
+_LIBRARIES = (
+    str(Path(__file__).parents[2]) + "/",
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+)
+_LONGEST_REASON = 300
+
+
+def described(error: BaseException) -> str:
+    """The error, and the innermost line of the user's that led to it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    reason = reason[:_LONGEST_REASON].rstrip(".: ")
+    if any(frame.filename.endswith("dgl/readout.py") for frame in frames):
+        reason = f"it pools over all nodes, and a worker holds only some. {POOLING_HINT}"
+    elif isinstance(error, NotOffered):
+        reason = f"it uses the graph's {error.name}, which is not offered on a worker's share"
+        if any(frame.name in ("add_self_loop", "remove_self_loop") for frame in frames):
+            reason += ". For self-loops, write graph = graph.add_self_loop()"
+    theirs = [
+        frame
+        for frame in frames
+        if frame.filename.endswith(".py") and not frame.filename.startswith(_LIBRARIES)
+    ]
+    if not theirs or isinstance(error, SyntaxError):  # which says where by itself
+        return f"{reason}."
+    return f"{reason} ({theirs[-1].filename}, line {theirs[-1].lineno})."
+
+
+def failing_layer(name: str, module: nn.Module, error: BaseException) -> str:
+    """The innermost part of the model that was running."""
+    paths = {id(part): path for path, part in module.named_modules()}
+    owners = (id(frame.f_locals.get("self")) for frame, _ in traceback.walk_tb(error.__traceback__))
+    return layer_name(name, module, ["", *(paths[key] for key in owners if key in paths)][-1])
+
+
+def layer_name(name: str, module: nn.Module, path: str) -> str:
+    return f"{name}'s layer {path} ({type(module.get_submodule(path)).__name__})" if path else name
+
+
+def is_shortage(error: BaseException) -> bool:
+    """Lack of memory is no fault of the model's, and has a message of its own."""
+    refused = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return refused or bool(re.search("allocate memory|size calculation overflowed", str(error)))

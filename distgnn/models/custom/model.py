@@ -1,0 +1,111 @@
+"""A user's module, called as the tasks call any model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+
+from distgnn.errors import DistgnnError, JobError
+from distgnn.graph.dgl_adapter import DglAdapter
+from distgnn.graph.dgl_edges import InEdges
+from distgnn.graph.view import FEATURES, Graph, Signal
+from distgnn.models.custom.code import Recipe
+from distgnn.models.custom.diagnostics import described, failing_layer, is_shortage
+from distgnn.models.custom.operations import ExactOperations, Layout
+
+INEXACT = "cannot give the same result on any number of workers"
+RANDOM = f"draws random numbers, so it {INEXACT}. Only nn.Dropout and F.dropout may draw any."
+
+
+@dataclass
+class Findings:
+    """What the trial learned about a model."""
+
+    layouts: dict[bool, list[Layout]] = field(default_factory=dict)
+    """Of the inputs to dropout and batch norm, in training (True) and in evaluation."""
+    fails_if_isolated: str | None = None
+    """The part that fails on a graph with an isolated node, if one does."""
+
+
+class CustomModel(nn.Module):
+    def __init__(self, recipe: Recipe, findings: Findings) -> None:
+        super().__init__()
+        self.module = recipe.construct()
+        self._recipe, self._findings, self._salt = recipe, findings, int(torch.randint(2**62, ()))
+        self._edges: WeakKeyDictionary[Graph, dict[int, InEdges]] = WeakKeyDictionary()
+        self.register_state_dict_post_hook(_untie)
+
+    def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
+        stand_in = DglAdapter(graph, self._edges.setdefault(graph.whole, {}))
+        self._refuse_isolated(stand_in)
+        generator = torch.get_rng_state()
+        try:
+            out = self.on_every_node(stand_in, graph.whole.select(x))
+        except Exception as error:
+            if isinstance(error, DistgnnError) or is_shortage(error):
+                raise
+            layer = failing_layer(self._recipe.name, self.module, error)
+            raise JobError(f"{layer} fails: {described(error)}") from error
+        if not torch.equal(generator, torch.get_rng_state()):  # in a branch that the trial missed
+            raise JobError(f"{self._recipe.name} {RANDOM}")
+        return graph.select(out)
+
+    def on_every_node(self, graph: DglAdapter, x: Tensor) -> Tensor:
+        x = x.clone()  # the module may change its input in place
+        layouts = self._findings.layouts
+        with ExactOperations(graph, self._salt, layouts.get(self.training)) as operations:
+            out = self.module(graph, x)
+        layouts.setdefault(self.training, operations.layouts)
+        self._check_output(out, len(graph.ids))
+        trained = (p for p in self.module.parameters() if p.requires_grad)
+        return _WithEveryGradient.apply(out.to(graph.dtype), *trained)
+
+    def _refuse_isolated(self, graph: DglAdapter) -> None:
+        """On every worker at once, not only on the one that owns such a node."""
+        if not self._findings.fails_if_isolated:
+            return
+        if count := int(graph.total((graph.in_degrees() == 0).sum())):
+            raise JobError(
+                f"{self._findings.fails_if_isolated} fails on nodes that no edge leads to, and "
+                f"this graph has {count:,}. Begin forward with graph = graph.add_self_loop(), or "
+                "give DGL's layers allow_zero_in_degree=True."
+            )
+
+    def _check_output(self, out: object, nodes: int) -> None:
+        width = self._recipe.outputs
+        if not isinstance(out, Tensor):
+            found = f"a {type(out).__name__}" if out is not None else "None"
+        elif out.shape != (nodes, width):
+            found = f"shape {list(out.shape)} for {nodes} nodes"
+        elif not out.is_floating_point():
+            found = str(out.dtype)
+        else:
+            return
+        raise JobError(
+            f"{self._recipe} returns {found}. It must return a float tensor of shape "
+            f"[nodes, {width}]: a score for each class or, for links, model.hidden values."
+        )
+
+
+class _WithEveryGradient(torch.autograd.Function):
+    """x itself. Workers sum their gradients, so each needs one even for a part that it skipped."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, *parameters: Tensor) -> Tensor:
+        ctx.parameters = parameters
+        return x.contiguous().view_as(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
+        return grad, *(torch.zeros_like(parameter) for parameter in ctx.parameters)
+
+
+def _untie(module: nn.Module, state: dict[str, Tensor], prefix: str, _: object) -> None:
+    """A layer that is used in two places has two names, and safetensors refuses shared memory."""
+    seen = set()
+    for name in [name for name in state if name.startswith(prefix)]:
+        if (memory := state[name].untyped_storage().data_ptr()) in seen:
+            state[name] = state[name].clone()
+        seen.add(memory)

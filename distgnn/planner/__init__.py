@@ -1,0 +1,1 @@
+"""What a job will cost each worker, worked out before any training."""
