@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-cluster lint benchmark results studies
+.PHONY: demo test test-slow test-cluster lint benchmark gpu results studies
 
 demo: .venv/installed
 	$(BIN)/distgnn train jobs/demo-gnamrff.yaml cluster.workers=2 cluster.device=cpu
@@ -27,6 +27,10 @@ lint: .venv/installed-dev
 # For example: make benchmark ARGS="gcn --data path/to/ogbn_arxiv"
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+# Checks and times every model on the GPUs of this machine. See docs/gpu.md.
+gpu: .venv/installed-dev
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 SETS = $(addprefix --data ,$(DATA)) $(if $(filter 1,$(DOWNLOAD)),--download)
 
