@@ -10,13 +10,17 @@ ROOT = Path(__file__).parents[1]
 
 def test_a_built_wheel_holds_every_module_and_finds_its_jobs(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
-    )
+    for folder in ("distgnn", "jobs", "tests"):
+        shutil.copytree(
+            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
     subprocess.run(build, cwd=source, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
+    assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["distgnn"]
     for module in (ROOT / "distgnn").rglob("*.py"):
         assert (site / module.relative_to(ROOT)).is_file()
     script = (
