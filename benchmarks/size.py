@@ -57,7 +57,7 @@ def watch(arguments: Sequence[str], history: Path | None = None) -> Usage:
 def planned_gb(job: Sequence[str], workers: int) -> float:
     inputs = api.prepare(job[0], parse_overrides(list(job[1:])), Progress())
     plan = Planner(inputs.job, inputs.prepared).plan(workers)
-    return max(worker.memory.peak for worker in plan.workers if worker.memory) / 1e9
+    return max(worker.peak for worker in plan.workers) / 1e9
 
 
 def train(job: Sequence[str], epochs: int, workers: int) -> str:

@@ -51,15 +51,6 @@ def plan(
             "figure is an estimate, for a graph that divides as this one does."
         )
     _print_plan(planner.plan(most, limit))
-    if not planner.estimates_memory:
-        reason = (
-            "Traffic and memory are estimated only for gcn, sage and mlp without model.residual or "
-            "layer norm, gnamrff, sign on nodes' features, labelprop and the link baselines."
-        )
-        if limit:
-            raise JobError(f"{reason} Leave --memory out.")
-        print(f"\n{reason}")
-        return
     print("Memory is an estimate for CPU workers. `needed` leaves out mapped cache files.")
     if least < most:
         fewer = planner.plan(least, limit)
@@ -77,24 +68,20 @@ def _bytes(text: str) -> int:
 
 
 def _print_plan(plan: "Plan") -> None:
-    rows = [["worker", "nodes", "edges", "halo"]]
-    if plan.workers[0].memory:
-        rows[0] += ["sent an epoch", "peak memory", "needed"]
+    rows = [["worker", "nodes", "edges", "halo", "sent an epoch", "peak memory", "needed"]]
     for rank, worker in enumerate(plan.workers):
-        rows.append([str(rank), *(f"{n:,}" for n in (worker.nodes, worker.edges, worker.halo))])
-        if worker.memory:
-            sizes = (worker.halo_bytes or 0, worker.memory.peak, worker.memory.needed)
-            rows[-1] += map(decimal, sizes)
+        counts = (f"{count:,}" for count in (worker.nodes, worker.edges, worker.halo))
+        sizes = map(decimal, (worker.halo_bytes, worker.peak, worker.needed))
+        rows.append([str(rank), *counts, *sizes])
     print()
     print_table(rows)
-    if plan.workers[0].memory:
-        print()
+    print()
     if plan.pair_bytes:
         print(f"Each worker also sends about {decimal(plan.pair_bytes)} an epoch for its pairs.")
     if plan.summed_bytes:
         print(f"The workers also add up {decimal(plan.summed_bytes)} of gradients an epoch.")
     if plan.recompute:
-        print("Hidden layers are recomputed in backward, to save memory.")
+        print("Activation checkpointing is on: backward recomputes activations, to save memory.")
 
 
 def _print_fewest(planner: "Planner", limit: int) -> None:
@@ -114,7 +101,7 @@ def _print_fewest(planner: "Planner", limit: int) -> None:
 
 
 def _largest(plan: "Plan") -> str:
-    needed = max(worker.memory.needed for worker in plan.workers if worker.memory)
+    needed = max(worker.needed for worker in plan.workers)
     return f"the largest needs {decimal(needed)}" + (", recomputing" if plan.recompute else "")
 
 

@@ -1,22 +1,35 @@
-"""What each worker of a job will own, send and hold, worked out before any training."""
+"""What each worker of a job will own, send and hold, measured before any training."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from itertools import islice
+
+import numpy as np
+import torch
 
 from distgnn.config.job import Job
 from distgnn.distributed.communicator import Communicator
-from distgnn.errors import JobError
-from distgnn.models.sign import Sign
-from distgnn.models.stack import Stack
-from distgnn.planner import traffic
-from distgnn.planner.footprint import Footprint, footprint
-from distgnn.planner.shares import Census, Share
-from distgnn.planner.workload import Workload, is_known
+from distgnn.distributed.fake import FakeCommunicator
+from distgnn.errors import JobError, TrainingError
+from distgnn.planner.statistics import PartitionStatistics, Shard
+from distgnn.prepare.miniature import Counts
 from distgnn.prepare.stages import Prepared
-from distgnn.training import assemble
-from distgnn.training.memory import worker_bytes
+from distgnn.tasks.task import Task
+from distgnn.training import memory
+from distgnn.training.assemble import build_task
+from distgnn.training.loop import conclude
+from distgnn.training.state import TrainingState
+from distgnn.training.worker import training
+
+RUNTIME_BYTES = 460 * 2**20
+"""Python, torch and the compiled kernels: the peak of a job on a graph of no size to speak of."""
 
 _MOST_WORKERS = 1024
+# The cache's labels, split, degrees and numbering.
+_MAPPED_BYTES_PER_NODE = 32
+# Its batch fetches more rows than its halo has, so the two cannot be mistaken.
+_FOR_TRAFFIC = Counts(nodes=200, edges=800, halo=30, training=100, scored=4, all_nodes=400)
 
 
 @dataclass(frozen=True)
@@ -24,9 +37,12 @@ class WorkerPlan:
     nodes: int
     edges: int
     halo: int
-    halo_bytes: int | None = None
-    """What it sends in an epoch's aggregations. None, like the memory, for an unknown model."""
-    memory: Footprint | None = None
+    halo_bytes: int
+    """What it sends in an epoch's aggregations."""
+    peak: int
+    """The most resident bytes, as `peak_memory_mb` counts them."""
+    needed: int
+    """The same without mapped cache files, whose pages the system can drop and read again."""
 
 
 @dataclass(frozen=True)
@@ -43,67 +59,141 @@ class Planner:
     def __init__(self, job: Job, prepared: Prepared, **sizes: int | None) -> None:
         """`sizes` scale the job's graph, as the arguments of `Size.scaled`."""
         if "graphs" in prepared.graph.info:
-            raise JobError(
-                "plan sizes one large graph, but this is a collection. Its workers share out each "
-                "batch, so their memory follows train.batch_size."
-            )
-        self._job, self._census = job, Census(job, prepared)
-        self.size = self._census.size.scaled(**sizes)
-        self.is_scaled = self.size != self._census.size
-        self.most_workers = self._census.blocks or _MOST_WORKERS
+            raise JobError("plan sizes one large graph, but this is a collection.")
+        self._statistics = statistics = PartitionStatistics(job, prepared, **sizes)
+        self.size, self.is_scaled = statistics.size, statistics.size != statistics.real
+        self.most_workers = statistics.blocks or _MOST_WORKERS
         """The most that `fewest` tries."""
-        self._work = Workload(job, prepared, self.size) if is_known(job) else None
+        info = prepared.graph.info | {"features": self.size.features}
+        if self.size.classes != statistics.real.classes:
+            info["classes"] = range(self.size.classes)
+        self._job, self._prepared = job, replace(prepared, graph=replace(prepared.graph, info=info))
+        self._device = torch.device("cpu")
+        self._profile = cache(self._measure)
 
-    @property
-    def estimates_memory(self) -> bool:
-        return self._work is not None
-
-    @property
+    @cached_property
     def ways(self) -> list[bool]:
-        """The values of `recompute` that the model has and the job leaves open."""
-        work = self._work
-        if work is None or not (len(work.layers) > 1 or isinstance(work.encoder, Sign)):
+        """The values of `cluster.recompute` that the model has and the job leaves open."""
+        if np.array_equal(self._profile(1, 0).sizes, self._profile(1, 1).sizes):
             return [False]
         chosen = self._job.cluster.recompute
         return [False, True] if chosen is None else [chosen]
 
-    def plan(self, workers: int, memory: int | None = None) -> Plan:
-        """`memory` is what each worker has: by default, an equal part of this machine's."""
-        shares, work = list(self._shares(workers)), self._work
-        counts = [(s.whole.count, s.whole.edges, int(s.whole.halo.sum())) for s in shares]
-        if work is None:
-            return Plan([WorkerPlan(*count) for count in counts])
-        allowed = int(
-            assemble._ACTIVATIONS_SHARE * (memory or worker_bytes(Communicator()) // workers)
-        )
-        recompute = self._recomputes(work, shares[0], allowed)
-        # Left to itself, SIGN stores all that it may, and recomputes only the rest.
-        kept = allowed if recompute and len(self.ways) > 1 and isinstance(work.encoder, Sign) else 0
-        sent = traffic.halo_bytes(work, shares, recompute)
+    def plan(self, workers: int, limit: int | None = None) -> Plan:
+        """`limit` is each worker's memory: by default, an equal part of this machine's."""
+        shards, share = list(self._statistics.shards(workers)), float(self.ways[0])
+        if len(self.ways) > 1:
+            largest = Counts(*np.max([shard.counts for shard in shards], 0).tolist())
+            given = self._job, self._prepared, largest, self._device, partial(_build, share=0)
+            limit = limit or memory.worker_bytes(Communicator()) // workers
+            share = memory.share_beyond(memory.activation_bytes(*given), limit)
+        sent, summed, pairs = self._traffic(shards, share)
         plans = [
-            WorkerPlan(*count, sent[share.rank], footprint(work, share, recompute).plus(kept))
-            for count, share in zip(counts, shares, strict=True)
+            WorkerPlan(*shard.counts[:3], halo_bytes, *self._memory(shard.counts, workers, share))
+            for shard, halo_bytes in zip(shards, sent, strict=True)
         ]
-        summed = work.steps * work.weights * work.itemsize if workers > 1 else 0
-        return Plan(plans, recompute, summed, traffic.pair_bytes(work, workers))
+        return Plan(plans, share > 0, summed, pairs)
 
-    def fewest(self, memory: int, recompute: bool) -> int | None:
-        """The fewest workers of which none needs more than `memory`, if there is such a number."""
-        assert self._work is not None
+    def fewest(self, limit: int, recompute: bool) -> int | None:
+        """Return the fewest workers of which none needs more than `limit`, if there is a number."""
         # One by one, since more workers can need more: blocks divide unevenly, and halos grow.
         for workers in range(1, self.most_workers + 1):
-            needs = (footprint(self._work, share, recompute) for share in self._shares(workers))
-            if all(need.needed <= memory for need in needs):
+            shards = self._statistics.shards(workers)
+            if all(self._memory(s.counts, workers, recompute)[1] <= limit for s in shards):
                 return workers
         return None
 
-    def _shares(self, workers: int) -> Iterator[Share]:
-        return (self._census.share(rank, workers, self.size) for rank in range(workers))
+    def _memory(self, counts: Counts, workers: int, share: float) -> tuple[int, int]:
+        """Return a worker's peak with and without mapped files."""
+        # Worker counts up to the same power of two share one measurement.
+        profile = self._profile(1 << (workers - 1).bit_length(), share)
+        held = RUNTIME_BYTES + np.maximum.accumulate(profile.timeline(counts))
+        mapped = profile.timeline(counts, mapped=True) + _MAPPED_BYTES_PER_NODE * self.size.nodes
+        if self._prepared.links:  # any pair may be in any worker's batch
+            mapped += 8 * (self.size.edges + self.size.training + self.size.scored)
+        return round((held + mapped).max()), round(held[-1])
 
-    def _recomputes(self, work: Workload, share: Share, allowed: int) -> bool:
-        """What training decides."""
-        if len(self.ways) == 1:
-            return self.ways[0]
-        assert isinstance(work.encoder, Stack | Sign)
-        rows = share.training.count if isinstance(work.encoder, Sign) else share.largest
-        return rows * work.encoder.floats_per_node() * work.itemsize > allowed
+    def _measure(self, workers: int, share: float) -> memory.Profile:
+        comm = FakeCommunicator(0, workers, self._device)
+        given = self._job, self._prepared, _mean(list(self._statistics.shards(workers))), comm
+        try:
+            with training(self._job):
+                return memory.profile(*given, partial(_build, share=share), self._run)
+        except TrainingError as error:
+            raise JobError(
+                f"A model of {self.size.features:,} features does not fit in memory. Lower "
+                "model.hidden, model.embedding, --features or --classes."
+            ) from error
+
+    def _run(self, task: Task, comm: Communicator) -> None:
+        """Do once all that a run does. The second step finds what the first one left behind."""
+        state = TrainingState(task.model, self._job.train, comm)
+        for epoch in (1, 2):
+            task.model.train()
+            for loss in islice(task.losses(epoch), 1):
+                state.step(loss)
+            if epoch == 1:
+                state.keep_if_best(_evaluate(task), task.metric)
+        conclude(task, state)
+        task.model.eval()
+        with torch.no_grad():
+            task.predictions()
+
+    def _traffic(self, shards: list[Shard], share: float) -> tuple[list[int], int, int]:
+        """Return an epoch's bytes: of each worker's halos, of gradients, and of a worker's pairs.
+
+        A step runs on a miniature, and the rows of each transfer tell which halo it serves.
+        """
+        if len(shards) == 1:
+            return [0], 0, 0
+        build, comm = partial(_build, share=share), FakeCommunicator(0, 2, extra_rows=1)
+        job, prepared = memory.on_miniature(self._job, self._prepared, _FOR_TRAFFIC)
+        with training(job):
+            memory.trace(job, prepared, comm, build, self._step)
+        own = next(PartitionStatistics(job, prepared).shards(2)).halos[:, 1]
+        halos = np.array([shard.halos for shard in shards])  # [receiver, kind, owner]
+        real = {}
+        for kind in (1, 0):
+            # Rows go out to the peers' halos, and the gradients of a worker's own halo go back.
+            real |= {own[kind] + 1: halos[:, kind].sum(0), own[kind]: halos[:, kind].sum(1)}
+        widths = [(rows, nbytes // rows) for rows, nbytes in comm.sent if rows in real]
+        sent = sum((real[rows] * width for rows, width in widths), np.zeros(len(shards), int))
+        if not self._prepared.links:
+            return sent.tolist(), sum(comm.reduced), 0
+        train, mean = self._job.train, _mean(shards)
+        steps = min(-(-self.size.training // (train.batch_size or 1)), train.steps or sys.maxsize)
+        comm = FakeCommunicator(0, len(shards))
+        with training(job):
+            small = memory.profile(self._job, self._prepared, mean, comm, build, self._step).counts
+        halo_bytes = small.halo * sum(width for _, width in widths)
+        pairs = (
+            (sum(nbytes for _, nbytes in comm.sent) - halo_bytes) * mean.training / small.training
+        )
+        steps *= bool(comm.reduced)
+        return (steps * sent).tolist(), steps * sum(comm.reduced), round(steps * pairs)
+
+    def _step(self, task: Task, comm: FakeCommunicator) -> None:
+        """Leave in `comm` what a step sends or, if nothing is learned, an evaluation."""
+        state = TrainingState(task.model, self._job.train, comm)
+        for epoch in (1, 2) if task.steps else ():  # the first also sets up the exchanges
+            comm.sent.clear()
+            comm.reduced.clear()
+            state.step(next(task.losses(epoch)))
+        if not task.steps:
+            _evaluate(task)
+
+
+def _build(job: Job, prepared: Prepared, comm: Communicator, share: float) -> Task:
+    return build_task(
+        replace(job, cluster=replace(job.cluster, recompute=share > 0)), prepared, comm, 0
+    )
+
+
+@torch.no_grad()
+def _evaluate(task: Task) -> dict[str, float]:
+    task.model.eval()
+    return task.evaluate()
+
+
+def _mean(shards: list[Shard]) -> Counts:
+    return Counts(*map(round, np.mean([shard.counts for shard in shards], 0)))

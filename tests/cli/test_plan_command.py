@@ -1,11 +1,8 @@
-from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import typer
 from typer.testing import CliRunner
 
-from distgnn import api
 from distgnn.cli.plan import plan
 from distgnn.errors import JobError
 
@@ -16,16 +13,6 @@ def run(tmp_path, monkeypatch):
     app = typer.Typer()
     app.command()(plan)
     return lambda command: CliRunner().invoke(app, command, catch_exceptions=False).output
-
-
-def _change_job(monkeypatch, **sections):
-    prepare = api.prepare
-
-    def changed(*arguments):
-        inputs = prepare(*arguments)
-        return replace(inputs, job=replace(inputs.job, **sections))
-
-    monkeypatch.setattr(api, "prepare", changed)
 
 
 def _table(output):
@@ -53,22 +40,11 @@ def test_its_advice_fits(run):
     assert "no number up to 64" in run("demo-lrga --memory 100MB")
 
 
-def test_a_range_of_workers(run, monkeypatch):
+def test_a_range_of_workers(run):
     needed = " ".join(_table(run("demo-lrga"))[0][-2:])
-    _change_job(monkeypatch, cluster=SimpleNamespace(workers=(1, 4), recompute=None))
-    output = run("demo-lrga")
+    output = run("demo-lrga cluster.workers=[1,4]")
     assert len(_table(output)) == 4
     assert f"On 1 worker, the least allowed, the largest needs {needed}." in output
-
-
-def test_an_unknown_model_gets_the_partition_alone(run, monkeypatch):
-    known = _table(run("demo-lrga cluster.workers=2"))
-    _change_job(monkeypatch, model=SimpleNamespace(name="mine.Model"))
-    output = run("demo-lrga cluster.workers=2")
-    assert _table(output) == [row[:4] for row in known]
-    assert "estimated only for gcn" in output
-    with pytest.raises(JobError, match="Leave --memory out"):
-        run("demo-lrga --memory 1GB")
 
 
 def test_a_collection_is_refused(run):

@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 from distgnn.errors import JobError
-from distgnn.planner import plan
-from distgnn.training import assemble
 from distgnn.training.shard import read_partition
 from tests import planning
 from tests.graphs import random_edges, write_node_set
@@ -94,28 +92,6 @@ def test_labelprops_traffic_is_that_of_its_spreading(job, train, gloo):
     assert all(sent) and [w.halo_bytes for w in planner(job, **settings).plan(3).workers] == sent
 
 
-def test_sign_fills_the_memory_that_it_is_allowed_before_it_recomputes(job):
-    sizes, memory = {"nodes": 10**7}, 4 * 10**9
-    chosen, told = (
-        planner(job, sizes, model={"name": "sign"}, cluster__recompute=way).plan(1, memory)
-        for way in (None, True)
-    )
-    assert chosen.recompute
-    assert chosen.workers[0].memory.needed - told.workers[0].memory.needed == 0.6 * memory
-
-
-def test_recomputes_when_training_would(job, monkeypatch):
-    inputs = prepared(job)
-    decisions = []
-    for memory in range(1_000_000, 5_000_000, 200_000):
-        monkeypatch.setattr(assemble, "worker_bytes", lambda _, memory=memory: memory)
-        model = assemble.build_task(inputs.job, inputs.prepared, plan.Communicator(), 0).model
-        decisions.append(model.recompute)
-        assert planner(job).plan(1, memory).recompute == model.recompute
-    assemble.buffers.be_frugal(False)
-    assert set(decisions) == {True, False}
-
-
 def test_scaling_keeps_proportions(job):
     small = planner(job).plan(3).workers
     large = planner(job, {"nodes": 1000 * NODES}).plan(3).workers
@@ -137,7 +113,7 @@ def test_fewest_fits_and_no_fewer_do(job, recompute):
     large = planner(job, {"nodes": 10**7}, model__lrga_rank=50, cluster__recompute=recompute)
     memory = 16 * 10**9
     fewest = large.fewest(memory, recompute)
-    needs = [max(w.memory.needed for w in large.plan(n).workers) for n in range(1, fewest + 1)]
+    needs = [max(w.needed for w in large.plan(n).workers) for n in range(1, fewest + 1)]
     assert needs[-1] <= memory < min(needs[:-1])
     assert large.fewest(10**8, recompute) is None
 
@@ -154,4 +130,4 @@ def test_fewest_fits_and_no_fewer_do(job, recompute):
 )
 def test_impossible_sizes_are_refused(job, sizes, settings, message):
     with pytest.raises(JobError, match=message):
-        planner(job, sizes, **settings)
+        planner(job, sizes, **settings).plan(1)

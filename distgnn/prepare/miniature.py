@@ -1,0 +1,96 @@
+"""A small random graph in place of a job's prepared data, on which the job can be measured."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from distgnn.cache.entry import Entry
+from distgnn.data.dataset import TEST, TRAIN, UNUSED, VALID
+from distgnn.kernels.adjacency import Adjacency, Array
+from distgnn.kernels.pairs import common_neighbours
+from distgnn.prepare.formats import read_adjacency
+from distgnn.prepare.stages import Prepared
+
+HELD_OUT = ("valid", "valid_negatives", "test", "test_negatives")
+_SAMPLED_PAIRS = 1024
+
+
+class Counts(NamedTuple):
+    """The numbers to which one worker's tensors are proportional."""
+
+    nodes: int
+    edges: int
+    """The sum of its nodes' degrees."""
+    halo: int
+    training: int
+    """Its training nodes or, for links, its edges of one batch."""
+    scored: int
+    """Its validation and test nodes, or its share of those pairs."""
+    all_nodes: int
+    """Of the whole graph."""
+
+
+@dataclass(frozen=True)
+class _Arrays(Entry):
+    arrays: dict[str, Array]
+
+    def __getitem__(self, array: str) -> Array:
+        return self.arrays[array]
+
+
+def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
+    """Generate the stages of `prepared`, in memory, for workers that each have `counts`."""
+    random, nodes = np.random.default_rng(0), counts.all_nodes
+    info, workers = prepared.graph.info | {"nodes": nodes}, nodes // counts.nodes
+    common = _common_neighbours(prepared.links) if prepared.links and workers > 1 else 0
+    graph, ids = _adjacency(counts, common, random), np.arange(nodes)
+    parts = [counts.training, counts.scored // 2, (counts.scored + 1) // 2, counts.nodes]
+    split = np.repeat(np.array([TRAIN, VALID, TEST, UNUSED], np.int8), parts)[: counts.nodes]
+    bounds, classes = np.arange(workers + 1) * counts.nodes, max(1, len(info["classes"]))
+    arrays = {
+        "features": np.zeros((nodes, info["features"]), np.float32),
+        "hop": np.zeros((nodes, info["features"]), dtype),
+        "labels": ids.astype(np.int32) % classes,
+        "label_values": np.tile(ids[:, None] % 2.0, classes),
+        "splits": np.tile(split, (1, workers)),
+        "indptr": graph.indptr,
+        "indices": graph.indices,
+        "weights": graph.weights,
+        "degrees": graph.degrees + counts.edges,  # hiding edges leaves them positive
+        "order": ids,
+        "position": ids,
+        "blocks": bounds,
+        "work": bounds,
+        "valid_weights": graph.weights,
+    }
+    if prepared.links:
+        info["metrics"] = ["auc"]  # hits@K would need K negatives
+        arrays["pairs"] = random.choice(graph.pairs()[0], 2 * counts.training * workers)
+        held_out = random.integers(nodes, size=(4, 1 + counts.scored * workers // 4, 2))
+        arrays |= dict(zip(HELD_OUT, held_out.astype(np.int32), strict=True))
+    for array in arrays.values():
+        array.flags.writeable = False  # as the cache's are, or numba would compile anew
+    entry = _Arrays("miniature", "", info, arrays)
+    stages = {name: entry for name in ("links", "partition", "valid_edges") if vars(prepared)[name]}
+    hops: dict = {norm: [entry] * len(entries) for norm, entries in prepared.hops.items()}
+    return replace(prepared, graph=entry, hops=hops, ordered={}, **stages)
+
+
+def _common_neighbours(links: Entry) -> float:
+    """Return how many the ends of a training edge have on average. A decoder may fetch them."""
+    pairs = links["pairs"][:: 1 + len(links["pairs"]) // _SAMPLED_PAIRS].astype(np.int64)
+    return len(common_neighbours(read_adjacency(links), pairs)[1]) / len(pairs)
+
+
+def _adjacency(counts: Counts, common: float, random: np.random.Generator) -> Adjacency:
+    """Draw the first worker's neighbour lists, and shift them to make every other worker's."""
+    nodes, total, degree = counts.nodes, counts.all_nodes, counts.edges / counts.nodes
+    # The narrower the band around a node that its neighbours come from, the more are common.
+    band = math.ceil(min(nodes - 1, max(degree, 0.75 * degree**2 / max(common, 1e-9))))
+    targets, steps = np.divmod(random.choice(nodes * band, counts.edges, replace=False), band)
+    sources = (targets + steps - band // 2 + (steps >= band // 2)) % nodes
+    sources[: counts.halo] = nodes + random.choice(total - nodes, counts.halo, replace=False)
+    edges = np.column_stack([sources, targets]) + np.arange(0, total, nodes)[:, None, None]
+    return Adjacency.from_edges((edges % total).reshape(-1, 2).astype(np.int32), total, None, True)
