@@ -14,10 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from distgnn import api
-from distgnn.config.files import parse_overrides
-from distgnn.planner.plan import Planner
-from distgnn.progress import Progress
+from benchmarks.memory import planned_bytes
 
 MODELS = ("gnamrff", "gcn", "lrga")
 
@@ -54,12 +51,6 @@ def watch(arguments: Sequence[str], history: Path | None = None) -> Usage:
     return usage
 
 
-def planned_gb(job: Sequence[str], workers: int) -> float:
-    inputs = api.prepare(job[0], parse_overrides(list(job[1:])), Progress())
-    plan = Planner(inputs.job, inputs.prepared).plan(workers)
-    return max(worker.peak for worker in plan.workers) / 1e9
-
-
 def train(job: Sequence[str], epochs: int, workers: int) -> str:
     with tempfile.TemporaryDirectory() as name:
         history = Path(name, "history.jsonl")
@@ -71,7 +62,7 @@ def train(job: Sequence[str], epochs: int, workers: int) -> str:
         first_epoch = json.loads(history.read_text().splitlines()[0])["seconds"]
     peak, start = metrics["peak_memory_mb"] * 2**20 / 1e9, usage.first_line_seconds - first_epoch
     line = f"epoch {metrics['epoch_seconds']:.2f} s, largest worker's peak {peak:.2f} GB"
-    planned = planned_gb(job, workers)
+    planned = planned_bytes(job, workers) / 1e9
     line += f" (planned {planned:.2f} GB, {planned / peak - 1:+.0%})"
     if workers == 1:
         line += f", own {usage.own_gb:.2f} GB, training starts after {start:.1f} s"

@@ -12,6 +12,7 @@ from distgnn.config.job import Job
 from distgnn.distributed.communicator import Communicator
 from distgnn.distributed.fake import FakeCommunicator
 from distgnn.errors import JobError, TrainingError
+from distgnn.kernels.adjacency import Array
 from distgnn.planner.statistics import PartitionStatistics, Shard
 from distgnn.prepare.miniature import Counts
 from distgnn.prepare.stages import Prepared
@@ -152,7 +153,7 @@ class Planner:
             memory.trace(job, prepared, comm, build, self._step)
         own = next(PartitionStatistics(job, prepared).shards(2)).halos[:, 1]
         halos = np.array([shard.halos for shard in shards])  # [receiver, kind, owner]
-        real = {}
+        real: dict[int, Array] = {}
         for kind in (1, 0):
             # Rows go out to the peers' halos, and the gradients of a worker's own halo go back.
             real |= {own[kind] + 1: halos[:, kind].sum(0), own[kind]: halos[:, kind].sum(1)}

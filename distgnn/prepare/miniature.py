@@ -1,7 +1,7 @@
 """A small random graph in place of a job's prepared data, on which the job can be measured."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,8 @@ class _Arrays(Entry):
 def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     """Generate the stages of `prepared`, in memory, for workers that each have `counts`."""
     random, nodes = np.random.default_rng(0), counts.all_nodes
-    info, workers = prepared.graph.info | {"nodes": nodes}, nodes // counts.nodes
+    info, workers = dict(prepared.graph.info), nodes // counts.nodes
+    info["nodes"] = nodes
     common = _common_neighbours(prepared.links) if prepared.links and workers > 1 else 0
     graph, ids = _adjacency(counts, common, random), np.arange(nodes)
     parts = [counts.training, counts.scored // 2, (counts.scored + 1) // 2, counts.nodes]
@@ -73,9 +74,11 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     for array in arrays.values():
         array.flags.writeable = False  # as the cache's are, or numba would compile anew
     entry = _Arrays("miniature", "", info, arrays)
-    stages = {name: entry for name in ("links", "partition", "valid_edges") if vars(prepared)[name]}
+    links, partition, valid_edges = (
+        stage and entry for stage in (prepared.links, prepared.partition, prepared.valid_edges)
+    )
     hops: dict = {norm: [entry] * len(entries) for norm, entries in prepared.hops.items()}
-    return replace(prepared, graph=entry, hops=hops, ordered={}, **stages)
+    return Prepared(entry, links, partition, valid_edges, hops, {}, {})
 
 
 def _common_neighbours(links: Entry) -> float:
