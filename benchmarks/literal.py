@@ -8,32 +8,38 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from benchmarks.peers import Data, Step
-from benchmarks.settings import BANDWIDTH, FREQUENCIES, ORDER
+from benchmarks.settings import BANDWIDTH, FREQUENCIES
 
-_BLOCK_SIZES = (32, 64, 128, 256, 512, 1024, 4096)
+_BLOCK_SIZES = {"cpu": (32, 64, 128, 256, 512, 1024, 4096), "cuda": (512, 2048, 8192, 32_768)}
 
 
-def literal_step(data: Data) -> tuple[Step, nn.Module]:
+def literal_step(
+    data: Data, frequencies: int = FREQUENCIES, bandwidth: float = BANDWIDTH
+) -> tuple[Step, nn.Module]:
     hops, labels = data["hops"], data["labels"][data["training"]].long()
-    shape = (hops.shape[2], FREQUENCIES)
-    a, b = torch.randn(shape) / BANDWIDTH, torch.rand(shape) * 2 * math.pi
-    alpha = nn.Parameter(torch.full((ORDER + 1,), 1 / (ORDER + 1)))
-    w = nn.Parameter(torch.randn(math.prod(shape), int(labels.max()) + 1) * 1e-3)
-    optimizer = torch.optim.AdamW([alpha, w], 0.01)
+    shape, device = (hops.shape[2], frequencies), hops.device
+    with device:
+        a, b = torch.randn(shape) / bandwidth, torch.rand(shape) * 2 * math.pi
+        alpha = nn.Parameter(torch.full((len(hops),), 1 / len(hops)))
+        w = nn.Parameter(torch.randn(math.prod(shape), int(labels.max()) + 1) * 1e-3)
+    optimizer = torch.optim.AdamW([alpha, w], 0.01, fused=device.type == "cuda")
 
-    def gradients(rows: int, block: int) -> float:
-        started = time.perf_counter()
+    def gradients(rows: int, block: int) -> None:
         for start in range(0, rows, block):
             filtered = torch.einsum("h,hnd->nd", alpha, hops[:, start : start + block])
-            logits = (
-                torch.cos(filtered[:, :, None] * a + b).flatten(1) @ w * math.sqrt(2 / FREQUENCIES)
-            )
+            waves = torch.addcmul(b, filtered[:, :, None], a).cos()
+            logits = waves.flatten(1) @ w * math.sqrt(2 / frequencies)
             loss = cross_entropy(logits, labels[start : start + block], reduction="sum")
             (loss / len(labels)).backward()
+
+    def seconds(block: int) -> float:
+        started = time.perf_counter()
+        gradients(min(sizes[-1], len(labels)), block)
+        torch.get_device_module(device).synchronize()
         return time.perf_counter() - started
 
-    trial = min(4096, len(labels))
-    best = min(_BLOCK_SIZES, key=lambda block: min(gradients(trial, block) for _ in range(2)))
+    sizes = _BLOCK_SIZES[device.type]
+    best = min(sizes, key=lambda block: min(seconds(block) for _ in range(2)))
 
     def step() -> None:
         optimizer.zero_grad()

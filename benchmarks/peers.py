@@ -1,4 +1,4 @@
-"""The same models as a DGL or PyG user would write them. Each function returns one step."""
+"""The same models in DGL, in PyG and in plain torch. Each function returns one step."""
 
 import warnings
 from collections.abc import Callable
@@ -15,9 +15,10 @@ from distgnn.dgl_import import import_dgl
 
 Step = Callable[[], Any]
 Data = dict[str, Tensor]
+Convolve = Callable[[Any, Tensor], Tensor]
 
 
-def _dgl(data: Data) -> tuple[Any, Callable[[nn.Module, Tensor], Tensor]]:
+def _dgl(data: Data) -> tuple[Any, Convolve]:
     dgl = import_dgl()
     lists = (data["indptr"].long(), data["indices"].long(), torch.empty(0, dtype=torch.int64))
     graph = dgl.graph(("csc", lists), num_nodes=len(data["features"])).add_self_loop()
@@ -25,25 +26,69 @@ def _dgl(data: Data) -> tuple[Any, Callable[[nn.Module, Tensor], Tensor]]:
     return dgl.nn.GraphConv, lambda conv, x: conv(graph, x)
 
 
-def _pyg(data: Data) -> tuple[Any, Callable[[nn.Module, Tensor], Tensor]]:
+def _normalised(data: Data, index: torch.dtype) -> Tensor:
+    """D̃^-½ (A + I) D̃^-½ as a CSR matrix, on the features' device."""
+    nodes, device = len(data["features"]), data["features"].device
+    degrees, ids = data["indptr"].to(device).diff(), torch.arange(nodes, device=device)
+    entries = ids.repeat_interleave(degrees) * nodes + data["indices"].to(device)
+    entries = torch.cat([entries, ids * (nodes + 1)]).sort().values
+    scale, columns = (degrees + 1.0).rsqrt(), entries % nodes
+    starts = functional.pad((degrees + 1).cumsum(0), (1, 0))
+    values = scale[entries // nodes] * scale[columns]
+    with warnings.catch_warnings(action="ignore"):  # torch calls this layout a beta
+        return torch.sparse_csr_tensor(starts.to(index), columns.to(index), values, (nodes, nodes))
+
+
+def _pyg(data: Data) -> tuple[Any, Convolve]:
+    """Normalised once for all layers; `cached=True` would keep a copy in each."""
     from torch_geometric.nn import GCNConv
 
-    warnings.simplefilter("ignore")
-    shape, ones = (len(data["features"]),) * 2, torch.ones(len(data["indices"]))
-    matrix = torch.sparse_csr_tensor(data["indptr"], data["indices"].long(), ones, shape)
-    return partial(GCNConv, cached=True), lambda conv, x: conv(x, matrix)
+    matrix = _normalised(data, torch.int64)
+    return partial(GCNConv, normalize=False), lambda conv, x: conv(x, matrix)
+
+
+class _SymmetricProduct(torch.autograd.Function):
+    """torch's own backward would transpose the matrix in every step."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, x: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return matrix @ x
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        return None, ctx.matrix @ grad.contiguous()
+
+
+def _torch(data: Data) -> tuple[Any, Convolve]:
+    """The first hop is made once, and later ones are taken on the narrower side of the map."""
+    features, matrix = data["features"], _normalised(data, torch.int32)
+    first_hop = matrix @ features
+    aggregate = torch.compiler.disable(lambda x: _SymmetricProduct.apply(matrix, x))
+
+    def convolve(linear: Any, x: Tensor) -> Tensor:
+        if x is features:
+            return linear(first_hop)
+        if linear.in_features < linear.out_features:
+            return linear(aggregate(x))
+        out = aggregate(functional.linear(x, linear.weight))
+        return out if linear.bias is None else out.add_(linear.bias)
+
+    return nn.Linear, convolve
+
+
+_LIBRARIES = {"dgl": _dgl, "pyg": _pyg, "torch": _torch, "compiled": _torch}
 
 
 class Network(nn.Module):
     def __init__(
-        self, library: str, data: Data, hidden: int, outputs: int, rank: int, dropout: float
+        self, library: str, data: Data, outputs: list[int], hidden: int, rank: int, dropout: float
     ) -> None:
+        """`outputs` has the width of each layer's result."""
         super().__init__()
-        conv, self.convolve = (_dgl if library == "dgl" else _pyg)(data)
+        conv, self.convolve = _LIBRARIES[library](data)
         self.rank, self.dropout = rank, dropout
-        widths = list(
-            pairwise([data["features"].shape[1], *[hidden] * (settings.LAYERS - 1), outputs])
-        )
+        widths = list(pairwise([data["features"].shape[1], *outputs]))
         self.convs = nn.ModuleList(
             conv(d, hidden if rank else e, bias=rank > 0 or i == len(widths) - 1)
             for i, (d, e) in enumerate(widths)
@@ -52,6 +97,9 @@ class Network(nn.Module):
         if rank:
             self.maps = nn.ModuleList(nn.Linear(d, 4 * rank) for d, _ in widths)
             self.mixes = nn.ModuleList(nn.Linear(2 * rank + hidden + d, e) for d, e in widths)
+        if library == "compiled":
+            torch.compiler.reset()
+            self.compile(dynamic=False)
 
     def forward(self, x: Tensor) -> Tensor:
         for i, norm in enumerate(self.norms):
@@ -70,32 +118,51 @@ class Network(nn.Module):
         return self.mixes[i](torch.cat([attention, local, x], dim=1))
 
 
-def node_step(library: str, data: Data, rank: int) -> tuple[Step, nn.Module]:
-    classes, rows = int(data["labels"].max()) + 1, data["training"]
-    model = Network(library, data, settings.HIDDEN, classes, rank, settings.DROPOUT)
-    optimizer, labels = torch.optim.Adam(model.parameters(), 0.01), data["labels"][rows].long()
+def _adam(model: nn.Module, device: torch.device) -> torch.optim.Adam:
+    return torch.optim.Adam(model.to(device).parameters(), 0.01, fused=device.type == "cuda")
 
-    def step() -> None:
+
+def node_step(
+    library: str,
+    data: Data,
+    rank: int,
+    layers: int = settings.LAYERS,
+    hidden: int = settings.HIDDEN,
+    dropout: float = settings.DROPOUT,
+) -> tuple[Step, nn.Module]:
+    classes, rows = int(data["labels"].max()) + 1, data["training"]
+    model = Network(library, data, [*[hidden] * (layers - 1), classes], hidden, rank, dropout)
+    optimizer, labels = _adam(model, rows.device), data["labels"][rows].long()
+
+    def step() -> Tensor:
         optimizer.zero_grad()
-        functional.cross_entropy(model(data["features"])[rows], labels).backward()
+        loss = functional.cross_entropy(model(data["features"]).index_select(0, rows), labels)
+        loss.backward()
         optimizer.step()
+        return loss.detach()
 
     return step, model
 
 
-def link_step(library: str, data: Data) -> tuple[Step, nn.Module]:
-    width, batch = settings.LINK_HIDDEN, settings.LINK_BATCH
-    encoder = Network(library, data, width, width, settings.RANK, 0.0)
-    hidden = [nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()]
-    model = nn.ModuleList([encoder, decoder := nn.Sequential(*hidden, nn.Linear(width, 1))])
-    optimizer, edges = torch.optim.Adam(model.parameters(), 0.01), data["pairs"]
+def link_step(
+    library: str,
+    data: Data,
+    rank: int = settings.RANK,
+    batch: int = settings.LINK_BATCH,
+    layers: int = settings.LAYERS,
+    hidden: int = settings.LINK_HIDDEN,
+    dropout: float = 0.0,
+) -> tuple[Step, nn.Module]:
+    encoder, edges = Network(library, data, [hidden] * layers, hidden, rank, dropout), data["pairs"]
+    inner = [nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()]
+    model = nn.ModuleList([encoder, decoder := nn.Sequential(*inner, nn.Linear(hidden, 1))])
+    optimizer, draw = _adam(model, edges.device), partial(torch.randint, device=edges.device)
 
     def step() -> None:
         optimizer.zero_grad()
         z = encoder(data["features"])
-        negatives = torch.randint(len(z), (batch, 2))
-        pairs = torch.cat([edges[torch.randint(len(edges), (batch,))].long(), negatives])
-        scores = decoder(z[pairs[:, 0]] * z[pairs[:, 1]])
+        pairs = torch.cat([edges[draw(len(edges), (batch,))].long(), draw(len(z), (batch, 2))])
+        scores = decoder(z.index_select(0, pairs[:, 0]) * z.index_select(0, pairs[:, 1]))
         (
             functional.softplus(-scores[:batch]) + functional.softplus(scores[batch:])
         ).mean().backward()
