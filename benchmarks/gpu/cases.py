@@ -23,8 +23,8 @@ class Case:
     """Without a `name` or a `graph_id`, it adds to the generated graph."""
     train: Section = field(default_factory=dict)
     cluster: Section = field(default_factory=dict)
-    predict: tuple[str, ...] = ()
-    """Further options of `distgnn predict`."""
+    predict: tuple[str, ...] = ("--probabilities",)
+    """The options of `distgnn predict`."""
     streamed: bool = False
 
     @property
@@ -52,12 +52,13 @@ def _model(name: str, **keys: Any) -> Section:
 
 
 def _link(model: Section, data: Section | None = None, **train: Any) -> Case:
-    return Case(model, "link", data or {}, {"batch_size": 512, "steps": 2, "metric": "auc"} | train)
+    train = {"batch_size": 512, "steps": 2, "metric": "auc"} | train
+    return Case(model, "link", data or {}, train, predict=())
 
 
-def _graphs(model: Section, label: str | list[str]) -> Case:
+def _graphs(model: Section, label: str | list[str], *predict: str) -> Case:
     data = _COLLECTION | {"graphs": "graphs.csv", "label": label}
-    return Case(model, "graph", data, {"batch_size": 100})
+    return Case(model, "graph", data, {"batch_size": 100}, predict=predict)
 
 
 _TABLES = ("edges", "nodes", "graphs")
@@ -89,21 +90,21 @@ CASES = {
     "gat": Case(_model("gat")),
     "gin": Case(_model("gin")),
     "gatedgcn": Case(_model("gatedgcn", layers=2)),
-    "own-model": Case(_OWN, predict=("--trust-code",)),
+    "own-model": Case(_OWN, predict=("--probabilities", "--trust-code")),
     "labelprop": Case({"name": "labelprop", "iterations": 10}),
     "correct-and-smooth": Case(_model("mlp", correct_and_smooth=True, iterations=10)),
     "sign": Case(_SIGN),
     "sign-streamed": Case(_SIGN, cluster={"recompute": True}, streamed=True),
     "gnamrff": Case(_GNAMRFF, train={"optimizer": "adamw"}),
     "gnamrff-streamed": Case(_GNAMRFF, streamed=True),
-    "link-gnamrff": _link(_GNAMRFF | {"hidden": 32}),
+    "link-gnamrff": _link(_GNAMRFF | {"hidden": 32, "decoder": "dot"}),
     "link-lrga": _link(_LRGA, clip=1),
     "link-dot": _link(_model("sage", decoder="dot"), {"valid_edges_at_test": True}),
     "link-ncn": _link(_model("gcn", decoder="ncn", embedding=12)),
     "link-cn": _link({"name": "cn"}),
     "link-aa": _link({"name": "aa"}),
     "link-ra": _link({"name": "ra"}),
-    "graphs-gnamrff": _graphs(_GNAMRFF, "right"),
+    "graphs-gnamrff": _graphs(_GNAMRFF, "right", "--probabilities"),
     "graphs-gin": _graphs(_model("gin", layers=2), ["right", "up"]),
     "graphs-lrga": _graphs(_GATED_LRGA, "total"),
     "nodes-gat": Case(

@@ -23,6 +23,8 @@ LIMITS = {
 }
 # A gradient smaller than this share of the largest may be rounding error alone.
 _NEGLIGIBLE = 1e-3
+# Within the limit for outputs, this leaves float32 a few units in the last place of a probability.
+_LEAST_SPREAD = 5e-3
 
 Tensors = dict[str, NDArray[np.float64]]
 
@@ -56,10 +58,10 @@ def worst(values: list[float]) -> float:
     return float(np.max(values))
 
 
-def _relative(actual: ArrayLike, expected: ArrayLike, floor: float = 1e-30) -> float:
+def _relative(actual: ArrayLike, expected: ArrayLike, floor: float = 0) -> float:
     if np.shape(actual) != np.shape(expected):
         return math.inf
-    return _norm(np.subtract(actual, expected)) / max(_norm(expected), floor)
+    return _norm(np.subtract(actual, expected)) / max(_norm(expected), floor, 1e-30)
 
 
 def _norm(values: ArrayLike) -> float:
@@ -106,4 +108,5 @@ def _table_error(actual: Path, expected: Path) -> float:
     if not outputs or list(ours) != list(theirs) or not ours[given].equals(theirs[given]):
         return math.inf
     values = theirs[outputs].to_numpy(np.float64)
-    return _relative(ours[outputs].to_numpy(np.float64) - values.mean(0), values - values.mean(0))
+    mean, floor = values.mean(0), _LEAST_SPREAD * _norm(values)
+    return _relative(ours[outputs].to_numpy(np.float64) - mean, values - mean, floor)

@@ -35,12 +35,18 @@ def run_case(folder: Path, group: str, device: str, name: str) -> None:
     streamed = case.streamed and group != REFERENCE
     with internals.streamed_hops() if streamed else nullcontext():
         if group == REFERENCE:
-            train.append("train.dtype=float64")
+            _command(*train, f"train.epochs={EPOCHS}", "train.dtype=float64")
         else:
             _command(*train, "train.epochs=1")
-        _command(*train, f"train.epochs={EPOCHS}")
-        options = [*case.predict, *["--probabilities"] * (case.task != "link")]
-        _command("predict", run_dir, "--out", out / "predicted.parquet", *options, *cluster)
+            before = _first_epoch_seconds(run_dir) if rank == "0" else None
+            _command(*train, f"train.epochs={EPOCHS}")
+            if rank == "0" and _first_epoch_seconds(run_dir) != before:
+                raise RuntimeError("The run started again instead of resuming.")
+        _command("predict", run_dir, "--out", out / "predicted.parquet", *case.predict, *cluster)
+
+
+def _first_epoch_seconds(run_dir: Path) -> float:
+    return float(json.loads((run_dir / "history.jsonl").read_text().splitlines()[0])["seconds"])
 
 
 def _command(*arguments: object) -> None:
