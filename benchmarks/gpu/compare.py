@@ -36,7 +36,7 @@ def errors(actual: Path, expected: Path) -> dict[str, float]:
     if (losses := _losses(runs[1])) and None not in losses:
         found["loss"] = _relative(_losses(runs[0]), losses)
         found["gradient"] = _gradient_error(*(_saved(run, 1, "adam.exp_avg") for run in runs))
-        found["update"] = _relative(*map(_update, runs))
+        found["update"] = _relative(_update(runs[0]), _update(runs[1]))
     files = ("run/predictions.parquet", "predicted.parquet")
     found["outputs"] = worst([_table_error(actual / name, expected / name) for name in files])
     ours, theirs = (json.loads((run / "metrics.json").read_text()) for run in runs)

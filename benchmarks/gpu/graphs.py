@@ -88,7 +88,7 @@ def _edges(shape: Shape, random: Generator) -> tuple[Integers, Integers]:
     degrees = random.permutation(_degrees(shape))
     is_hub = degrees >= max(shape.largest_degree // 4, np.quantile(degrees, 0.99))
     hubs, others = np.flatnonzero(is_hub), np.flatnonzero(~is_hub)
-    spokes = [others[_spokes(hub, degrees[hub], len(others), random)] for hub in hubs]
+    spokes = [others[_spokes(hub, degrees[hub], len(others), random)] for hub in hubs.tolist()]
     wanted = shape.edges - int(degrees[hubs].sum())
     sources, targets = _community_edges(np.where(is_hub, 0, degrees), wanted, random)
     return np.append(sources, hubs.repeat(degrees[hubs])), np.concatenate([targets, *spokes])
