@@ -27,6 +27,9 @@ spec:
   ttlSecondsAfterFinished: 600
   rayClusterSpec:
     rayVersion: "2.61.0"
+    # KubeRay starts the job only once all of `replicas` run. So that is the fewest workers, and the
+    # autoscaler adds the rest, for which the job waits `cluster.wait` seconds at most.
+    enableInTreeAutoscaling: true
     authOptions: {mode: token}
     headGroupSpec:
       serviceType: ClusterIP
@@ -56,8 +59,8 @@ spec:
               persistentVolumeClaim: {claimName: distgnn-shared}
     workerGroupSpecs:
       - groupName: gpu
-        replicas: 4
-        minReplicas: 4
+        replicas: 2
+        minReplicas: 2
         maxReplicas: 4
         rayStartParams: {}
         template:

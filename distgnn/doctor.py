@@ -19,6 +19,7 @@ from distgnn.config.validate import validate
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DistgnnError, TrainingError
 from distgnn.launch import choose, host_checks
+from distgnn.launch.resources import find_gpus
 from distgnn.prepare.metis import metis
 from distgnn.progress import Progress
 from distgnn.training.summary import versions
@@ -37,11 +38,11 @@ class Finding:
 
 def examine(overrides: Mapping[str, Any], progress: Progress) -> Iterator[Finding]:
     """`overrides` are a job's keys, of which `cluster`, `cache_dir` and `run_dir` matter."""
-    two_gpus = torch.cuda.device_count() > 1 or "cluster.address" in overrides
-    workers = [1, 2] if "cluster.address" in overrides else 2
-    cluster = {"workers": workers, "restarts": 0, "device": "auto" if two_gpus else "cpu"}
+    workers = [1, 2] if "cluster.address" in overrides else max(2, find_gpus().count)
+    cluster = {"workers": workers, "restarts": 0}
     settings = {"data": {"name": "demo"}, "model": {"name": "gcn"}, "cluster": cluster}
     job = validate(overridden(settings, overrides), progress)
+    job = replace(job, run_dir=job.run_dir or job.cache_dir)
     checks: dict[str, Callable[[], tuple[Verdict, str]]] = {
         "versions": _versions,
         "DGL": _dgl,
@@ -77,14 +78,14 @@ def _dgl() -> tuple[Verdict, str]:
 
 
 def _gpus() -> tuple[Verdict, str]:
-    if not (count := torch.cuda.device_count()):
-        if shutil.which("nvidia-smi"):
-            return "warning", f"torch {torch.__version__} finds none, but there is a driver."
-        return "ok", "none on this machine"
-    for index in range(count):
-        torch.ones(1, device=f"cuda:{index}").sum().item()
-    cards = (torch.cuda.get_device_properties(index) for index in range(count))
-    return "ok", ", ".join(f"{card.name} ({card.total_memory / _GB:.0f} GB)" for card in cards)
+    gpus = find_gpus()
+    cards = map(torch.cuda.get_device_properties, range(gpus.count))
+    usable = ", ".join(f"{card.name} ({card.total_memory / _GB:.0f} GB)" for card in cards)
+    if gpus.problem:
+        return "warning", f"{usable or 'none is usable'}; {gpus.problem}"
+    if not usable and shutil.which("nvidia-smi"):
+        return "warning", f"torch {torch.__version__} finds none, but there is a driver."
+    return "ok", usable or "none on this machine"
 
 
 def _shared_memory() -> tuple[Verdict, str]:
@@ -98,9 +99,9 @@ def _shared_memory() -> tuple[Verdict, str]:
 
 
 def _disk(job: Job) -> tuple[Verdict, str]:
-    mark = host_checks.Mark("cache_dir", job.cache_dir)
+    marker = host_checks.Marker("cache_dir", job.cache_dir)
     for action in ("write", "remove"):
-        if isinstance(answer := host_checks.try_mark(mark, action), DistgnnError):
+        if isinstance(answer := marker.attempt(action), DistgnnError):
             raise answer
     local = open_cache(job.cache_dir).root
     free = shutil.disk_usage(host_checks.nearest_existing(str(local))).free
@@ -111,7 +112,8 @@ def _disk(job: Job) -> tuple[Verdict, str]:
 
 
 def _collective(job: Job) -> tuple[Verdict, str]:
-    job = replace(job, run_dir=job.run_dir or job.cache_dir)
+    if not job.cluster.address and job.cluster.device == "auto" and find_gpus().count < 2:
+        job = replace(job, cluster=replace(job.cluster, device="cpu"))
     return "ok", choose.launcher(job)(_exchange, Progress(), Event())
 
 

@@ -106,7 +106,12 @@ def test_the_ray_jobs_entrypoint_is_valid_and_fits_its_pods():
     job, [workers] = job_of(words), CLUSTER["workerGroupSpecs"]
     assert job.cluster.address == "auto"
     limits = workers["template"]["spec"]["containers"][0]["resources"]["limits"]
-    assert max(job.cluster.workers) == workers["replicas"] * int(limits["nvidia.com/gpu"])
+    assert limits["nvidia.com/gpu"] == "1"
+    assert job.cluster.workers == (workers["minReplicas"], workers["maxReplicas"])
+    # KubeRay submits the job only when all of `replicas` are ready.
+    assert workers["replicas"] == workers["minReplicas"]
+    assert CLUSTER["enableInTreeAutoscaling"]
+    assert job.cluster.wait > 0
     assert CLAIM["spec"]["accessModes"] == ["ReadWriteMany"]
     for group in (CLUSTER["headGroupSpec"], workers):
         pod = group["template"]["spec"]

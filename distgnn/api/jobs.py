@@ -53,10 +53,10 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
         if settings.get("search"):
             progress.note("Ignoring search: it is for distgnn tune.")
         check_tensorboard(loaded)
-        loaded = replace(loaded, cluster=choose.checked(loaded.cluster))
+        loaded = replace(loaded, cluster=choose.resolve_cluster(loaded, progress))
         return _train(_prepare(loaded, progress, before_training=True), launcher, progress)
 
-    return choose.leading(lead)
+    return choose.on_main_rank(lead)
 
 
 def submit(job: JobSource, overrides: Mapping[str, Any], address: str, progress: Progress) -> str:

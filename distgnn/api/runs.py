@@ -55,7 +55,7 @@ def predict(
         with delivering(target, inputs) as (folder, name):
             return int(launch(partial(answer, errand, folder, name), progress, Event()))
 
-    return choose.leading(lead)
+    return choose.on_main_rank(lead)
 
 
 def explain(
@@ -104,5 +104,5 @@ def _with_data(
 ) -> ModelInputs:
     job, named = saved.job_with(overrides), bool(overridden({}, overrides).get("data"))
     saved.check_code(trust_code, progress)
-    choose.checked(job.cluster)
+    choose.resolve_cluster(job, progress)
     return choose.near_the_data(job, partial(prepare_saved, saved, job, named), progress)

@@ -37,7 +37,7 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
     if torchrun.detected():
         raise JobError("tune starts its own workers. Run it without torchrun.")
     search, stop = read_search(settings_of(job, overrides), progress), Event()
-    choose.checked(search.job.cluster)
+    choose.resolve_cluster(search.job, progress)
     task = partial(prepare_stock, search)
     stock = choose.near_the_data(search.probes[0], task, progress, before_training=True)
     identity = identity_of(search, stock)

@@ -5,7 +5,7 @@ from distgnn.cli.display import PlainProgress
 
 
 def doctor(overrides: Overrides = None) -> None:
-    """Check versions, DGL, GPUs, shared memory, disk, and an exchange between two workers."""
+    """Check versions, DGL, GPUs and their kernels, memory, disk, and an exchange of data."""
     from distgnn.config.files import parse_overrides
     from distgnn.doctor import examine
 

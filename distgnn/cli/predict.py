@@ -41,7 +41,7 @@ def predict(
     from distgnn.launch import torchrun
     from distgnn.predict.question import Question
 
-    if torchrun.follows():  # rank 0 opens the run, and does the talking
+    if torchrun.is_secondary_rank():  # rank 0 opens the run, and does the talking
         api.predict(run_dir, out, Question(), {}, trust_code, Progress())
         return
     question = Question(probabilities, vectors, pairs, top, near, all_edges)

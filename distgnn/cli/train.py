@@ -14,7 +14,7 @@ def train(job: JobArgument, overrides: Overrides = None) -> None:
     from distgnn.config.files import parse_overrides
     from distgnn.launch import torchrun
 
-    if torchrun.follows():  # rank 0 reads the job, and does the talking
+    if torchrun.is_secondary_rank():  # rank 0 reads the job, and does the talking
         api.train(job, {}, Progress())
         return
     try:

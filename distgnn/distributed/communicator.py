@@ -1,11 +1,13 @@
 """The workers of one run, and the collectives between them. One worker alone sends nothing."""
 
 import pickle
+import platform
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from threading import Thread
 from typing import Any
 
 import torch
@@ -13,9 +15,20 @@ import torch.distributed as dist
 from torch import Tensor
 
 from distgnn.distributed import clock
-from distgnn.errors import PeerLost
+from distgnn.errors import ClusterError, PeerLost
 from distgnn.kernels import buffers
 from distgnn.kernels.precision import narrowed
+
+_PROBE_SECONDS, _PROBE_VALUES = 60, 1 << 22
+_SETUP_ERRORS = (
+    "ncclUnhandledCudaError|ncclInvalidUsage|shared memory"
+    "|Unable to find address for"  # gloo's, for an interface that does not exist
+)
+_ADVICE = (
+    "The usual remedies: enlarge /dev/shm (docker run --shm-size=8g); free memory on the GPUs; set "
+    "NCCL_P2P_DISABLE=1 if it hangs on one host; name the hosts' network in NCCL_SOCKET_IFNAME and "
+    "GLOO_SOCKET_IFNAME. NCCL_DEBUG=INFO shows more."
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +66,7 @@ class Communicator:
         """Every worker's small Python value, in rank order."""
         values = [value] * self.world_size
         if self.world_size > 1:
-            with _peers():
+            with _collective():
                 dist.all_gather_object(values, value)
         return values
 
@@ -77,14 +90,14 @@ class Communicator:
         if self.world_size == 1:
             return lambda: rows
         received = buffers.empty((sum(receiving), *rows.shape[1:]), rows)
-        with _peers():
+        with _collective():
             work = dist.all_to_all_single(
                 received, rows.contiguous(), list(receiving), list(sending), async_op=True
             )
 
         def wait() -> Tensor:
             assert work is not None
-            with _peers():
+            with _collective():
                 work.wait()
             return received
 
@@ -93,7 +106,7 @@ class Communicator:
     def send_activations(
         self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int]
     ) -> Callable[[], Tensor]:
-        """As `all_to_all_async`, for activations and gradients, which may travel at half width."""
+        """As `all_to_all_async`, but in bfloat16 under mixed precision."""
         wait, dtype = self.all_to_all_async(narrowed(rows), sending, receiving), rows.dtype
         return lambda: wait().to(dtype)
 
@@ -111,72 +124,127 @@ class Communicator:
         return self.all_to_all(rows, [len(rows)] + [0] * (self.world_size - 1))[0]
 
 
+class Rendezvous:
+    """The key-value store of a torchrun job, which ranks can use before they form a group."""
+
+    def __init__(self, prefix: str) -> None:
+        store, self.rank, self.world_size = next(dist.rendezvous("env://"))
+        self.store = dist.PrefixStore(prefix, store)
+
+    def set(self, key: str, value: Any) -> None:
+        self.store.set(key, pickle.dumps(value).hex())
+
+    def has(self, key: str) -> bool:
+        return self.store.check([key])
+
+    def get(self, key: str) -> Any:
+        return pickle.loads(bytes.fromhex(self.store.get(key).decode()))
+
+    def increment(self, key: str) -> int:
+        """Add one to a counter that starts at zero, and return its new value."""
+        return self.store.add(key, 1)
+
+    def all_gather(self, key: str, value: Any) -> list[Any]:
+        self.set(f"{key}/{self.rank}", value)
+        return [self.get(f"{key}/{rank}") for rank in range(self.world_size)]
+
+
 @contextmanager
 def process_group(
-    meeting: str,
+    rendezvous: str | Rendezvous,
     rank: int,
-    size: int,
+    world_size: int,
     device: torch.device,
     backend: str | None = None,
     timeout: float = 600,
 ) -> Iterator[Communicator]:
-    """Join the other workers at a torch `init_method` address: over NCCL on GPUs, else gloo."""
-    _join(device, backend, timeout, init_method=meeting, rank=rank, world_size=size)
-    try:
-        yield Communicator(rank, size, device)
-    finally:
-        dist.destroy_process_group()
+    """Join the other workers, by default over NCCL on GPUs and over gloo on CPUs.
 
-
-class Rendezvous:
-    """The store that torchrun's environment names. Workers can post to it before they join."""
-
-    def __init__(self, name: str) -> None:
-        store, self._rank, self._size = next(dist.rendezvous("env://"))
-        self._store = dist.PrefixStore(name, store)
-
-    def post(self, name: str, value: Any) -> None:
-        self._store.set(name, pickle.dumps(value).hex())
-
-    def has(self, name: str) -> bool:
-        return self._store.check([name])
-
-    def read(self, name: str) -> Any:
-        return pickle.loads(bytes.fromhex(self._store.get(name).decode()))
-
-    def count(self, name: str) -> int:
-        """How many workers have called this so far, this one included."""
-        return self._store.add(name, 1)
-
-    @contextmanager
-    def process_group(self, device: torch.device, timeout: float) -> Iterator[Communicator]:
-        _join(device, None, timeout, store=self._store, rank=self._rank, world_size=self._size)
-        yield Communicator(self._rank, self._size, device)
-        # Not after an error: leaving would fail the others first, or wait for them forever.
-        dist.destroy_process_group()
-
-
-def _join(device: torch.device, backend: str | None, timeout: float, **where: Any) -> None:
-    if device.type == "cuda":
+    `rendezvous` is a torch `init_method`, or torchrun's store. After an error the group is not
+    destroyed, and the caller must end every worker: NCCL would wait for the peers until the
+    time-out, and under gloo they would report a lost worker before the real error is known.
+    """
+    comm, on_gpu = Communicator(rank, world_size, device), device.type == "cuda"
+    if on_gpu:
         torch.cuda.set_device(device)
-    backend = backend or ("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-    with _peers():
-        dist.init_process_group(backend, timeout=timedelta(seconds=timeout), **where)
+    with _collective():
+        dist.init_process_group(
+            backend or ("cpu:gloo,cuda:nccl" if on_gpu else "gloo"),
+            init_method=rendezvous if isinstance(rendezvous, str) else None,
+            store=None if isinstance(rendezvous, str) else rendezvous.store,
+            rank=rank,
+            world_size=world_size,
+            timeout=timedelta(seconds=timeout),
+        )
+    if on_gpu:
+        probe_collectives(comm, max(_PROBE_SECONDS, timeout / 10))
+    yield comm
+    dist.destroy_process_group()
+
+
+def probe_collectives(comm: Communicator, seconds: float) -> None:
+    """Try each kind of collective, and raise `ClusterError` on every rank if one fails on any.
+
+    NCCL connects at first use, where it may fail or hang for reasons that outlast a restart.
+    """
+    problem: str | None = f"no answer within {seconds:g} s"
+
+    def probe() -> None:
+        nonlocal problem
+        try:
+            problem = None if _collectives_are_right(comm) else "wrong values arrived"
+        except Exception as error:
+            problem = _quoted(error)
+
+    thread = Thread(target=probe, daemon=True)  # a hung NCCL call cannot be interrupted
+    thread.start()
+    thread.join(seconds)
+    # This goes over gloo, so a worker that has died meanwhile still counts as lost.
+    reports = comm.all_gather_object((problem, thread.is_alive(), platform.node()))
+    failures = [(hung, rank, host, why) for rank, (why, hung, host) in enumerate(reports) if why]
+    if failures:
+        _, rank, host, why = min(failures)  # a rank that hangs may only wait for one that failed
+        raise ClusterError(f"The GPUs cannot communicate. Rank {rank} on {host}: {why}. {_ADVICE}")
+
+
+def _collectives_are_right(comm: Communicator) -> bool:
+    """Calls torch directly, so that a group of one worker is tried as well."""
+    if comm.device.type == "cuda":
+        torch.cuda.set_device(comm.device)  # each thread has its own
+    per_peer = _PROBE_VALUES // comm.world_size
+    sent = torch.full((comm.world_size, per_peer), float(comm.rank), device=comm.device)
+    received, ranks = torch.empty_like(sent), torch.arange(comm.world_size, device=comm.device)
+    dist.all_to_all_single(received, sent)
+    sums = [sent[0, :1].clone(), sent]  # NCCL picks its algorithm, and its connections, by size
+    for tensor in sums:
+        dist.all_reduce(tensor)
+    return bool((received == ranks[:, None]).all()) and all((x == ranks.sum()).all() for x in sums)
 
 
 @contextmanager
-def _peers() -> Iterator[None]:
-    """Tell a failure to reach the others, which is worth a restart, from an error in the job."""
+def _collective() -> Iterator[None]:
+    """Time a collective, and raise `PeerLost` for those of its failures that a restart may cure."""
     try:
         with clock.blocked():
             yield
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
-        what = "did not answer within cluster.timeout"
-        if not re.search("timed? ?out", str(error), re.IGNORECASE):
-            what = "was lost, or cannot be reached"
+        text = str(error)
+        if re.search(_SETUP_ERRORS, text):
+            problem = f"The workers cannot communicate: {_quoted(error)}. {_ADVICE}"
+            raise ClusterError(problem) from error
+        if re.search("out of memory|allocate memory|CUDA error", text):  # this worker's own
+            raise
+        what = "was lost, or cannot be reached"
+        if re.search("timed? ?out", text, re.IGNORECASE):
+            what = "did not answer within cluster.timeout"
         raise PeerLost(f"Another worker {what}.") from error
+
+
+def _quoted(error: Exception) -> str:
+    """The error on one line, without its C++ stack. NCCL gives the cause last."""
+    return " ".join(str(error).partition("Exception raised from")[0].split()).rstrip(".")
 
 
 class _AllReduce(torch.autograd.Function):
@@ -185,7 +253,7 @@ class _AllReduce(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
         total = x.clone(memory_format=torch.contiguous_format)
-        with _peers():
+        with _collective():
             dist.all_reduce(total)
         return total
 

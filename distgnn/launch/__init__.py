@@ -1,1 +1,1 @@
-"""Getting workers to run."""
+"""Starting a job's workers: in this process, on Ray, or under torchrun."""

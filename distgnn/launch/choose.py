@@ -1,4 +1,4 @@
-"""Where a job's work runs: in this process, on a Ray of its own, or on a running cluster."""
+"""Where a job's work runs: in this process, under torchrun, on a local Ray or on a Ray cluster."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,16 +7,25 @@ from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
+import torch
+
 from distgnn.config.job import ClusterConfig, Job
 from distgnn.config.search import Search
 from distgnn.distributed.communicator import Communicator
+from distgnn.errors import Stopped
+from distgnn.kernels.backend import set_threads
 from distgnn.launch import torchrun
-from distgnn.launch.in_process import run_course_in_process, run_in_process
+from distgnn.launch.events import capture, trial_outcome
 from distgnn.launch.ray.client import run_on_ray
 from distgnn.launch.ray.request import Request
-from distgnn.launch.resources import Resources, resources_for, resources_for_trials
-from distgnn.launch.work import Launch, LaunchCourse
-from distgnn.models.custom.config import CustomConfig
+from distgnn.launch.resources import (
+    Resources,
+    find_gpus,
+    open_device,
+    resources_for,
+    resources_for_trials,
+)
+from distgnn.launch.work import Launch, LaunchTrials, Trials, Work
 from distgnn.progress import Progress
 
 Result = TypeVar("Result")
@@ -24,53 +33,72 @@ KeepLog = Callable[[bytes], None] | None
 Launcher = Callable[[Job, KeepLog], Launch]
 
 
-def leading(lead: Callable[[Launcher], Result]) -> Result:
-    """Call `lead` with the way to launch a job's workers. Under torchrun, rank 0 alone calls it."""
+def on_main_rank(command: Callable[[Launcher], Result]) -> Result:
+    """Call `command` with the way to launch a job's workers. Under torchrun, only rank 0 does."""
     if not torchrun.detected():
-        return lead(launcher)
-    return torchrun.run(lambda launch: lead(lambda job, _: launch(checked(job.cluster))))
+        return command(launcher)
+    return torchrun.run(
+        lambda launch: command(lambda job, _: launch(resolve_cluster(job, Progress())))
+    )
 
 
-def checked(cluster: ClusterConfig) -> ClusterConfig:
-    """The cluster as it will be. Refuses now what would otherwise be refused after preparing."""
+def resolve_cluster(job: Job, progress: Progress) -> ClusterConfig:
+    """The cluster settings that the job will run with, with a note on each GPU that it passes over.
+
+    Call it before preparing the data, so that a request that cannot be met fails at once.
+    """
+    cluster = job.cluster
+    if cluster.device == "auto":
+        gpus = None if cluster.address else find_gpus()
+        if gpus and gpus.problem:
+            progress.note(f"Using {'only some GPUs' if gpus.count else 'the CPU'}: {gpus.problem}")
+        if (not gpus or gpus.count) and not getattr(job.model, "runs_on_gpu", lambda: True)():
+            progress.note(f"Using the CPU: {job.model.name} has DGL's layers, which need it.")
+            cluster = replace(cluster, device="cpu")
     if torchrun.detected():
-        return torchrun.cluster_of(cluster)
+        return torchrun.resolve_cluster(cluster)
     if not cluster.address:
         resources_for(cluster)
     return cluster
 
 
 def launcher(job: Job, keep_log: KeepLog = None) -> Launch:
-    """For work that all of the job's workers do together."""
+    """The way to run work that all of the job's workers do together."""
+    job = replace(job, cluster=resolve_cluster(job, Progress()))
     request = _request(job)
     if not job.cluster.address:
         resources = resources_for(job.cluster)
         if resources.workers == 1:
-            return partial(run_in_process, resources)
+            return partial(_run_in_process, resources)
         request = _on_this_machine(request, resources)
     return partial(run_on_ray, request, keep_log=keep_log)
 
 
-def trial_launcher(search: Search, keep_log: KeepLog) -> LaunchCourse:
-    """For a search's trials, each on workers of its own."""
-    cluster, at_once = search.job.cluster, min(search.parallel, search.trials)
-    modules = dict.fromkeys(module for job in search.probes for module in own_modules(job))
-    # On a cluster, trials share hosts, so a worker takes no more threads than it has reserved.
-    request = replace(_request(search.job), modules=tuple(modules), threads=cluster.threads or 1)
+def trial_launcher(search: Search, keep_log: KeepLog) -> LaunchTrials:
+    """The way to run a search's trials, each on workers of its own."""
+    cluster, parallel = search.job.cluster, min(search.parallel, search.trials)
+    jobs = {job.model.name: job for job in search.probes}.values()
+    if any(resolve_cluster(job, Progress()).device == "cpu" for job in jobs):
+        cluster = replace(cluster, device="cpu")
+    request = replace(
+        _request(replace(search.job, cluster=cluster)),
+        modules=tuple({module: None for job in jobs for module in own_modules(job)}),
+        threads=cluster.threads or 1,  # trials share a cluster's hosts, so only what is reserved
+    )
     if not cluster.address:
-        resources, at_once = resources_for_trials(cluster, at_once)
+        resources, parallel = resources_for_trials(cluster, parallel)
         if resources.workers == search.parallel == 1:
-            return partial(run_course_in_process, resources)
+            return partial(_run_trials_in_process, resources)
         request = _on_this_machine(request, resources)
-    return partial(run_on_ray, replace(request, at_once=at_once), keep_log=keep_log)
+    return partial(run_on_ray, replace(request, parallel_trials=parallel), keep_log=keep_log)
 
 
 def near_the_data(
     job: Job, task: Callable[[Progress], Result], progress: Progress, before_training: bool = False
 ) -> Result:
-    """Do the work of one process: here, or on a host of the job's cluster that sees the data.
+    """Run a task in one process: this one, or one on a host of the cluster that sees the data.
 
-    Before training, it first makes sure that the fewest workers fit, and never waits for more.
+    With `before_training`, first make sure that the job's fewest workers fit on the cluster.
     """
     if not job.cluster.address:
         return task(progress)
@@ -83,8 +111,26 @@ def near_the_data(
 
 def own_modules(job: Job) -> tuple[str, ...]:
     """The user's code that another host needs."""
-    path = job.model.code_path() if isinstance(job.model, CustomConfig) else None
+    path = getattr(job.model, "code_path", lambda: None)()
     return (str(path),) if path else ()
+
+
+def _run_in_process(resources: Resources, work: Work, progress: Progress, stop: Event) -> Any:
+    open_device(device := torch.device("cuda" if resources.gpu else "cpu"))
+    threads = torch.get_num_threads()
+    set_threads(resources.threads)
+    try:
+        return work(Communicator(device=device), progress, stop)
+    finally:
+        set_threads(threads)
+
+
+def _run_trials_in_process(resources: Resources, trials: Trials, _: Progress, stop: Event) -> None:
+    for number, work in trials.ready():
+        event = capture(partial(_run_in_process, resources, work, Progress(), stop))
+        if stop.is_set():
+            raise Stopped("Stopped.")
+        trials.record(number, trial_outcome(*event))
 
 
 def _as_work(

@@ -1,25 +1,27 @@
-"""How workers reach the command that started them: events, which end as lines of JSON in a file.
+"""Events from the workers to the command, as lists that fit in JSON. Nothing here imports torch.
 
-The last event is a `result` or an `error`. Nothing here imports torch.
+An event is its kind, followed by its arguments. The last one is a `result` or an `error`.
 """
 
 import json
 import pickle
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from distgnn import errors
-from distgnn.errors import DistgnnError, PeerLost, TrainingError
+from distgnn.errors import ClusterError, DistgnnError, PeerLost, TrainingError
 from distgnn.progress import Progress
 
 Send = Callable[..., None]
 """Takes an event's kind, and then its arguments."""
 
 
-class Relay(Progress):
+class EventProgress(Progress):
+    """Turns each report of progress into an event."""
+
     def __init__(self, send: Send) -> None:
         self._send = send
 
@@ -38,69 +40,58 @@ class Relay(Progress):
         self._send("epoch", record)
 
 
-@contextmanager
-def reporting_errors(send: Send) -> Iterator[None]:
-    """Report an error in the job itself, which a restart would only repeat."""
+def capture(task: Callable[[], Any]) -> list[Any]:
+    """Call `task`, and return its `result` or `error` event. Only `PeerLost` is raised."""
     try:
-        yield
+        return ["result", pickle.dumps(task()).hex()]
     except PeerLost:
         raise
     except Exception as error:
-        kind, message = type(error).__name__, str(error)
-        if not isinstance(error, DistgnnError):
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            first_line = message.strip().partition("\n")[0]
-            message = f"A worker failed at {frame.filename}:{frame.lineno}: {kind}: {first_line}"
-        send("error", kind, message, traceback.format_exc())
-        raise
+        return error_event(error)
 
 
-def send_result(send: Send, result: Any) -> None:
-    send("result", pickle.dumps(result).hex())
+def error_event(error: Exception) -> list[Any]:
+    kind, message = type(error).__name__, str(error)
+    if not isinstance(error, DistgnnError):
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        first_line = message.strip().partition("\n")[0]
+        message = f"A worker failed at {frame.filename}:{frame.lineno}: {kind}: {first_line}"
+    return ["error", kind, message, "".join(traceback.format_exception(error))]
 
 
-def outcome(kind: str, *arguments: Any) -> Any:
-    """Return or raise what the last event stands for."""
+def unwrap(kind: str, *arguments: Any) -> Any:
+    """Return a `result` event's value, or raise an `error` event's error."""
     if kind == "result":
         return pickle.loads(bytes.fromhex(arguments[0]))
     raise getattr(errors, arguments[0], TrainingError)(arguments[1])
 
 
-def outcome_or_error(kind: str, *arguments: Any) -> Any:
+def trial_outcome(kind: str, *arguments: Any) -> Any:
+    """As `unwrap`, but an error is returned, unless it would fail every other trial too."""
     try:
-        return outcome(kind, *arguments)
+        return unwrap(kind, *arguments)
+    except ClusterError:
+        raise
     except DistgnnError as error:
         return error
 
 
-def last_event(task: Callable[[Send], object]) -> list[Any] | None:
-    """The result or the error that the task sends, if it sends either."""
-    events: list[list[Any]] = []
-
-    def send(*event: Any) -> None:
-        if event[0] in ("result", "error"):
-            events.append(list(event))
-
-    with suppress(Exception):
-        task(send)
-    return events[0] if events else None
-
-
 class EventFile:
+    """Events as lines of JSON, which one process appends and another reads."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._offset = path, 0
         path.touch()
 
-    def send(self, kind: str, *arguments: Any) -> None:
+    def send(self, *event: Any) -> None:
         with self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps([kind, *arguments]) + "\n")
+            file.write(json.dumps(event) + "\n")
 
     def new_events(self) -> Iterator[list[Any]]:
-        """Each whole line that has not been returned yet."""
         with self._path.open("rb") as file:
             file.seek(self._offset)
             for line in file:
-                if not line.endswith(b"\n"):
+                if not line.endswith(b"\n"):  # it is still being written
                     return
                 self._offset += len(line)
                 yield json.loads(line)

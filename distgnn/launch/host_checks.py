@@ -1,4 +1,4 @@
-"""Small questions that are put to each host of a cluster. Nothing here imports torch."""
+"""Checks that run on each host of a cluster. Nothing here imports torch."""
 
 import uuid
 from dataclasses import dataclass, field
@@ -20,32 +20,31 @@ def unseen(paths: dict[str, str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Mark:
-    """A file that shows whether two hosts mean the same storage by one address."""
+class Marker:
+    """An empty file that shows whether two hosts mean the same storage by one address."""
 
     key: str
     address: str
     name: str = field(default_factory=lambda: f".distgnn-{uuid.uuid4().hex}")
 
+    def attempt(self, action: str) -> bool | StorageError:
+        """Write, look for or remove the file. An error is returned, since Ray would reword it."""
+        from distgnn.storage.folder import explaining, open_folder
 
-def try_mark(mark: Mark, action: str) -> bool | StorageError:
-    """Write, look for or remove the mark. A failure is returned, so that Ray leaves it as it is."""
-    from distgnn.storage.folder import explaining, open_folder
-
-    try:
-        with explaining(mark.key, mark.address):
-            folder = open_folder(nearest_existing(mark.address))
-            if action == "write":
-                folder.write(mark.name, b"")
-            elif action == "remove":
-                folder.remove(mark.name)
-            return folder.has(mark.name)
-    except StorageError as error:
-        return StorageError(str(error))
+        try:
+            with explaining(self.key, self.address):
+                folder = open_folder(nearest_existing(self.address))
+                if action == "write":
+                    folder.write(self.name, b"")
+                elif action == "remove":
+                    folder.remove(self.name)
+                return folder.has(self.name)
+        except StorageError as error:
+            return StorageError(str(error))
 
 
 def nearest_existing(address: str) -> str:
-    """A check should leave no folder behind."""
+    """The address, or its nearest parent that exists, so that a check creates no folder."""
     if is_remote(address):
         return address
     return str(next(path for path in (Path(address), *Path(address).parents) if path.exists()))

@@ -1,4 +1,4 @@
-"""What is launched, and what launches it."""
+"""The types of what is launched, and of what launches it."""
 
 from collections.abc import Callable, Iterator
 from threading import Event
@@ -11,20 +11,20 @@ Work = Callable[[Communicator, Progress, Event], Any]
 """Called on every worker, so it must pickle. The event asks it to stop."""
 
 Launch = Callable[[Work, Progress, Event], Any]
-"""Runs the work, shows the leader's progress and returns the leader's result."""
+"""Runs the work, shows rank 0's progress and returns rank 0's result."""
 
 
-class Course(Protocol):
-    """A search: pieces of work that run side by side, of which later ones wait for earlier ones."""
+class Trials(Protocol):
+    """A search's trials. They run side by side, and later ones may wait for earlier ones."""
 
     @property
     def remaining(self) -> int: ...
 
     def ready(self) -> Iterator[tuple[int, Work]]:
-        """Each piece that can start now and has not been given out, with its number."""
+        """The number and the work of each trial that can start now and has not started yet."""
 
     def record(self, number: int, outcome: Any) -> None:
-        """`outcome` is the leader's result, or a `DistgnnError`."""
+        """Store a trial's outcome: rank 0's result, or a `DistgnnError`."""
 
 
-LaunchCourse = Callable[[Course, Progress, Event], None]
+LaunchTrials = Callable[[Trials, Progress, Event], None]

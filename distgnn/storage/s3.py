@@ -16,9 +16,12 @@ from distgnn.storage.address import S3
 from distgnn.storage.lease import leased
 
 _COPY_BYTES = 1 << 23
+_QUEUED_BYTES = 8 * _COPY_BYTES
 
 
 class Stamp(NamedTuple):
+    """What tells one version of an object from another."""
+
     size: int
     modified: float
     """Seconds, by the store's clock."""
@@ -93,7 +96,10 @@ class S3Folder:
         with path.open("rb") as source:
             stream = self._store.open_output_stream(self._key(name), compression=None)
             try:
-                shutil.copyfileobj(source, stream, _COPY_BYTES)
+                while stream.write(source.read(_COPY_BYTES)):
+                    # pyarrow queues parts in memory without limit, and `flush` waits for them.
+                    if stream.tell() % _QUEUED_BYTES == 0:
+                        stream.flush()
             except BaseException:
                 with suppress(OSError):  # pyarrow cannot abandon an upload: it commits the part
                     stream.close()
@@ -130,10 +136,14 @@ def _connect(bucket: str, endpoint: str | None, region: str | None) -> Any:
     """Keys come from wherever the AWS SDK looks: the environment, a profile or the host's role."""
     from pyarrow import fs  # slow to import, and most runs never get here
 
-    if region is None:
-        region = "us-east-1" if endpoint else fs.resolve_s3_region(bucket)
+    if not endpoint:  # the environment names the user's usual region, which may not be the bucket's
+        try:
+            region = fs.resolve_s3_region(bucket)
+        except OSError:  # as in China, GovCloud, or a network that reaches one region only
+            if not region:
+                raise
     return fs.S3FileSystem(
-        region=region,
+        region=region or "us-east-1",
         endpoint_override=endpoint,
         connect_timeout=10,
         request_timeout=60,

@@ -18,7 +18,7 @@ from tests.cluster.hosts import DISK, Network, can_make_hosts, wait_for
 from tests.cluster.store import BUCKET, Store
 from tests.graphs import write_node_set
 
-WORKER, PREPARER = "ray::DistgnnWorker", "ray::_work_alone"
+WORKER, PREPARER = "ray::DistgnnWorker", "ray::DistgnnPreparer"
 DRIVERS = ("distgnn train", "distgnn.launch.ray.driver")
 _PATIENCE = 600
 
@@ -62,7 +62,7 @@ class Cluster:
 
     def wait_until_idle(self):
         """No process of a job is left."""
-        of_a_job = (WORKER, PREPARER, *DRIVERS, "ray::_Box", "ray::DistgnnTrial")
+        of_a_job = (WORKER, PREPARER, *DRIVERS)
         try:
             wait_for(lambda: not self.processes(*of_a_job), 60, 0.5)
         finally:  # so that one failure does not fail the tests after it

@@ -1,12 +1,19 @@
 """`distgnn tune` on a real Ray. Its logic is tested without one, in tests/tuning."""
 
 import signal
+import warnings
+from functools import partial
+from threading import Event
 
 import pandas as pd
 import pytest
 import yaml
 
 from distgnn import api
+from distgnn.errors import ClusterError
+from distgnn.kernels.gpu.self_check import KernelFallback
+from distgnn.launch.ray.client import run_on_ray
+from distgnn.launch.ray.request import Request
 from distgnn.progress import Progress
 from tests.cluster.hosts import wait_for
 from tests.launch.command import assert_only_loopback, start, tracing
@@ -92,3 +99,42 @@ def test_a_search_on_two_workers_stops_cleanly_and_resumes_on_one(tmp_path, numb
     finish(*start(tmp_path, "tune", "job.yaml"))
     api.tune(job, {"run_dir": str(tmp_path / "alone")}, Progress())
     pd.testing.assert_frame_equal(trials(tmp_path / "ray"), trials(tmp_path / "alone"))
+
+
+def trial_of_two_ranks(fate, comm, *_):
+    """Rank 0 stands for one that waits in NCCL, which does not notice that a peer has left."""
+    if comm.rank == 1:
+        warnings.warn(f"No kernel for sums on cuda:1. It is {fate}", KernelFallback, stacklevel=1)
+    if fate == "lives":
+        return comm.all_gather_object(comm.rank)
+    if comm.rank == 1:
+        raise ValueError("no luck") if fate == "raises" else ClusterError("NCCL says no")
+    Event().wait()
+
+
+class ListedTrials:
+    def __init__(self, *fates):
+        self._waiting, self.remaining, self.outcomes = list(enumerate(fates)), len(fates), []
+
+    def ready(self):
+        while self._waiting:
+            number, fate = self._waiting.pop(0)
+            yield number, partial(trial_of_two_ranks, fate)
+
+    def record(self, number, outcome):
+        self.outcomes.append(outcome)
+
+
+@pytest.mark.slow
+def test_one_ranks_error_ends_its_trial_and_a_set_up_error_the_search():
+    request = Request(None, 2, 2, False, 1, wait=0, restarts=5, timeout=600, parallel_trials=1)
+    listed, log = ListedTrials("raises", "lives", "cannot connect"), []
+    with pytest.warns(KernelFallback) as shown, pytest.raises(ClusterError, match="NCCL says no"):
+        run_on_ray(request, listed, Progress(), Event(), log.append)
+    failure, result = listed.outcomes
+    assert str(failure).endswith("ValueError: no luck")
+    assert result == [0, 1]
+    assert log[0].count(b"ValueError: no luck") == 1  # it was not tried again
+    assert [str(w.message) for w in shown if w.category is KernelFallback] == [
+        "No kernel for sums on cuda:1. It is raises"
+    ]

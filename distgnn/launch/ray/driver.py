@@ -1,9 +1,10 @@
-"""The child process of `on_ray`: join or start Ray, and run the work until it ends or is lost
-too often. The command ends this process once it has seen a result or an error.
+"""Ray's driver, a child process of the command: it joins or starts Ray, and runs the work, again
+after each lost worker. The command ends this process once it has seen a result or an error.
 """
 
 import os
 import pickle
+import re
 import shutil
 import signal
 import socket
@@ -13,61 +14,96 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Event, Thread, Timer
+from typing import Any
 
 import psutil
 import ray
 
-from distgnn.errors import TrainingError
-from distgnn.launch.events import EventFile, Send, reporting_errors
-from distgnn.launch.ray.attempts import run_with_restarts
-from distgnn.launch.ray.mailbox import Mailbox
+from distgnn.errors import PeerLost, TrainingError
+from distgnn.launch.events import EventFile, Send, error_event
+from distgnn.launch.ray.hosts import wait_for_workers
 from distgnn.launch.ray.request import Request
 from distgnn.launch.ray.shipping import runtime_environment
+from distgnn.launch.ray.trials import TrialRunner
+from distgnn.launch.ray.workers import placed_workers, run_on_host, run_on_workers
 
 _CONNECT_SECONDS = 45
+_PLACEMENT_SECONDS = 20
 
 
 def main(scratch: Path) -> None:
     request, work = pickle.loads((scratch / "request").read_bytes())
     send, stop = EventFile(scratch / "events").send, Event()
-    Thread(target=_obey_command, args=[scratch, stop], daemon=True).start()
-    with reporting_errors(send):
+    watcher = Thread(target=_watch_command, args=[os.getppid(), scratch, stop], daemon=True)
+    watcher.start()
+    try:
         if request.address:
             send("waiting", "Joining the Ray cluster")
             _join(request, scratch, send)
         else:
             send("waiting", "Starting Ray")
             _start(request, scratch)
-    # Stopping a Ray job signals every process in it. This one is needed while the workers save.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    if request.gpu is None:
-        request = replace(request, gpu="GPU" in ray.cluster_resources())
-    if request.at_once:
-        from distgnn.launch.ray.trials import run_trials  # Tune takes a second to import
+        # Stopping a Ray job signals every process in it. This one is needed while the workers save.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if request.gpu is None:
+            request = replace(request, gpu="GPU" in ray.cluster_resources())
+        if request.parallel_trials:
+            TrialRunner(request, scratch, send).run()
+        send(*_run_with_restarts(request, work, scratch, send, stop))
+    except Exception as error:
+        traceback.print_exc()
+        send(*error_event(error))
+    watcher.join()
 
-        with reporting_errors(send):
-            return run_trials(request, scratch, send)
-    mailbox = Mailbox()
 
-    def attempt() -> None:
-        # Through the mailbox, so that a worker's own error comes before any that it caused.
-        with suppress(Exception), reporting_errors(mailbox.send):
-            run_with_restarts(request, work, mailbox, scratch)
+def _run_with_restarts(
+    request: Request, work: bytes, scratch: Path, send: Send, stop: Event
+) -> list[Any]:
+    """Return the workers' `result` or `error` event. Only a lost worker causes a restart."""
+    for restart in range(request.restarts + 1):
+        count, preparer = wait_for_workers(request, send, first=restart == 0)
+        try:
+            if preparer:
+                send("waiting", f"Preparing on {preparer.address}")
+                return run_on_host(request, preparer, work, scratch, send)
+            send("waiting", f"Starting {count} Ray worker{'s' * (count > 1)}")
+            with placed_workers(request, count, _PLACEMENT_SECONDS + request.wait) as workers:
+                return run_on_workers(request, workers, work, scratch, send, stop)
+        except (ray.exceptions.RayError, PeerLost) as error:
+            traceback.print_exc()
+            cause = _describe_loss(str(error))
+        if restart < request.restarts:
+            again = f"restart {restart + 1} of {request.restarts}"
+            send("note", f"{cause}. Going on from what is saved ({again}).")
+            send("waiting", "Looking for workers")
+    raise TrainingError(
+        f"{cause}, and cluster.restarts ({request.restarts}) allows no more restarts. Run the same "
+        "command again to resume from the last checkpoint. The run's ray.log has the details."
+    )
 
-    Thread(target=attempt, daemon=True).start()
-    mailbox.forward(send, stop)
+
+def _describe_loss(failure: str) -> str:
+    """Say why a worker was lost. Raises if it was for memory, which a restart would not cure."""
+    if re.search("OutOfMemoryError|running low on memory", failure):
+        raise TrainingError(
+            "Ray ended a worker because its host ran out of memory. See what the job needs with "
+            "distgnn plan, and then add hosts or set cluster.recompute=true."
+        )
+    if "cluster.timeout" in failure:
+        return "A worker did not answer within cluster.timeout"
+    return "A worker was lost"
 
 
 def _start(request: Request, scratch: Path) -> None:
-    # Workers take over this process's path.
+    # Workers inherit this process's path.
     sys.path += [str(Path(module).parent) for module in request.modules]
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
-    seats = request.most * max(1, request.at_once)
+    workers = request.most * max(1, request.parallel_trials)
     try:
         ray.init(
             address="local",
-            num_cpus=seats,
-            num_gpus=seats if request.gpu else 0,
+            num_cpus=workers,
+            num_gpus=workers if request.gpu else 0,
             include_dashboard=False,
             object_store_memory=128 << 20,  # no data passes through it
             _temp_dir=str(scratch),
@@ -88,10 +124,8 @@ def _join(request: Request, scratch: Path, send: Send) -> None:
         "on a machine of the cluster, with its token if it has one, or use distgnn submit."
     )
     # Ray itself goes on trying for many minutes.
-    patience = Timer(
-        _CONNECT_SECONDS, send, ["error", "TrainingError", problem.format("timed out")]
-    )
-    patience.start()
+    timer = Timer(_CONNECT_SECONDS, send, ["error", "TrainingError", problem.format("timed out")])
+    timer.start()
     shipped = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ  # a Ray job has brought its own code
     environment = None if shipped else runtime_environment(scratch, request.modules)
     try:
@@ -103,35 +137,23 @@ def _join(request: Request, scratch: Path, send: Send) -> None:
         reason = str(error).strip().partition("\n")[0].partition(". ")[0][:200].rstrip(".")
         raise TrainingError(problem.format(reason)) from error
     finally:
-        patience.cancel()
+        timer.cancel()
 
 
-def _obey_command(scratch: Path, stop: Event) -> None:
-    """A byte on standard input asks the workers to stop, and its end means the end of all."""
+def _watch_command(command: int, scratch: Path, stop: Event) -> None:
+    """A byte on standard input asks the workers to stop. When the input closes, end everything."""
     while os.read(sys.stdin.fileno(), 1):
         stop.set()
-    _end_descendants()
-    if os.getppid() != _COMMAND:  # it died, and cannot tidy up
-        shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
-
-
-def _end_descendants() -> None:
-    """A local Ray's workers have process groups of their own, so they are found by ancestry."""
+    # A local Ray's workers have process groups of their own, so they are found by ancestry.
     descendants = psutil.Process().children(recursive=True)
     for process in descendants:
         with suppress(psutil.NoSuchProcess):
             process.kill()
     psutil.wait_procs(descendants, timeout=1)
+    if os.getppid() != command:  # it died, and cannot tidy up
+        shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
 
-
-_COMMAND = os.getppid()
 
 if __name__ == "__main__":
-    try:
-        main(Path(sys.argv[1]))
-    except Exception:
-        traceback.print_exc()
-        sys.stderr.flush()
-        _end_descendants()
-        os._exit(1)
+    main(Path(sys.argv[1]))

@@ -1,4 +1,4 @@
-"""Before each attempt: which hosts answer, whether they are fit, and how many workers to start."""
+"""Before each start: check the cluster's hosts, and find how many workers fit on them."""
 
 import time
 from collections.abc import Callable
@@ -14,8 +14,10 @@ from distgnn.launch import host_checks
 from distgnn.launch.events import Send
 from distgnn.launch.ray.request import Request
 
-# Beyond `cluster.wait`: for what an earlier attempt held to come free, and for the least to come.
-_SETTLE_SECONDS, _PATIENCE_SECONDS = 3, 15
+_RELEASE_SECONDS = 3
+"""For what an earlier attempt held to come free."""
+_PATIENCE_SECONDS = 15
+"""For the fewest workers to fit, on top of `cluster.wait`."""
 
 
 @dataclass(frozen=True)
@@ -24,39 +26,26 @@ class Host:
     address: str
     resources: dict[str, float]
 
+    @property
+    def affinity(self) -> Any:
+        return NodeAffinitySchedulingStrategy(self.id, soft=False)
+
 
 def worker_resources(request: Request) -> dict[str, float]:
     cpus = request.threads if request.address and request.threads else 1
     return {"CPU": cpus} | ({"GPU": 1} if request.gpu else {})
 
 
-def on_hosts(
-    hosts: list[Host], seconds: float, function: Callable[..., Any], *arguments: Any
-) -> list[Any]:
-    """The function's result on each. Raises `PeerLost` or one of Ray's errors if one is lost."""
-    task = ray.remote(num_cpus=0, max_retries=0)(function)
-    places = (NodeAffinitySchedulingStrategy(host.id, soft=False) for host in hosts)
-    calls = [task.options(scheduling_strategy=place).remote(*arguments) for place in places]
-    deadline = time.monotonic() + seconds
-    while ray.wait(calls, num_returns=len(calls), timeout=1)[1]:
-        # Ray itself fails a task on a silent host only minutes after it has given the host up.
-        if not {host.id for host in hosts} <= {host.id for host in _hosts()}:
-            raise PeerLost("A host was lost.")
-        if time.monotonic() > deadline:
-            raise PeerLost("A host did not answer within cluster.timeout.")
-    return list(ray.get(calls))
-
-
-def muster(request: Request, send: Send, first: bool) -> tuple[int, Host | None]:
-    """How many workers to start and, if the request is to prepare, where."""
+def wait_for_workers(request: Request, send: Send, first: bool) -> tuple[int, Host | None]:
+    """Return how many workers to start and, if the request is to prepare data, on which host."""
     if not request.address:
         return request.most, None
     deadline = time.monotonic() + request.timeout + request.wait
     while True:
         try:
             if not first:  # until Ray has noticed a lost host, it still counts its resources
-                _ask_each(request, _hosts(), host_checks.missing_packages)
-            workers = _free_workers(request, send, first)
+                _call_on(request, _hosts(), host_checks.missing_packages)
+            workers = _count_fitting(request, send, first)
             return workers, _check_hosts(request)
         except (ray.exceptions.RayError, PeerLost) as error:  # a host was lost meanwhile
             if time.monotonic() > deadline:
@@ -72,19 +61,29 @@ def _hosts() -> list[Host]:
     return [Host(node["NodeID"], node["NodeManagerAddress"], node["Resources"]) for node in alive]
 
 
-def _ask_each(
+def _call_on(
     request: Request, hosts: list[Host], function: Callable[..., Any], *arguments: Any
 ) -> list[Any]:
-    return on_hosts(hosts, request.timeout, function, *arguments)
+    """Call the function on each host. Raises `PeerLost` or one of Ray's errors if one is lost."""
+    task = ray.remote(num_cpus=0, max_retries=0)(function)
+    calls = [task.options(scheduling_strategy=host.affinity).remote(*arguments) for host in hosts]
+    deadline = time.monotonic() + request.timeout
+    while ray.wait(calls, num_returns=len(calls), timeout=1)[1]:
+        # Ray itself fails a task on a silent host only minutes after it has given the host up.
+        if not {host.id for host in hosts} <= {host.id for host in _hosts()}:
+            raise PeerLost("A host was lost.")
+        if time.monotonic() > deadline:
+            raise PeerLost("A host did not answer within cluster.timeout.")
+    return list(ray.get(calls))
 
 
-def _free_workers(request: Request, send: Send, first: bool) -> int:
-    """Ask for a place for each worker, which also tells an autoscaler what is missing."""
+def _count_fitting(request: Request, send: Send, first: bool) -> int:
+    """Count the workers that fit by reserving room for each, which an autoscaler also sees."""
     if not request.most:
         return 0
-    places = [placement_group([worker_resources(request)]) for _ in range(request.most)]
+    groups = [placement_group([worker_resources(request)]) for _ in range(request.most)]
     try:
-        granted, started = [place.ready() for place in places], time.monotonic()
+        granted, started = [group.ready() for group in groups], time.monotonic()
 
         def count(wanted: int, seconds: float) -> int:
             ray.wait(
@@ -92,16 +91,16 @@ def _free_workers(request: Request, send: Send, first: bool) -> int:
             )
             return len(ray.wait(granted, num_returns=len(granted), timeout=0)[0])
 
-        found = count(request.most, _SETTLE_SECONDS)
+        found = count(request.most, _RELEASE_SECONDS)
         if found < request.least or (found < request.most and first and request.wait):
             send("waiting", f"Waiting for room: {found} of {request.most} workers fit")
             found = count(request.most, request.wait if first else 0)
         if found < request.least:
             count(request.least, _PATIENCE_SECONDS + request.wait)
-            found = count(request.most, time.monotonic() - started + _SETTLE_SECONDS)
+            found = count(request.most, time.monotonic() - started + _RELEASE_SECONDS)
     finally:
-        for place in places:
-            remove_placement_group(place)
+        for group in groups:
+            remove_placement_group(group)
     if found < request.least:
         saved = "" if first else " The same command resumes from the last checkpoint."
         raise TrainingError(_shortfall(request, found) + saved)
@@ -121,11 +120,11 @@ def _shortfall(request: Request, found: int) -> str:
 
 def _check_hosts(request: Request) -> Host | None:
     hosts, needs = _hosts(), worker_resources(request).items()
-    able = [host for host in hosts if all(host.resources.get(k, 0) >= n for k, n in needs)]
+    suitable = [host for host in hosts if all(host.resources.get(k, 0) >= n for k, n in needs)]
     driver = next(host for host in hosts if host.id == ray.get_runtime_context().get_node_id())
-    preparer = None if request.data is None else _preparer(request, request.data, hosts, able)
-    working = able + ([preparer] if preparer and preparer not in able else [])
-    answers = _ask_each(request, working, host_checks.missing_packages)
+    preparer = None if request.data is None else _preparer(request, request.data, hosts, suitable)
+    working = suitable + ([preparer] if preparer and preparer not in suitable else [])
+    answers = _call_on(request, working, host_checks.missing_packages)
     for host, missing in zip(working, answers, strict=True):
         if missing:
             raise TrainingError(
@@ -133,15 +132,19 @@ def _check_hosts(request: Request) -> Host | None:
                 "dependencies on every host, in the environment that runs Ray."
             )
     for key, address in request.shared.items():
-        _check_shared(request, key, address, [driver, *able] if key == "run_dir" else working)
+        _check_shared(request, key, address, [driver, *suitable] if key == "run_dir" else working)
     return preparer
 
 
-def _preparer(request: Request, data: dict[str, str], hosts: list[Host], able: list[Host]) -> Host:
+def _preparer(
+    request: Request, data: dict[str, str], hosts: list[Host], suitable: list[Host]
+) -> Host:
     """The worker's host with the most memory, unless only another can see the data."""
-    ranked = sorted(hosts, key=lambda host: (host not in able, -host.resources.get("memory", 0)))
+    ranked = sorted(
+        hosts, key=lambda host: (host not in suitable, -host.resources.get("memory", 0))
+    )
     for host in ranked:
-        if not (unseen := _ask_each(request, [host], host_checks.unseen, data)[0]):
+        if not (unseen := _call_on(request, [host], host_checks.unseen, data)[0]):
             return host
     raise DataError(
         f"{unseen[0]}: {data[unseen[0]]} does not exist on any host of the cluster. Put the data "
@@ -150,11 +153,11 @@ def _preparer(request: Request, data: dict[str, str], hosts: list[Host], able: l
 
 
 def _check_shared(request: Request, key: str, address: str, hosts: list[Host]) -> None:
-    """One host leaves a mark, and all must see it."""
-    mark = host_checks.Mark(key, address)
+    """Check that the hosts share storage: one writes a marker file, and all must see it."""
+    marker = host_checks.Marker(key, address)
 
     def ask(some: list[Host], action: str) -> list[Any]:
-        answers = _ask_each(request, some, host_checks.try_mark, mark, action)
+        answers = _call_on(request, some, marker.attempt, action)
         for host, answer in zip(some, answers, strict=True):
             if isinstance(answer, StorageError):
                 raise StorageError(f"On the host {host.address}: {answer}")

@@ -19,8 +19,8 @@ class Request:
     shared: dict[str, str] = field(default_factory=dict)
     """Storage that the hosts must share, by the job's key."""
     data: dict[str, str] | None = None
-    """If given, the work is one process's, on a host that sees these paths."""
+    """If given, the work runs in one process, on a host that sees these paths."""
     modules: tuple[str, ...] = ()
     """The user's own files or packages, which the workers import."""
-    at_once: int = 0
-    """If above 0, the work comes as a search's trials, of which so many may run together."""
+    parallel_trials: int = 0
+    """If above 0, the work is a search, and so many of its trials may run at once."""

@@ -1,112 +1,129 @@
-"""One attempt: a fixed number of workers, each a Ray actor.
+"""A group of workers, each a Ray actor, and the loop in which the driver follows them.
 
 Ray Train would add five processes that import Ray Data, one of which outlives the job, and its own
 restarts wait without end for resources that are gone. Only the workers import torch.
 """
 
 import os
+import pickle
 import socket
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+import sys
+import uuid
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import Any
 
-import psutil
 import ray
 from ray.util import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from distgnn.errors import JobError, PeerLost
-from distgnn.launch.events import Send, last_event, reporting_errors
-from distgnn.launch.ray.hosts import worker_resources
-from distgnn.launch.ray.mailbox import Mailbox
+from distgnn.errors import PeerLost
+from distgnn.launch.events import Send, capture
+from distgnn.launch.ray.hosts import Host, worker_resources
 from distgnn.launch.ray.request import Request
 
-_SEATING_SECONDS = 20
-_LEAST_START_SECONDS = 120
-_SECONDS_BETWEEN_PINGS = 5
+LEAST_START_SECONDS = 120
+_POLL_SECONDS = 0.2
+_NO_TIMEOUT = 1e6
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     host: str
-    cpus: int
-    """The host's."""
+    host_cpus: int
     gpu: str | None
 
 
-def run_workers(request: Request, count: int, work: bytes, mailbox: Mailbox, meeting: Path) -> None:
-    """Raises `PeerLost` or one of Ray's errors as soon as any worker fails."""
-    group = placement_group([worker_resources(request)] * count, strategy(request))
-    try:
-        workers = seat_workers(request, group, count)
-        if not group.wait(_SEATING_SECONDS + request.wait):
-            raise PeerLost("Something else took the workers' places.")
-        serve_together(request, workers, work, mailbox, meeting)
-    finally:
-        remove_placement_group(group)  # which ends its actors, even those that hang
-
-
-def strategy(request: Request) -> str:
-    """A host's GPUs talk fastest to each other; CPU workers gain from more hosts' cores."""
-    return "PACK" if request.gpu else "SPREAD"
-
-
-def seat_workers(request: Request, group: Any, count: int) -> list[Any]:
+@contextmanager
+def placed_workers(request: Request, count: int, seconds: float) -> Iterator[list[Any]]:
+    """Start `count` actors, and end them afterwards, even those that hang."""
     needs = worker_resources(request)
-    actor = ray.remote(
-        num_cpus=needs["CPU"], num_gpus=needs.get("GPU", 0), max_concurrency=2, max_restarts=0
-    )(DistgnnWorker)
-    seats = (PlacementGroupSchedulingStrategy(group, rank) for rank in range(count))
-    return [actor.options(scheduling_strategy=seat).remote() for seat in seats]
-
-
-def serve_together(
-    request: Request, workers: Sequence[Any], work: bytes, mailbox: Mailbox | None, meeting: Path
-) -> list[Any]:
-    """Returns what each worker's `serve` does."""
+    # A host's GPUs talk fastest to each other; CPU workers gain from more hosts' cores.
+    group = placement_group([needs] * count, "PACK" if request.gpu else "SPREAD")
     try:
-        patience = max(request.timeout, _LEAST_START_SECONDS)
-        places = ray.get([worker.place.remote() for worker in workers], timeout=patience)
-        # torch's own port listens on every interface and asks DNS for the name of each client.
-        address = f"file://{meeting}"
+        if not group.wait(seconds):
+            raise PeerLost(f"Ray could not place {count} workers within {seconds:g} s.")
+        options = {"num_cpus": needs["CPU"], "num_gpus": needs.get("GPU", 0)}
+        bundles = (PlacementGroupSchedulingStrategy(group, rank) for rank in range(count))
+        yield [_start(DistgnnWorker, scheduling_strategy=bundle, **options) for bundle in bundles]
+    finally:
+        remove_placement_group(group)
+
+
+def run_on_host(request: Request, host: Host, work: bytes, scratch: Path, send: Send) -> list[Any]:
+    """Run the work in one process with all of a host's cores, for however long it takes."""
+    actor = _start(DistgnnPreparer, scheduling_strategy=host.affinity, num_cpus=0)
+    try:
+        request = replace(request, gpu=False, threads=None, timeout=_NO_TIMEOUT)
+        return run_on_workers(request, [actor], work, scratch, send, Event())
+    finally:
+        ray.kill(actor)
+
+
+def run_on_workers(
+    request: Request, workers: Sequence[Any], work: bytes, scratch: Path, send: Send, stop: Event
+) -> list[Any]:
+    """Return rank 0's `result` event, or the first `error` event of any rank without delay.
+
+    After an error the others may be waiting in a collective, so the caller must end them. Raises
+    `PeerLost` or one of Ray's errors if a worker is lost.
+    """
+    try:
+        patience = max(request.timeout, LEAST_START_SECONDS)
+        locations = ray.get([worker.locate.remote() for worker in workers], timeout=patience)
+        # A file where possible: torch's TCP store listens on every interface, and queries DNS.
+        rendezvous = f"file://{scratch / uuid.uuid4().hex[:8]}"
         if request.address:
-            address = ray.get(workers[0].free_port.remote(), timeout=patience)
+            rendezvous = ray.get(workers[0].free_port.remote(), timeout=patience)
         running = calls = [
-            worker.serve.remote(request, work, mailbox, address, rank, places)
+            worker.run.remote(request, work, rendezvous, rank, locations)
             for rank, worker in enumerate(workers)
         ]
         while running:
-            done, running = ray.wait(running, timeout=_SECONDS_BETWEEN_PINGS)
-            ray.get(done)
-            # A worker that hangs with no peer waiting for it would otherwise go unnoticed.
-            ray.get([worker.ping.remote() for worker in workers], timeout=request.timeout)
+            done, running = ray.wait(running, timeout=_POLL_SECONDS)
+            errors = [event for event in ray.get(done) if event[0] == "error"]
+            # Polling also finds a worker that hangs while no peer is waiting for it.
+            polls = [worker.poll.remote(stop.is_set()) for worker in workers]
+            for events in ray.get(polls, timeout=request.timeout):
+                for event in events:
+                    send(*event)
+            if errors:
+                print(errors[0][-1], file=sys.stderr, flush=True)  # the traceback, for ray.log
+                return list(errors[0])
     except ray.exceptions.GetTimeoutError as error:
         raise PeerLost("A worker did not answer within cluster.timeout.") from error
-    return list(ray.get(calls))
+    return list(ray.get(calls[0]))
 
 
-def gpus_of_host(places: Sequence[Place], rank: int) -> tuple[str, int]:
+def _start(kind: type, **options: Any) -> Any:
+    # Two threads, so that `poll` answers during `run`.
+    return ray.remote(max_concurrency=2, max_restarts=0, **options)(kind).remote()
+
+
+def gpus_of_host(locations: Sequence[Location], rank: int) -> tuple[str, int]:
     """CUDA_VISIBLE_DEVICES for a worker, and its own device among those.
 
     NCCL copies directly only between GPUs that it sees, so a host's workers see each other's.
     """
-    gpus = [str(place.gpu) for place in places if place.host == places[rank].host]
-    return ",".join(gpus), gpus.index(str(places[rank].gpu))
+    gpus = [str(other.gpu) for other in locations if other.host == locations[rank].host]
+    return ",".join(gpus), gpus.index(str(locations[rank].gpu))
 
 
 class DistgnnWorker:
-    """Its name is what `ps` and Ray's dashboard show."""
+    """The actor. Its name is what `ps` and Ray's dashboard show."""
 
-    def ping(self) -> None:
-        pass
+    def __init__(self) -> None:
+        self._events: deque[tuple[Any, ...]] = deque()
+        self._stop = Event()
 
-    def place(self) -> Place:
+    def locate(self) -> Location:
         here, gpus = ray.get_runtime_context().get_node_id(), ray.get_gpu_ids()
-        cpus = next(node for node in ray.nodes() if node["NodeID"] == here)["Resources"]["CPU"]
-        return Place(here, int(cpus), str(gpus[0]) if gpus else None)
+        resources = next(node for node in ray.nodes() if node["NodeID"] == here)["Resources"]
+        return Location(here, int(resources.get("CPU", 1)), str(gpus[0]) if gpus else None)
 
     def free_port(self) -> str:
         host = ray.util.get_node_ip_address()
@@ -114,53 +131,39 @@ class DistgnnWorker:
             probe.bind((host, 0))
             return f"tcp://{f'[{host}]' if ':' in host else host}:{probe.getsockname()[1]}"
 
-    def serve(
-        self,
-        request: Request,
-        work: bytes,
-        mailbox: Mailbox | None,
-        meeting: str,
-        rank: int,
-        places: Sequence[Place],
-    ) -> list[Any] | None:
-        """Without a mailbox, this worker's result or error is returned, as an event."""
-        task = partial(self._serve, request, work, meeting, rank, places)
-        if not mailbox:
-            return last_event(partial(task, Event()))
-        task(mailbox.stop_event(), mailbox.send)
-        return None
+    def poll(self, stop: bool) -> list[tuple[Any, ...]]:
+        """Take the events since the last call, and ask the work to stop if `stop` is set."""
+        if stop:
+            self._stop.set()
+        return [self._events.popleft() for _ in range(len(self._events))]
 
-    def _serve(
-        self,
-        request: Request,
-        work: bytes,
-        meeting: str,
-        rank: int,
-        places: Sequence[Place],
-        stop: Event,
-        send: Send,
-    ) -> None:
-        device, mine = "cpu", places[rank]
+    def run(
+        self, request: Request, work: bytes, rendezvous: str, rank: int, locations: list[Location]
+    ) -> list[Any]:
+        """Do this rank's part of the work, and return its `result` or `error` event."""
+        device, own = "cpu", locations[rank]
         if request.gpu:
-            os.environ["CUDA_VISIBLE_DEVICES"], index = gpus_of_host(places, rank)
+            os.environ["CUDA_VISIBLE_DEVICES"], index = gpus_of_host(locations, rank)
             device = f"cuda:{index}"
-        # Left alone, gloo often takes loopback, and NCCL a container's bridge.
-        for interface, addresses in psutil.net_if_addrs().items():
-            if any(own.address == ray.util.get_node_ip_address() for own in addresses):
-                os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-                os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
-        sharing = sum(place.host == mine.host for place in places)
-        threads = request.threads or max(1, mine.cpus // sharing)
-        with reporting_errors(send):
+        on_this_host = sum(other.host == own.host for other in locations)
+        threads = request.threads or max(1, own.host_cpus // on_this_host)
+
+        def task() -> Any:
             import torch
 
-            from distgnn.launch.member import Seat, serve
+            from distgnn.launch.worker import WorkerContext, run_worker, use_interface_of
 
-            if request.gpu and not torch.cuda.is_available():
-                raise JobError(
-                    f"Ray gave a worker on {socket.gethostname()} a GPU, but torch "
-                    f"{torch.__version__} there finds none. Install a CUDA build and its driver, "
-                    "or set cluster.device=cpu."
-                )
-            seat = Seat(meeting, rank, len(places), torch.device(device), threads, request.timeout)
-            serve(work, seat, send, stop)
+            use_interface_of(ray.util.get_node_ip_address())
+            context = WorkerContext(
+                rendezvous, rank, len(locations), torch.device(device), threads, request.timeout
+            )
+            return run_worker(pickle.loads(work), context, self._send, self._stop)
+
+        return capture(task)
+
+    def _send(self, *event: Any) -> None:
+        self._events.append(event)
+
+
+class DistgnnPreparer(DistgnnWorker):
+    """The same actor, under the name that it has while it prepares data."""
