@@ -15,12 +15,17 @@ from torch import Tensor
 
 from distgnn.distributed.communicator import Communicator
 from distgnn.kernels.adjacency import Array, Operator
+from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.mapped import upload
 from distgnn.kernels.rows import add_rows, take_rows
 from distgnn.kernels.sparse import SparseMatrix
 
 # Several transfers are in memory at once, so those of a large shard go in pieces.
 _LARGE_SHARD_ROWS, _PIECES = 1 << 17, 8
+# On a GPU each piece costs a pass over the rows that it reaches, so there are as few as will keep
+# four transfers of 256 columns within an eighth of its memory.
+_GPU_BYTES_A_ROW = 4 * 1024 * 8
+_META_BYTES = 24 << 30
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,7 @@ class ShardedOperator:
         self._own = operator.block(rows, bounds[comm.rank], bounds[comm.rank + 1])
         self._own_is_symmetric = operator.symmetric and self._own.rows == self._own.columns
         self._rounds = []
-        large = max(high - low for low, high in pairwise(bounds)) > _LARGE_SHARD_ROWS
-        pieces = _PIECES if large else 1
+        pieces = _pieces(max(high - low for low, high in pairwise(bounds)), comm)
         for turn, piece in product(range(1, comm.world_size), range(pieces)):
             peer = (comm.rank - turn) % comm.world_size
             start, size = bounds[peer], bounds[peer + 1] - bounds[peer]
@@ -94,6 +98,17 @@ class ShardedOperator:
             arrived, pending = pending(), next(transfers, None)
             add_rows(out, turn.wanted_rows, arrived)
         return out
+
+
+def _pieces(largest_shard: int, comm: Communicator) -> int:
+    """Into how many transfers each peer's halo rows are cut. All workers agree on it."""
+    if comm.device.type == "cpu":
+        return _PIECES if largest_shard > row_limit(_LARGE_SHARD_ROWS) else 1
+    memory = _META_BYTES
+    if comm.device.type == "cuda":
+        memory = torch.cuda.get_device_properties(comm.device).total_memory
+    rows = row_limit(min(comm.all_gather_object(memory)) // _GPU_BYTES_A_ROW)
+    return min(_PIECES, max(1, -(-largest_shard // rows)))
 
 
 class _Aggregate(torch.autograd.Function):

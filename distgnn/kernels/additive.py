@@ -1,9 +1,10 @@
 """G-NAMRFF's sum of shape functions:  yᵢ = Σₖ Σₘ cos(aₖₘ xᵢₖ + bₖₘ) wₖₘ.
 
-Each shape function is smooth and has one variable. So it is evaluated exactly at evenly spaced
-knots, and interpolated in between: four table rows for a value, instead of M cosines.
+Each shape function is smooth and has one variable. So on the CPU it is evaluated exactly at evenly
+spaced knots, and interpolated in between: four table rows for a value, instead of M cosines.
 """
 
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,8 +14,8 @@ from torch.utils.checkpoint import checkpoint
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba, uses_triton
 from distgnn.kernels.cpu import additive as cpu
-from distgnn.kernels.gpu.additive import FusedSum
-from distgnn.kernels.gpu.choose import fused_sum_works
+from distgnn.kernels.gpu.additive import Polynomials, PolynomialSum
+from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.per_feature import padded_product
 
 # Knot spacing h, in radians of a feature's fastest wave. That wave is then off by at most
@@ -44,8 +45,8 @@ class ShapeFunctions:
         return a is self.a and b is self.b and self._edits == (a._version, b._version)
 
     def __call__(self, x: Tensor, w: Tensor) -> Tensor:
-        if uses_triton(x) and fused_sum_works(w, literal):
-            return FusedSum.apply(x, self.a, self.b, w)
+        if triton_serves("shape functions", x, w.shape[2]):
+            return PolynomialSum.apply(x, w, self._polynomials)
         if uses_triton(x) or not uses_numba(x):
             # Recomputing each block in backward bounds the memory.
             blocks = x.split(max(1, _REFERENCE_BLOCK_ELEMENTS // self.a.numel()))
@@ -61,6 +62,10 @@ class ShapeFunctions:
         grid = (array(self.density), self._first)
         sums = _Interpolate.apply(x, table, w, self.a, self.b, grid, beyond)
         return sums[:, : w.shape[2]]
+
+    @cached_property
+    def _polynomials(self) -> Polynomials:
+        return Polynomials(self.a, self.b)
 
     def _spans(self, x: Tensor) -> Tensor:
         """For each feature, the first knot that x needs and the one after the last.  [2, D]"""

@@ -10,6 +10,8 @@ from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, uses_numba
 from distgnn.kernels.cpu import attention as cpu
 from distgnn.kernels.edge_lists import EdgeLists
+from distgnn.kernels.gpu import attention as gpu
+from distgnn.kernels.gpu.self_check import triton_serves
 
 
 def attended_mean(lists: EdgeLists, maps: Tensor, heads: int) -> Tensor:
@@ -19,6 +21,8 @@ def attended_mean(lists: EdgeLists, maps: Tensor, heads: int) -> Tensor:
     """
     lists.check(maps)
     lists, width = lists.with_loops, maps.shape[1] - 2 * heads
+    if triton_serves("edge attention", maps, width // heads):
+        return gpu.AttendedMean.apply(maps, lists, heads)
     if uses_numba(maps):
         return _AttendedMean.apply(maps, lists, heads)
     (z, s, t), (j, i) = maps.split([width, heads, heads], 1), lists.ends(maps.device)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 _reference_only = False
-_TRITON_DEVICE = "cuda"
+_TRITON_DEVICES = ("cuda", "meta")
 
 
 def uses_numba(x: Tensor) -> bool:
@@ -22,7 +22,7 @@ def uses_numba(x: Tensor) -> bool:
 
 def uses_triton(x: Tensor) -> bool:
     """Whether the kernels in `gpu/` serve `x`. What neither kind serves takes the reference."""
-    return x.device.type == _TRITON_DEVICE and x.dtype == torch.float32 and not _reference_only
+    return x.device.type in _TRITON_DEVICES and x.dtype == torch.float32 and not _reference_only
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from torch import Tensor
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.backend import threads
+from distgnn.kernels.cpu import csr
+from distgnn.kernels.gpu.spmm import Pattern
 from distgnn.kernels.mapped import upload
 
 
@@ -23,6 +25,9 @@ class EdgeLists:
     columns: int
     """How many rows the sources have."""
     _ends: dict[torch.device, tuple[Tensor, Tensor]] = field(default_factory=dict, repr=False)
+    _patterns: dict[torch.device, tuple[Pattern, Pattern, Tensor]] = field(
+        default_factory=dict, repr=False
+    )
     _shares: dict[int, Array] = field(default_factory=dict, repr=False)
 
     @property
@@ -44,6 +49,17 @@ class EdgeLists:
             sources = self.sources.astype(np.int64)
             self._ends[device] = upload(sources, device), upload(self.targets, device)
         return self._ends[device]
+
+    def patterns(self, device: torch.device) -> tuple[Pattern, Pattern, Tensor]:
+        """The edges as a sparse matrix, as its transpose, and their order in the transpose."""
+        if device not in self._patterns:
+            numbers = np.arange(
+                len(self.sources), dtype=np.int32 if len(self.sources) < 2**31 else np.int64
+            )
+            indptr, targets, order = csr.transpose(self.indptr, self.sources, numbers, self.columns)
+            both = Pattern(self.indptr, self.sources, device), Pattern(indptr, targets, device)
+            self._patterns[device] = *both, upload(order, device)
+        return self._patterns[device]
 
     def check(self, sources: Tensor) -> None:
         # The loops work on raw pointers, so a wrong shape must not reach them.

@@ -9,6 +9,8 @@ from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, uses_numba
 from distgnn.kernels.cpu import gated as cpu
 from distgnn.kernels.edge_lists import EdgeLists
+from distgnn.kernels.gpu import gated as gpu
+from distgnn.kernels.gpu.self_check import triton_serves
 
 
 def gated_mean(lists: EdgeLists, maps: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
@@ -17,6 +19,8 @@ def gated_mean(lists: EdgeLists, maps: Tensor, edges: Tensor) -> tuple[Tensor, T
     `maps` is [b, d, a, e] of each source.  [m, 4w], [edges, w] → [n, w], [edges, w]
     """
     lists.check(maps)
+    if triton_serves("edge gates", edges, edges.shape[1]):
+        return gpu.GatedMean.apply(edges, maps, lists)
     if uses_numba(edges):
         return _GatedMean.apply(edges, maps, lists)
     (b, d, a, e), (j, i) = maps.chunk(4, 1), lists.ends(edges.device)

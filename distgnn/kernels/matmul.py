@@ -1,7 +1,8 @@
 """Matrix products in which one side has a row for each node. Not recorded by autograd.
 
 They are torch's, into reused buffers, except on AMD processors: there torch's MKL takes a slow
-path, and the loops in `cpu/gemm.py` are 1.2 to 1.8 times as fast.
+path, and the loops in `cpu/gemm.py` are 1.2 to 1.8 times as fast. On a GPU with fast tensor
+cores, large ones take `gpu/matmul.py`.
 """
 
 from contextlib import suppress
@@ -14,13 +15,18 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from distgnn.kernels import buffers
-from distgnn.kernels.backend import array, threads, uses_numba
+from distgnn.kernels.backend import array, threads, uses_numba, uses_triton
 from distgnn.kernels.cpu import gemm
+from distgnn.kernels.gpu import matmul as gpu
+from distgnn.kernels.gpu.launch import has_fast_tf32
+from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.precision import operands
 
 _FEWEST_ROWS = 4096
 # Past these widths, the tiles do not fill or their operands do not fit the cache.
 _WIDTHS = range(32, 513)
+# Below this many multiplications, cuBLAS is done before a Triton kernel is launched.
+_LEAST_TENSOR_CORE_WORK = 1 << 28
 
 
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -34,10 +40,12 @@ def product_into(
     out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None = None, accumulate: bool = False
 ) -> None:
     """out = a b + bias, or out += a b."""
-    a, b = operands(a, b)
+    (a, b), fits = operands(a, b), b.shape == (a.shape[1], out.shape[1])
     if a.dtype == torch.bfloat16:
         _widening_product_into(out, a, b, bias, accumulate)
-    elif _suits_own_loops(a, out) and b.shape == (a.shape[1], out.shape[1]):
+    elif fits and out.stride(1) == 1 and _suits_tensor_cores(a, out):
+        gpu.product_into(out, a, b, bias, accumulate)
+    elif fits and _suits_own_loops(a, out):
         padded = pad(b, (0, -b.shape[1] % gemm.LANES))
         panels = array(padded.reshape(len(b), -1, gemm.LANES).transpose(0, 1))
         start = array(b.new_zeros(b.shape[1]) if bias is None else bias)
@@ -55,6 +63,8 @@ def inner_product(a: Tensor, b: Tensor) -> Tensor:
     a, b = operands(a, b)
     if a.dtype == torch.bfloat16:
         return torch.mm(a.T, b, out_dtype=torch.float32)
+    if _suits_tensor_cores(a, b):
+        return gpu.inner_product(a, b)
     if not _suits_own_loops(a, b):
         return a.T @ b
     tiles = -(-a.shape[1] // gemm.ROWS), -(-b.shape[1] // gemm.LANES)
@@ -78,6 +88,14 @@ def _widening_product_into(
     torch.mm(a, b, out_dtype=out.dtype, out=out)
     if bias is not None:
         out += bias
+
+
+def _suits_tensor_cores(a: Tensor, b: Tensor) -> bool:
+    if not (uses_triton(a) and uses_triton(b) and has_fast_tf32(a.device)):
+        return False
+    tall = a.shape[0] == b.shape[0] >= _FEWEST_ROWS
+    large = a.numel() * b.shape[1] >= _LEAST_TENSOR_CORE_WORK
+    return tall and large and triton_serves("matrix products", a, a.shape[1], b.shape[1])
 
 
 def _suits_own_loops(a: Tensor, b: Tensor) -> bool:

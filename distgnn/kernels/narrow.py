@@ -13,7 +13,7 @@ from torch import Tensor
 from distgnn.kernels.backend import array, uses_numba
 from distgnn.kernels.cpu import narrow_gemm
 from distgnn.kernels.matmul import mkl_is_slow
-from distgnn.kernels.precision import is_half_width
+from distgnn.kernels.precision import is_mixed_precision
 
 _FEWEST_ROWS, _NARROWER, _WIDER = 512, 64, 256
 
@@ -21,7 +21,7 @@ _FEWEST_ROWS, _NARROWER, _WIDER = 512, 64, 256
 def is_narrow(x: Tensor, weight: Tensor) -> bool:
     """Whether these products serve x Wᵀ and its gradients."""
     outputs, inputs = weight.shape
-    if min(inputs, outputs) > _NARROWER or max(inputs, outputs) > _WIDER or is_half_width():
+    if min(inputs, outputs) > _NARROWER or max(inputs, outputs) > _WIDER or is_mixed_precision():
         return False
     rows, *width = x.shape
     plain = width == [inputs] and x.dtype == weight.dtype == torch.float32 and x.is_contiguous()

@@ -1,32 +1,35 @@
 """Batch norm, ReLU and dropout, fused: no mask or intermediate result is ever stored."""
 
-from functools import cache, partial
+import math
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from distgnn.kernels import buffers
-from distgnn.kernels.backend import array, uses_numba, uses_triton
-from distgnn.kernels.cpu import norm as cpu
-from distgnn.kernels.gpu.choose import norm_passes
-from distgnn.kernels.gpu.norm import FusedNorm, FusedReluDropout
+from distgnn.kernels.backend import uses_numba, uses_triton
+from distgnn.kernels.cpu.norm_passes import NumbaPasses
+from distgnn.kernels.gpu.norm import TorchPasses, TritonPasses
+from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.population import EPSILON, Moments, Population
-from distgnn.kernels.random import Dropout, column_salts
+from distgnn.kernels.random import Dropout
 from distgnn.kernels.recompute import with_recipe
+
+# Every arrangement is  dropout(max((max(x, before) − mean) scale + shift, after)),  with these
+# floors for `before` and `after`.
+_NO_RELU, _RELU_FIRST, _RELU_LAST = (-math.inf, -math.inf), (0.0, -math.inf), (-math.inf, 0.0)
+
+_Passes = NumbaPasses | TorchPasses
 
 
 def drop(x: Tensor, dropout: Dropout) -> Tensor:
-    return _Drop.apply(x, dropout) if uses_numba(x) else dropout.reference(x)
+    passes = _passes(x, _NO_RELU, dropout)
+    return _Drop.apply(x, passes) if passes else dropout.reference(x)
 
 
 def relu_dropout(x: Tensor, dropout: Dropout) -> Tensor:
-    if uses_triton(x):
-        return FusedReluDropout.apply(norm_passes(x, _reference), x, dropout)
-    if uses_numba(x):
-        return _ReluDropout.apply(x, dropout)
-    return dropout.reference(x.relu())
+    passes = _passes(x, _RELU_LAST, dropout)
+    return _ReluDropout.apply(x, passes) if passes else dropout.reference(x.relu())
 
 
 def norm_relu_dropout(
@@ -37,15 +40,23 @@ def norm_relu_dropout(
     dropout: Dropout,
     relu_first: bool = False,
 ) -> tuple[Tensor, Moments]:
-    """dropout(relu(norm(x))), or dropout(norm(relu(x))), and the mean and variance it used."""
-    given = x, weight, bias, statistics, dropout, relu_first
-    if uses_triton(x):
-        y, mean, variance = FusedNorm.apply(norm_passes(x, _reference), *given)
-    elif uses_numba(x):
-        y, mean, variance = _NormReluDropout.apply(*given)
-    else:
-        return _reference(*given)
+    """dropout(relu(norm(x))), or dropout(norm(relu(x))), and the mean and variance it used.
+
+    With a `Population` this is SyncBatchNorm: the statistics cover all workers' rows.
+    """
+    if not (passes := _passes(x, _RELU_FIRST if relu_first else _RELU_LAST, dropout)):
+        return _reference(x, weight, bias, statistics, dropout, relu_first)
+    y, mean, variance = _NormReluDropout.apply(x, weight, bias, statistics, passes)
     return y, (mean, variance)
+
+
+def _passes(x: Tensor, floors: tuple[float, float], dropout: Dropout) -> _Passes | None:
+    dropout.check_rows(x)
+    if uses_triton(x):
+        # Not the reference: a worker that falls back must make the others' collectives.
+        sound = triton_serves("norm and dropout", x, x.shape[1])
+        return (TritonPasses if sound else TorchPasses)(floors, dropout)
+    return NumbaPasses(x, floors, dropout) if uses_numba(x) else None
 
 
 def _reference(
@@ -66,63 +77,28 @@ def _reference(
     return dropout.reference(y if relu_first else y.relu()), (mean.detach(), variance.detach())
 
 
-def _real(dtype: torch.dtype) -> Any:
-    return np.float64 if dtype == torch.float64 else np.float32
-
-
-def _mask(dropout: Dropout, x: Tensor) -> tuple[Any, ...]:
-    dropout.check_rows(x)
-    if not dropout.rate:
-        return _keeping_all(x.dtype)
-    salts = column_salts(dropout.key, x.shape[1], x.device).numpy().astype(np.uint32)
-    gain = _real(x.dtype)(dropout.gain)
-    return array(dropout.ids), dropout.key, salts, np.uint32(dropout.threshold), gain
-
-
-@cache
-def _keeping_all(dtype: torch.dtype) -> tuple[Any, ...]:
-    return np.empty(0, np.int64), 0, np.empty(0, np.uint32), np.uint32(0), _real(dtype)(1)
-
-
-@cache
-def _floors(relu_first: bool, dtype: torch.dtype) -> Any:
-    return np.array([0, -np.inf] if relu_first else [-np.inf, 0], _real(dtype))
-
-
-def _forward(x: Tensor, affine: Any, floors: Any, mask: tuple[Any, ...]) -> Tensor:
-    y = buffers.empty(x.shape, x)
-    cpu.forward(array(x), affine, floors, mask, y.numpy())
-    return y
-
-
-def _identity(x: Tensor) -> Any:
-    return array(x.new_tensor([[0], [1], [0]]).repeat(1, x.shape[1]))
-
-
 class _Drop(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, dropout: Dropout) -> Tensor:
-        ctx.constants = _identity(x), array(x.new_full((2,), -np.inf)), _mask(dropout, x)
-        return _forward(x, *ctx.constants)
+    def forward(ctx: Any, x: Tensor, passes: _Passes) -> Tensor:
+        ctx.passes = passes
+        return passes.forward(x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return _forward(grad, *ctx.constants), None
+        return ctx.passes.forward(grad), None
 
 
 class _ReluDropout(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, dropout: Dropout) -> Tensor:
-        y = _forward(x, _identity(x), _floors(False, x.dtype), _mask(dropout, x))
-        ctx.save_for_backward(y)
-        ctx.gain = y.numpy().dtype.type(dropout.gain)
+    def forward(ctx: Any, x: Tensor, passes: _Passes) -> Tensor:
+        y = passes.forward(x)
+        ctx.save_for_backward(y)  # where the mask keeps it, y is positive just where x is
+        ctx.passes = passes
         return y
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        out = buffers.empty(grad.shape, grad)
-        cpu.gate(array(ctx.saved_tensors[0]), array(grad), ctx.gain, out.numpy())
-        return out, None
+        return ctx.passes.gate(ctx.saved_tensors[0], grad), None
 
 
 class _NormReluDropout(torch.autograd.Function):
@@ -133,42 +109,31 @@ class _NormReluDropout(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         statistics: Population | Moments,
-        dropout: Dropout,
-        relu_first: bool,
+        passes: _Passes,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        # The small sums are compiled too: in a batch of small graphs, each call into torch counts.
-        values, floors, mask = array(x), _floors(relu_first, x.dtype), _mask(dropout, x)
         if isinstance(statistics, Population):
-            sums = _total(statistics, cpu.moments(values, floors[0]))
-            mean, variance = cpu.moments_of(sums, statistics.count)
+            moments = passes.moments_of(statistics.total(passes.sums(x)), statistics.count)
         else:
-            mean, variance = (array(moment).astype(np.float64) for moment in statistics)
-        if not weight.shape == bias.shape == mean.shape == values.shape[1:]:
-            raise ValueError(f"a norm of {len(weight)} columns for {values.shape[1]}")
-        affine, inverse_deviation = cpu.affine_of(mean, variance, array(weight), array(bias))
-        recipe = partial(_forward, x.detach(), affine, floors, mask)
-        y, moments = with_recipe(recipe(), recipe), [*map(torch.from_numpy, (mean, variance))]
+            moments = (
+                statistics[0].to(torch.float64, copy=True),
+                statistics[1].to(torch.float64, copy=True),
+            )
+        if not weight.shape == bias.shape == moments[0].shape == x.shape[1:]:
+            raise ValueError(f"a norm of {len(weight)} columns for {x.shape[1]}")
+        passes.set_affine(*moments, weight, bias)
+        recipe = partial(passes.forward, x.detach())
         ctx.save_for_backward(x)
-        ctx.constants = affine, floors, mask, inverse_deviation, statistics
+        ctx.passes, ctx.statistics = passes, statistics
         ctx.mark_non_differentiable(*moments)
         ctx.set_materialize_grads(False)
-        return y, moments[0], moments[1]
+        return with_recipe(recipe(), recipe), *moments
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *_: None) -> tuple[Tensor | None, ...]:
-        x = array(ctx.saved_tensors[0])
-        affine, floors, mask, inverse_deviation, statistics = ctx.constants
-        results = (out := buffers.empty(x.shape, grad)).numpy()
-        sums = cpu.backward_sums(x, array(grad), affine, floors, mask, results)
-        small = np.empty((4, x.shape[1]), x.dtype)
+        (x,), passes, statistics = ctx.saved_tensors, ctx.passes, ctx.statistics
+        sums, grad = passes.backward_sums(x, grad)
         if isinstance(statistics, Population):
-            whole, count = _total(statistics, sums), statistics.count
+            whole, count = statistics.total(sums), statistics.count
         else:
-            whole, count = np.zeros_like(sums), 1
-        cpu.gradients_of(sums, whole, count, inverse_deviation, small)
-        cpu.backward_input(x, affine, floors[0], small[:2], results)
-        return out, torch.from_numpy(small[2]), torch.from_numpy(small[3]), None, None, None
-
-
-def _total(population: Population, partial_sums: Any) -> Any:
-    return population.total(torch.from_numpy(partial_sums)).numpy()
+            whole, count = torch.zeros_like(sums), 1
+        return *passes.gradients(x, grad, sums, whole, count), None, None

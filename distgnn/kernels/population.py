@@ -15,8 +15,3 @@ class Population:
 
     count: int
     total: Callable[[Tensor], Tensor]
-
-    def moments(self, partial_sums: Tensor) -> Moments:
-        """Mean and biased variance from this worker's [Σx, Σx²]."""
-        mean, square = self.total(partial_sums) / self.count
-        return mean, (square - mean * mean).clamp_min(0)

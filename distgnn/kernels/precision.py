@@ -1,4 +1,4 @@
-"""Half width: bfloat16 for the operands of dense products and for rows that travel.
+"""Mixed precision: bfloat16 for the operands of dense products and for rows that travel.
 
 Whatever is stored or summed stays float32.
 """
@@ -11,25 +11,25 @@ import torch
 from torch import Tensor
 
 # Not thread-local, as autocast is: a GPU's backward runs on another thread.
-_half_width = False
+_mixed = False
 
 
 @contextmanager
-def half_width(enabled: bool = True) -> Iterator[None]:
-    global _half_width
-    before, _half_width = _half_width, enabled
+def mixed_precision(enabled: bool = True) -> Iterator[None]:
+    global _mixed
+    before, _mixed = _mixed, enabled
     try:
         yield
     finally:
-        _half_width = before
+        _mixed = before
 
 
-def is_half_width() -> bool:
-    return _half_width
+def is_mixed_precision() -> bool:
+    return _mixed
 
 
 def narrowed(x: Tensor) -> Tensor:
-    return x.bfloat16() if _half_width and x.dtype == torch.float32 else x
+    return x.bfloat16() if _mixed and x.dtype == torch.float32 else x
 
 
 def operands(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -45,3 +45,6 @@ def multiplies_bfloat16(device: torch.device) -> bool:
     """Whether `mm` takes bfloat16 to float32 there: from Ampere and torch 2.8 on."""
     recent = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     return recent and "dtype_out" in torch.ops.aten.mm.overloads()
+
+
+half_width = mixed_precision

@@ -13,6 +13,8 @@ from torch import Tensor
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba
 from distgnn.kernels.cpu import csr, spmm
+from distgnn.kernels.gpu.self_check import triton_serves
+from distgnn.kernels.gpu.spmm import Pattern
 from distgnn.kernels.mapped import upload
 
 
@@ -25,7 +27,10 @@ class SparseMatrix:
     values: NDArray[Any]
     columns: int
     _shares: dict[int, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
-    _on_device: dict[torch.device, Tensor] = field(default_factory=dict, init=False, repr=False)
+    _in_torch: dict[torch.device, Tensor] = field(default_factory=dict, init=False, repr=False)
+    _in_triton: dict[torch.device, tuple[Pattern, Tensor]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def rows(self) -> int:
@@ -48,46 +53,54 @@ class SparseMatrix:
 
     def times(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         """A x + bias."""
-        if not uses_numba(x):
-            product = self._reference(x)
-            return product if bias is None else product.add_(bias)
-        out = buffers.empty((self.rows, x.shape[1]), x)
-        self._multiply(x, x.new_zeros(x.shape[1]) if bias is None else bias, False, out)
-        return out
+        return self._multiply(x, bias, False, buffers.empty((self.rows, x.shape[1]), x))
 
     def add_times(self, x: Tensor, out: Tensor) -> Tensor:
-        """out += A x."""
-        if uses_numba(x):
-            self._multiply(x, x.new_empty(0), True, out)
-        else:
-            out += self._reference(x)
-        return out
+        """out += A x, in place."""
+        return self._multiply(x, None, True, out)
 
-    def _multiply(self, x: Tensor, bias: Tensor, accumulate: bool, out: Tensor) -> None:
-        # The loop works on raw pointers, so a wrong shape must not reach it.
+    def _multiply(self, x: Tensor, bias: Tensor | None, accumulate: bool, out: Tensor) -> Tensor:
+        # The kernels work on raw pointers, so a wrong shape must not reach them.
         if len(x) != self.columns or out.shape != (self.rows, x.shape[1]):
             raise ValueError(f"cannot multiply {self.rows} × {self.columns} by {tuple(x.shape)}")
-        if threads() not in self._shares:
-            # Threads get equal work, not equal rows, since degrees are far from even.
-            work = self.indptr + 2 * np.arange(self.rows + 1)
-            self._shares[threads()] = np.searchsorted(
-                work, np.arange(threads() + 1) * work[-1] // threads()
-            )
-        lists = (self.indptr, self.indices, self.values, self._shares[threads()])
-        spmm.multiply(*lists, array(x), array(bias), accumulate, out.detach().numpy())
+        if out.stride(1) == 1 and triton_serves("aggregation", x, x.shape[1]):
+            pattern, values = self._for_triton(x.device)
+            pattern.multiply(values, x, bias, accumulate, out)
+        elif uses_numba(x):
+            start = array(x.new_zeros(x.shape[1]) if bias is None else bias)
+            lists = self.indptr, self.indices, self.values, self._thread_shares()
+            spmm.multiply(*lists, array(x), start, accumulate, out.detach().numpy())
+        else:
+            with torch.no_grad():
+                if not accumulate:
+                    out.zero_() if bias is None else out.copy_(bias)
+                if len(self.indices) and x.numel() and not x.is_meta:
+                    # A gradient may be a broadcast view, which cuSPARSE does not take.
+                    out.addmm_(self._for_torch(x.device), x.contiguous())
+        return out
 
-    def _reference(self, x: Tensor) -> Tensor:
-        if not len(self.indices) or not x.numel():
-            return x.new_zeros(self.rows, x.shape[1])
-        if x.device not in self._on_device:
+    def _thread_shares(self) -> NDArray[Any]:
+        """Threads get equal work, not equal rows, since degrees are far from even."""
+        if (count := threads()) not in self._shares:
+            work = self.indptr + 2 * np.arange(self.rows + 1)
+            self._shares[count] = np.searchsorted(work, np.arange(count + 1) * work[-1] // count)
+        return self._shares[count]
+
+    def _for_triton(self, device: torch.device) -> tuple[Pattern, Tensor]:
+        if device not in self._in_triton:
+            pattern = Pattern(self.indptr, self.indices, device)
+            self._in_triton[device] = pattern, upload(self.values, device)
+        return self._in_triton[device]
+
+    def _for_torch(self, device: torch.device) -> Tensor:
+        if device not in self._in_torch:
             index = np.int32 if len(self.indices) < 2**31 else np.int64
             lists = (self.indptr.astype(index), self.indices.astype(index), self.values)
-            indptr, indices, values = (upload(part, x.device) for part in lists)
+            indptr, indices, values = (upload(part, device) for part in lists)
             with warnings.catch_warnings(action="ignore"):  # torch calls this layout a beta
                 matrix = torch.sparse_csr_tensor(indptr, indices, values, (self.rows, self.columns))
-            self._on_device[x.device] = matrix
-        # A gradient may be a broadcast view, and cuSPARSE takes only dense rows or columns.
-        return torch.sparse.mm(self._on_device[x.device], x.detach().contiguous())
+            self._in_torch[device] = matrix
+        return self._in_torch[device]
 
 
 def sparse_product(matrix: SparseMatrix, x: Tensor) -> Tensor:

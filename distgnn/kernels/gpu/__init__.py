@@ -1,1 +1,5 @@
-"""The kernels of a GPU. Only the `*_triton` modules need Triton, and they load at first use."""
+"""The kernels of a GPU.
+
+Each `*_triton` module holds device code, and loads at its first launch. Its namesake allocates
+the results and launches it, so the `meta` device can follow a GPU's memory without Triton.
+"""

@@ -1,182 +1,224 @@
-"""y = cos(a x + b) w as a matrix product whose left side exists one tile at a time.
+"""The products of `additive.py`, whose left side exists one tile at a time.
 
-A *wave* is one of the D × M pairs of a feature and a frequency. Long sums are cut into parts that
-torch adds up: that fills the device whatever the shape, and needs no atomics.
+`coefficients` is [D, 32, C]: 16 rows for a shape function, then 16 for its slope.
 """
 
-from typing import Any
-
-import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
-ROWS = tl.constexpr(64)
-WAVES = tl.constexpr(32)
-_ENOUGH_PROGRAMS = 1024
-_SIZES = ["n", "features", "frequencies", "span"]
+from distgnn.kernels.gpu.common_triton import block, kernel, load_tile, places, within
 
-
-@triton.jit
-def _block(index: tl.tensor, size: tl.constexpr) -> tl.tensor:
-    return index.to(tl.int64) * size + tl.arange(0, size)
+TERMS = tl.constexpr(16)
+WAVES = tl.constexpr(16)
 
 
 @triton.jit
-def _tile(
-    matrix: tl.tensor, rows: tl.tensor, columns: tl.tensor, height: tl.tensor, width: tl.tensor
-) -> tl.tensor:
-    inside = (rows < height)[:, None] & (columns < width)[None, :]
-    return tl.load(matrix + (rows[:, None] * width + columns[None, :]), inside, other=0.0)
-
-
-@triton.jit
-def _cosines(
+def _scaled(
     x: tl.tensor,
-    a: tl.tensor,
-    b: tl.tensor,
+    scale: tl.tensor,
     rows: tl.tensor,
-    waves: tl.tensor,
+    group: tl.tensor,
     n: tl.tensor,
-    features: tl.tensor,
-    frequencies: tl.tensor,
+    width: tl.tensor,
 ) -> tl.tensor:
-    """Past either edge they are finite, and meet zeros in the product."""
-    real = waves < features * frequencies
-    values = _tile(x, rows, waves.to(tl.int32) // frequencies, n, features)
-    slope, phase = tl.load(a + waves, real, other=0.0), tl.load(b + waves, real, other=0.0)
-    return tl.cos(values * slope[None, :] + phase[None, :])
+    factors = tl.load(scale + group, group < width, other=0.0)
+    return load_tile(x, rows, group, n, width, width) * factors[None, :]
 
 
-@triton.jit(do_not_specialize=_SIZES)
+@triton.jit
+def _terms(u: tl.tensor) -> tl.tensor:
+    """The polynomials at each value, or zeros if it is far.  [rows, group] → [rows, group, 16]"""
+    near, bits = tl.abs(u) <= 1, tl.arange(0, TERMS)[None, None, :]
+    chebyshev, terms = tl.where(near, u, 0.0)[:, :, None], near.to(tl.float32)[:, :, None]
+    for bit in tl.static_range(4):
+        terms = terms * tl.where((bits & (1 << bit)) != 0, chebyshev, 1.0)
+        chebyshev = 2 * chebyshev * chebyshev - 1
+    return terms
+
+
+@triton.jit
+def _coefficient_rows(index: tl.tensor, GROUP: tl.constexpr) -> tl.tensor:
+    terms = block(index, GROUP * TERMS)
+    return terms + terms // TERMS * TERMS
+
+
+@kernel
 def sum_kernel(
-    x: tl.tensor,
-    a: tl.tensor,
-    b: tl.tensor,
-    w: tl.tensor,
     out: tl.tensor,
-    n: tl.tensor,
-    features: tl.tensor,
-    frequencies: tl.tensor,
-    outputs: tl.tensor,
-    span: tl.tensor,
+    x: tl.tensor,
+    scale: tl.tensor,
+    coefficients: tl.tensor,
+    n: int,
+    features: int,
+    outputs: int,
+    ROWS: tl.constexpr,
+    GROUP: tl.constexpr,
     COLUMNS: tl.constexpr,
+    PRECISION: tl.constexpr,
 ) -> None:
-    rows, columns = _block(tl.program_id(0), ROWS), _block(tl.program_id(1), COLUMNS)
-    part = tl.program_id(2).to(tl.int64)
+    rows, columns = block(tl.program_id(0), ROWS), block(tl.program_id(1), COLUMNS)
     total = tl.zeros((ROWS, COLUMNS), tl.float32)
-    for step in range(span):
-        waves = _block(part * span + step, WAVES)
-        cosines = _cosines(x, a, b, rows, waves, n, features, frequencies)
-        weights = _tile(w, waves, columns, features * frequencies, outputs)
-        total = tl.dot(cosines, weights, total, input_precision="ieee")
-    inside = (rows < n)[:, None] & (columns < outputs)[None, :]
-    tl.store(out + (part * n + rows[:, None]) * outputs + columns[None, :], total, inside)
+    for index in range(tl.cdiv(features, GROUP)):
+        terms = _terms(_scaled(x, scale, rows, block(index, GROUP), n, features))
+        wanted = _coefficient_rows(index, GROUP)
+        right = load_tile(coefficients, wanted, columns, features * 2 * TERMS, outputs, outputs)
+        left = tl.reshape(terms, (ROWS, GROUP * TERMS))
+        total = tl.dot(left, right, total, input_precision=PRECISION)
+    tl.store(places(out, rows, columns, outputs), total, within(rows, columns, n, outputs))
 
 
-@triton.jit(do_not_specialize=_SIZES)
-def w_grad_kernel(
+@kernel
+def coefficient_grad_kernel(
+    parts: tl.tensor,
     x: tl.tensor,
+    scale: tl.tensor,
+    grad: tl.tensor,
+    n: int,
+    features: int,
+    outputs: int,
+    span: int,
+    ROWS: tl.constexpr,
+    GROUP: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    PRECISION: tl.constexpr,
+) -> None:
+    group, columns = block(tl.program_id(0), GROUP), block(tl.program_id(1), COLUMNS)
+    part, height = tl.program_id(2).to(tl.int64), features * TERMS
+    total = tl.zeros((GROUP * TERMS, COLUMNS), tl.float32)
+    for step in range(span):
+        rows = block(part * span + step, ROWS)
+        terms = _terms(_scaled(x, scale, rows, group, n, features))
+        left = tl.trans(tl.reshape(terms, (ROWS, GROUP * TERMS)))
+        right = load_tile(grad, rows, columns, n, outputs, outputs)
+        total = tl.dot(left, right, total, input_precision=PRECISION)
+    mine = block(tl.program_id(0), GROUP * TERMS)
+    results = places(parts, part * height + mine, columns, outputs)
+    tl.store(results, total, within(mine, columns, height, outputs))
+
+
+@kernel
+def x_grad_kernel(
+    out: tl.tensor,
+    x: tl.tensor,
+    scale: tl.tensor,
+    coefficients: tl.tensor,
+    grad: tl.tensor,
+    n: int,
+    features: int,
+    outputs: int,
+    ROWS: tl.constexpr,
+    GROUP: tl.constexpr,
+    PRECISION: tl.constexpr,
+) -> None:
+    groups = tl.cdiv(features, GROUP)
+    rows, index = block(tl.program_id(0) // groups, ROWS), tl.program_id(0) % groups
+    group, wanted = block(index, GROUP), _coefficient_rows(index, GROUP) + TERMS
+    pull = tl.zeros((ROWS, GROUP * TERMS), tl.float32)
+    for step in range(tl.cdiv(outputs, 16)):
+        columns = block(step, 16)
+        left = load_tile(grad, rows, columns, n, outputs, outputs)
+        right = load_tile(coefficients, wanted, columns, features * 2 * TERMS, outputs, outputs)
+        pull = tl.dot(left, tl.trans(right), pull, input_precision=PRECISION)
+    terms = _terms(_scaled(x, scale, rows, group, n, features))
+    slopes = tl.sum(terms * tl.reshape(pull, (ROWS, GROUP, TERMS)), 2)
+    tl.store(places(out, rows, group, features), slopes, within(rows, group, n, features))
+
+
+@triton.jit
+def _far_features(u: tl.tensor, GROUP: tl.constexpr) -> tl.tensor:
+    """A bit for each feature of the group that has a far value. NaN is far."""
+    far = tl.max(tl.where(tl.abs(u) <= 1, 0, 1), 0).to(tl.int64)
+    return tl.sum(far << tl.arange(0, GROUP).to(tl.int64), 0)
+
+
+@triton.jit
+def _far_values(
+    x: tl.tensor, scale: tl.tensor, rows: tl.tensor, k: tl.tensor, n: tl.tensor, width: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    values = tl.load(x + rows * width + k, rows < n, other=0.0)
+    return values, ~(tl.abs(values * tl.load(scale + k)) <= 1)
+
+
+@kernel
+def far_sum_kernel(
+    out: tl.tensor,
+    x: tl.tensor,
+    scale: tl.tensor,
     a: tl.tensor,
     b: tl.tensor,
-    grad: tl.tensor,
-    out: tl.tensor,
-    n: tl.tensor,
-    features: tl.tensor,
-    frequencies: tl.tensor,
-    outputs: tl.tensor,
-    span: tl.tensor,
+    w: tl.tensor,
+    n: int,
+    features: int,
+    outputs: int,
+    frequencies: int,
+    ROWS: tl.constexpr,
+    GROUP: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    waves, columns = _block(tl.program_id(0), WAVES), _block(tl.program_id(1), COLUMNS)
-    part, count = tl.program_id(2).to(tl.int64), features * frequencies
-    total = tl.zeros((WAVES, COLUMNS), tl.float32)
-    for step in range(span):
-        rows = _block(part * span + step, ROWS)
-        cosines = _cosines(x, a, b, rows, waves, n, features, frequencies)
-        grads = _tile(grad, rows, columns, n, outputs)
-        total = tl.dot(tl.trans(cosines), grads, total, input_precision="ieee")
-    inside = (waves < count)[:, None] & (columns < outputs)[None, :]
-    tl.store(out + (part * count + waves[:, None]) * outputs + columns[None, :], total, inside)
+    """Add the terms of the far values."""
+    rows, columns = block(tl.program_id(0), ROWS), block(tl.program_id(1), COLUMNS)
+    results, inside = places(out, rows, columns, outputs), within(rows, columns, n, outputs)
+    total = tl.load(results, inside, other=0.0)
+    for index in range(tl.cdiv(features, GROUP)):
+        found = _far_features(_scaled(x, scale, rows, block(index, GROUP), n, features), GROUP)
+        k = tl.cast(index, tl.int64) * GROUP
+        while found != 0:
+            if (found & 1) != 0:
+                values, far = _far_values(x, scale, rows, k, n, features)
+                end = (k + 1) * frequencies
+                for first in range(0, frequencies, WAVES):
+                    waves = k * frequencies + first + tl.arange(0, WAVES)
+                    angles = values[:, None] * tl.load(a + waves, waves < end, other=0.0)[None, :]
+                    angles += tl.load(b + waves, waves < end, other=0.0)[None, :]
+                    cosines = tl.where(far[:, None], tl.cos(angles), 0.0)
+                    weights = load_tile(w, waves, columns, end, outputs, outputs)
+                    total = tl.dot(cosines, weights, total, input_precision="ieee")
+            found, k = found >> 1, k + 1
+    tl.store(results, total, inside)
 
 
-@triton.jit(do_not_specialize=_SIZES[:3])
-def x_grad_kernel(
+@kernel
+def far_grads_kernel(
+    x_grad: tl.tensor,
+    w_grad: tl.tensor,
     x: tl.tensor,
+    scale: tl.tensor,
     a: tl.tensor,
     b: tl.tensor,
     w: tl.tensor,
     grad: tl.tensor,
-    out: tl.tensor,
-    n: tl.tensor,
-    features: tl.tensor,
-    frequencies: tl.tensor,
-    outputs: tl.tensor,
+    n: int,
+    features: int,
+    outputs: int,
+    frequencies: int,
+    ROWS: tl.constexpr,
+    GROUP: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    rows = _block(tl.program_id(0) // features, ROWS)
-    feature = (tl.program_id(0) % features).to(tl.int64)
-    values = tl.load(x + rows * features + feature, rows < n, other=0.0)
-    end = (feature + 1) * frequencies
-    total = tl.zeros((ROWS,), tl.float32)
-    for start in range(0, frequencies, WAVES):
-        waves = feature * frequencies + start + tl.arange(0, WAVES)
-        pull = tl.zeros((ROWS, WAVES), tl.float32)
-        for first in range(0, outputs, COLUMNS):
-            columns = first + tl.arange(0, COLUMNS)
-            grads = _tile(grad, rows, columns, n, outputs)
-            weights = _tile(w, waves, columns, end, outputs)
-            pull = tl.dot(grads, tl.trans(weights), pull, input_precision="ieee")
-        slope = tl.load(a + waves, waves < end, other=0.0)[None, :]
-        phase = tl.load(b + waves, waves < end, other=0.0)[None, :]
-        total -= tl.sum(tl.sin(values[:, None] * slope + phase) * slope * pull, 1)
-    tl.store(out + rows * features + feature, total, rows < n)
-
-
-def forward(x: Tensor, a: Tensor, b: Tensor, w: Tensor) -> Tensor:
-    tiles, steps = triton.cdiv(len(x), ROWS.value), triton.cdiv(a.numel(), WAVES.value)
-    return _product(sum_kernel, (x, a, b, w), len(x), tiles, steps)
-
-
-def w_grad(x: Tensor, a: Tensor, b: Tensor, grad: Tensor) -> Tensor:
-    tiles, steps = triton.cdiv(a.numel(), WAVES.value), triton.cdiv(len(x), ROWS.value)
-    return _product(w_grad_kernel, (x, a, b, grad), a.numel(), tiles, steps).unflatten(0, a.shape)
-
-
-def x_grad(x: Tensor, a: Tensor, b: Tensor, w: Tensor, grad: Tensor) -> Tensor:
-    out, outputs = torch.empty_like(x), w.shape[2]
-    if x.numel():
-        grid = (triton.cdiv(len(x), ROWS.value) * len(a),)
-        x_grad_kernel[grid](
-            x,
-            a,
-            b,
-            w,
-            grad,
-            out,
-            len(x),
-            *a.shape,
-            outputs,
-            _columns(outputs),
-            enable_fp_fusion=True,
-        )
-    return out
-
-
-def _product(kernel: Any, given: tuple[Tensor, ...], height: int, tiles: int, steps: int) -> Tensor:
-    """Run a kernel whose result has `tiles` runs of rows, each a sum over `steps` blocks."""
-    x, a, outputs = given[0], given[1], given[3].shape[-1]
-    if not x.numel():
-        return x.new_zeros(height, outputs)
-    across = triton.cdiv(outputs, _columns(outputs))
-    span = triton.cdiv(steps, triton.cdiv(_ENOUGH_PROGRAMS, tiles * across))
-    out = x.new_empty(triton.cdiv(steps, span), height, outputs)
-    kernel[tiles, across, len(out)](
-        *given, out, len(x), *a.shape, outputs, span, _columns(outputs), enable_fp_fusion=True
-    )
-    return out.sum(0)
-
-
-def _columns(outputs: int) -> int:
-    # A product's tile is at least 16 wide; past 64, it crowds the registers.
-    return int(min(max(triton.next_power_of_2(outputs), 16), 64))
+    """Set the gradients of the far values, and add their part of the weights'."""
+    groups = tl.cdiv(features, GROUP)
+    rows, index = block(tl.program_id(0) // groups, ROWS), tl.program_id(0) % groups
+    found = _far_features(_scaled(x, scale, rows, block(index, GROUP), n, features), GROUP)
+    k = tl.cast(index, tl.int64) * GROUP
+    while found != 0:
+        if (found & 1) != 0:
+            values, far = _far_values(x, scale, rows, k, n, features)
+            end, total = (k + 1) * frequencies, tl.zeros((ROWS,), tl.float32)
+            for first in range(0, frequencies, WAVES):
+                waves = k * frequencies + first + tl.arange(0, WAVES)
+                slopes = tl.load(a + waves, waves < end, other=0.0)[None, :]
+                angles = values[:, None] * slopes
+                angles += tl.load(b + waves, waves < end, other=0.0)[None, :]
+                cosines = tl.trans(tl.where(far[:, None], tl.cos(angles), 0.0))
+                pull = tl.zeros((ROWS, WAVES), tl.float32)
+                for step in range(tl.cdiv(outputs, COLUMNS)):
+                    columns = block(step, COLUMNS)
+                    grads = load_tile(grad, rows, columns, n, outputs, outputs)
+                    weights = load_tile(w, waves, columns, end, outputs, outputs)
+                    pull = tl.dot(grads, tl.trans(weights), pull, input_precision="ieee")
+                    share = tl.dot(cosines, grads, input_precision="ieee")
+                    sums = places(w_grad, waves, columns, outputs)
+                    tl.atomic_add(sums, share, within(waves, columns, end, outputs), sem="relaxed")
+                total -= tl.sum(tl.sin(angles) * slopes * pull, 1)
+            tl.store(x_grad + rows * features + k, total, far)
+        found, k = found >> 1, k + 1

@@ -1,61 +1,65 @@
 """A Triton kernel runs only after it has matched its reference on the device at hand."""
 
 import warnings
-from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-TOLERANCE = 1e-4
-"""Relative to the largest value. TF32 would be off by ten times this."""
+from distgnn.kernels.backend import uses_triton
+from distgnn.kernels.precision import mixed_precision
 
-_passed: set[tuple[str, torch.device, int]] = set()
-_failed: set[tuple[str, torch.device]] = set()
+_passed: set[tuple[str, torch.device, tuple[int, ...]]] = set()
+_failed: dict[tuple[str, torch.device], str] = {}
+_on_trial: set[str] = set()
+_NEEDS = "Triton needs a C compiler (gcc or clang, or the one in CC) and Python's headers."
 
 
 class KernelFallback(UserWarning):
-    pass
+    """A Triton kernel failed its self-check, and torch takes its place."""
 
 
-def trusted(
-    name: str, device: torch.device, width: int, check: Callable[[torch.device, int], None]
-) -> bool:
-    """Whether `check` passes. It runs once for each width, since each may compile to other code."""
-    if (name, device) in _failed:
+def triton_serves(kernel: str, x: Tensor, *widths: int) -> bool:
+    """Whether that kernel of `checks.CHECKS` is to be used for x.
+
+    It is checked at the first use of each set of widths, since each may compile to other code.
+    """
+    if not uses_triton(x) or (kernel, x.device) in _failed:
         return False
-    if (name, device, width) not in _passed:
-        try:
-            # The caller may be inside a checkpoint, whose hooks must not see the check's tensors.
-            plain = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x)
-            with torch.enable_grad(), plain:
-                check(device, width)
-        except torch.OutOfMemoryError:
-            raise  # no fault of the kernel, and the torch form needs more
-        except Exception as error:  # Triton's errors have no common base, and it may be missing
-            _failed.add((name, device))
-            reason = f"{type(error).__name__}: {error}".strip()
-            message = f"The Triton kernel for {name} is not used on {device}; torch is slower"
-            warnings.warn(f"{message}, but gives the same results. {reason}", KernelFallback, 2)
-            return False
-        _passed.add((name, device, width))
-    return True
+    if (kernel, x.device, widths) in _passed or x.is_meta or kernel in _on_trial:
+        return True
+    if reason := _check(kernel, x.device, widths):
+        warnings.warn(
+            f"The Triton kernel for {kernel} is not used on {x.device}. torch gives the same "
+            f"results, but is slower and can need twice the memory. {reason}",
+            KernelFallback,
+            2,
+        )
+    return not reason
 
 
-def samples(device: torch.device, *shapes: Sequence[int]) -> list[Tensor]:
-    """Normal draws, the same each time, which leave torch's own generator as it was."""
-    generator = torch.Generator().manual_seed(len(shapes))
-    return [torch.randn(shape, generator=generator).to(device) for shape in shapes]
+def check_all(device: torch.device) -> dict[str, str | None]:
+    """For each kernel, why it cannot be used on the device, or None if it can."""
+    from distgnn.kernels.gpu.checks import CHECKS
+
+    return {kernel: _check(kernel, device, ()) for kernel in CHECKS}
 
 
-def compare(fused: Callable[..., Tensor], reference: Callable[..., Tensor], *given: Tensor) -> None:
-    """Raise unless the result and its gradients match those of the reference in float64."""
-    found = []
-    for function, dtype in ((fused, torch.float32), (reference, torch.float64)):
-        inputs = [x.detach().to(dtype).requires_grad_() for x in given]
-        result = function(*inputs)
-        direction = samples(result.device, result.shape)[0].to(dtype)
-        found.append([result.detach(), *torch.autograd.grad(result, inputs, direction)])
-    for actual, expected in zip(*found, strict=True):
-        error, scale = float((actual - expected).abs().max()), float(expected.abs().max())
-        if not error <= TOLERANCE * scale:
-            raise ArithmeticError(f"it is off by {error:.1e} in values of up to {scale:.1e}")
+def _check(kernel: str, device: torch.device, widths: tuple[int, ...]) -> str | None:
+    from distgnn.kernels.gpu.checks import CHECKS  # they call the operations that call this
+
+    _on_trial.add(kernel)
+    try:
+        # The caller may be inside a checkpoint, whose hooks must not see the check's tensors.
+        plain = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x)
+        with torch.enable_grad(), plain, mixed_precision(False):
+            CHECKS[kernel](device, *widths)
+        _passed.add((kernel, device, widths))
+    except torch.OutOfMemoryError:
+        raise  # no fault of the kernel, and torch would need more
+    except ArithmeticError as error:
+        _failed[kernel, device] = f"Its self-check failed: {error}."
+    except Exception as error:  # Triton's errors have no common base, and it may be missing
+        _failed[kernel, device] = f"{_NEEDS} {type(error).__name__}: {error}".strip()
+    finally:
+        _on_trial.remove(kernel)
+    return _failed.get((kernel, device))

@@ -1,4 +1,4 @@
-"""Launch every kernel for CUDA architectures, compiling instead of running, and describe the code.
+"""Compile every kernel for CUDA architectures, without running it, and describe the code.
 
 A process of its own, since Triton either interprets or compiles.
 """
@@ -12,20 +12,10 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from distgnn.kernels.gpu import additive_triton, norm_triton
-from distgnn.kernels.random import Dropout
+from distgnn.kernels import backend
+from distgnn.kernels.gpu import checks, self_check
 
-
-def launch_all(width):
-    x, a, w, y = (torch.ones(shape) for shape in [(9, 3), (3, 5), (3, 5, width), (9, width)])
-    additive_triton.forward(x, a, a, w)
-    additive_triton.x_grad(x, a, a, w, y)
-    additive_triton.w_grad(x, a, a, y)
-    constants = torch.ones(3, width), (0.0, -torch.inf), Dropout(0.5, 2**32 - 1, torch.arange(9))
-    norm_triton.moments(y, 0.0)
-    norm_triton.forward(y, *constants)
-    norm_triton.backward_sums(y, y, *constants)
-    norm_triton.backward_input(y, y, *constants, torch.ones(2, width))
+WIDTHS = {"matrix products": 2}
 
 
 def compile_for(architecture, width):
@@ -33,13 +23,12 @@ def compile_for(architecture, width):
 
     def compile_only(kernel, *arguments, grid, warmup, **options):
         code = run(kernel, *arguments, grid=grid, warmup=True, **options)
-        offsets = re.findall(r"tt\.addptr.*, tensor<(\d+x\d+)x(i\d+)>", code.asm["ttir"])
-        found[kernel.__name__] = {
-            "target": re.search(r"\.target sm_(\d+)", code.asm["ptx"])[1],
-            "bytes": len(code.asm["cubin"]),
+        ptx, name = code.asm["ptx"], kernel.fn.__module__.split(".")[-1]
+        found[f"{name}.{kernel.__name__}"] = {
+            "target": re.search(r"\.target sm_(\d+)", ptx)[1],
             "shared": code.metadata.shared,
-            "inexact": re.findall(r"tf32|mma\.|(?:sin|cos)\.approx", code.asm["ptx"]),
-            "offsets": sorted({kind for _, kind in offsets}),
+            "approximate": re.findall(r"(?:sin|cos)\.approx", ptx),
+            "vectors": bool(re.search(r"ld\.global\S*\.v4|cp\.async\.cg", ptx)),
         }
 
     driver = SimpleNamespace(
@@ -49,10 +38,13 @@ def compile_for(architecture, width):
     )
     triton.runtime.driver.set_active(driver)
     run, triton.JITFunction.run = triton.JITFunction.run, compile_only
-    launch_all(width)
+    for name, check in checks.CHECKS.items():
+        check(torch.device("cpu"), *[width] * WIDTHS.get(name, 1))
     triton.JITFunction.run = run
     return found
 
 
 if __name__ == "__main__":
+    backend._TRITON_DEVICES, checks._assert_close = ("cpu",), lambda *_: None
+    self_check._on_trial.update(checks.CHECKS)
     print(json.dumps([compile_for(*map(int, target.split(":"))) for target in sys.argv[1:]]))
