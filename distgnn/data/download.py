@@ -1,14 +1,11 @@
-"""Fetch a known set once. Its folder appears whole and checked, or not at all."""
+"""Downloads a known set once. Its folder appears whole and checked, or not at all."""
 
-import hashlib
-import http.client
 import os
 import shutil
-import urllib.request
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
@@ -24,13 +21,19 @@ _CHUNK_BYTES = 1 << 18
 
 def fetch(name: str, downloads: Path, progress: Progress) -> Path:
     """The folder of the known set `name`, downloaded now if it is not there yet."""
-    folder = downloads / name
+    folder, lock = downloads / name, FileLock(downloads / f".{name}.lock")
     try:
-        if not _is_filled(folder):
-            downloads.mkdir(parents=True, exist_ok=True)
-            with _only_downloader(name, downloads, progress):
-                if not _is_filled(folder):
-                    _download(name, folder, progress)
+        if _is_filled(folder):
+            return folder
+        downloads.mkdir(parents=True, exist_ok=True)
+        try:
+            held = lock.acquire(timeout=0)
+        except Timeout:
+            progress.note(f"Waiting for another run that is downloading {name}.")
+            held = lock.acquire()
+        with held:
+            if not _is_filled(folder):
+                _download(name, folder, progress)
     except OSError as error:
         raise DataError(
             f"Cannot store {name} in {downloads} ({error}). Free some space, or set cache_dir to "
@@ -41,20 +44,6 @@ def fetch(name: str, downloads: Path, progress: Progress) -> Path:
 
 def _is_filled(folder: Path) -> bool:
     return folder.is_dir() and any(folder.iterdir())
-
-
-@contextmanager
-def _only_downloader(name: str, downloads: Path, progress: Progress) -> Iterator[None]:
-    lock = FileLock(downloads / f".{name}.lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        progress.note(f"Waiting for another run that is downloading {name}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _download(name: str, folder: Path, progress: Progress) -> None:
@@ -70,8 +59,7 @@ def _download(name: str, folder: Path, progress: Progress) -> None:
             whole = scratch / "parts"
             whole.mkdir()
             for part in known:
-                found = _get_archive(name, part, scratch, progress)
-                found.rename(whole / PurePosixPath(part.url).stem)
+                _get_archive(name, part, scratch, progress).rename(whole / Path(part.url).stem)
             whole.rename(folder)
         else:
             _get_pinned(name, known, scratch, progress).rename(folder)
@@ -80,30 +68,28 @@ def _download(name: str, folder: Path, progress: Progress) -> None:
 
 
 def _get_pinned(name: str, known: PinnedFiles, scratch: Path, progress: Progress) -> Path:
+    import pooch
+
     with progress.stage(f"Downloading {name}", known.total_bytes) as advance:
         for published, expected in known.sha256.items():
             url, path = _address(name, published), scratch / PurePosixPath(published).name
-            with _open(url) as response:
-                _save(url, response, path, advance)
-            if hashlib.sha256(path.read_bytes()).hexdigest() != expected:
+            _get(url, path)
+            if pooch.file_hash(str(path), "sha256") != expected:
                 raise _failure(url, "its SHA-256 is not that of the published file")
+            advance(path.stat().st_size)
     return scratch
 
 
 def _get_archive(name: str, known: Archive, scratch: Path, progress: Progress) -> Path:
-    url, path = _address(name, known.url), scratch / "archive.zip"
-    into = scratch / "unpacked"
-    with (
-        _open(url) as response,
-        progress.stage(f"Downloading {name}", _announced_bytes(response)) as advance,
-    ):
-        _save(url, response, path, advance)
+    url, path, into = _address(name, known.url), scratch / "archive.zip", scratch / "unpacked"
+    with _ProgressBar(f"Downloading {name}", progress) as bar:
+        _get(url, path, bar)
     try:
         with zipfile.ZipFile(path) as archive:
             _unpack(name, url, archive, into, progress)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise _failure(url, f"the zip file is damaged: {error}") from error
-    found = {path.parents[known.sign.count("/")] for path in into.glob(f"**/{known.sign}")}
+    found = {path.parents[known.marker.count("/")] for path in into.glob(f"**/{known.marker}")}
     if len(found) != 1:
         raise _failure(url, f"the zip file does not hold one {known.format} set")
     return found.pop()
@@ -126,38 +112,43 @@ def _address(name: str, published: str) -> str:
     return f"{mirror.rstrip('/')}/{name}/{PurePosixPath(published).name}" if mirror else published
 
 
-@contextmanager
-def _network_errors(url: str) -> Iterator[None]:
+class _ProgressBar(ExitStack):
+    """The tqdm-like bar that pooch expects, shown as a stage once pooch has set `total`."""
+
+    def __init__(self, title: str, progress: Progress) -> None:
+        super().__init__()
+        self._title, self._progress, self.total, self._done = title, progress, 0, 0
+        self._advance: Callable[[int], None] | None = None
+
+    def update(self, count: int) -> None:
+        if not self._advance:
+            self._advance = self.enter_context(
+                self._progress.stage(self._title, self.total or None)
+            )
+        # pooch counts the last chunk as a full one, and then reports the total again.
+        count = min(count, self.total - self._done) if self.total else count
+        self._done += count
+        self._advance(count)
+
+    def reset(self) -> None:
+        pass
+
+
+def _get(url: str, path: Path, bar: _ProgressBar | None = None) -> None:
+    import pooch
+    import requests
+
     try:
-        yield
-    except (OSError, http.client.HTTPException, ValueError) as error:
-        raise _failure(url, error) from error
-
-
-def _open(url: str) -> http.client.HTTPResponse:
-    with _network_errors(url):
-        return urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS)
-
-
-def _announced_bytes(response: http.client.HTTPResponse) -> int | None:
-    length = response.headers.get("Content-Length", "").strip()
-    return int(length) if length.isdecimal() else None
-
-
-def _save(
-    url: str, response: http.client.HTTPResponse, path: Path, advance: Callable[[int], None]
-) -> None:
-    with path.open("wb") as file:
-        while True:
-            with _network_errors(url):
-                chunk = response.read(_CHUNK_BYTES)
-            if not chunk:
-                break
-            file.write(chunk)
-            advance(len(chunk))
-    received, announced = path.stat().st_size, _announced_bytes(response)
-    if announced is not None and received != announced:
-        raise _failure(url, f"the connection ended after {received:,} of {announced:,} bytes")
+        # pooch.retrieve would log to stderr, and leave a file that only its owner can read.
+        pooch.HTTPDownloader(bar, _CHUNK_BYTES, timeout=TIMEOUT_SECONDS)(url, path, None)
+    except (requests.RequestException, ValueError) as error:
+        cause: BaseException = error
+        while cause.__context__:  # requests wraps the reason in several long messages
+            cause = cause.__context__
+        if isinstance(got := getattr(cause, "partial", None), int):  # urllib3's IncompleteRead
+            size = got + getattr(cause, "expected", 0)
+            raise _failure(url, f"the connection ended after {got:,} of {size:,} bytes") from error
+        raise _failure(url, cause) from error
 
 
 def _failure(url: str, reason: object) -> DataError:

@@ -21,7 +21,7 @@ class PinnedFiles:
 
     total_bytes: int
     sha256: dict[str, str]
-    """By address."""
+    """The checksum of each URL."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Archive:
 
     url: str
     format: str = "OGB"
-    sign: str = "raw/num-node-list.csv*"
-    """The pattern of a file in the set's folder, by which that is found."""
+    marker: str = "raw/num-node-list.csv*"
+    """A glob pattern that identifies the set's folder in the archive."""
 
 
 def _tu(name: str) -> Archive:

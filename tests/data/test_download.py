@@ -1,5 +1,7 @@
 import hashlib
 import io
+import subprocess
+import sys
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -194,6 +196,16 @@ def test_one_wrong_checksum_discards_the_set(mirror, tmp_path, downloads, monkey
     assert kept(downloads) == []
     mirror.files = whole
     assert get("cora", downloads).read().nodes == 6
+    # Others who share the cache can read the files, as far as the umask allows.
+    assert {path.stat().st_mode for path in (downloads / "cora").iterdir()} == {
+        paths[0].stat().st_mode
+    }
+
+
+def test_pooch_is_imported_only_to_download():
+    code = "import sys, distgnn.data.source; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"pooch", "requests"} & set(loaded)
 
 
 def test_unusable_download_folder(downloads):
