@@ -23,10 +23,10 @@ def listing(key: str, address: str) -> dict[str, Stamp]:
     if not files:
         raise DataError(f"{key}: there is nothing at {address}. Check the bucket and the name.")
     # An object's name may be any text, and must not lead out of the copy.
-    return {name: files[name] for name in sorted(files) if _is_plain(name)}
+    return {name: files[name] for name in sorted(files) if _is_safe(name)}
 
 
-def _is_plain(name: str) -> bool:
+def _is_safe(name: str) -> bool:
     return not name or not {"", ".", ".."} & set(name.split("/"))
 
 

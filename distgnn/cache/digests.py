@@ -24,7 +24,7 @@ def file_digest(path: Path) -> str:
 
 
 def remembered_digest(path: Path, memo: Path) -> str:
-    """`file_digest`, through a memo file that may be missing, stale or damaged."""
+    """`file_digest`, cached in a memo file that may be missing, stale or damaged."""
     status = path.stat()
     # Unlike the modification time, the change time cannot be set back.
     stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,20 +19,20 @@ MANIFEST = "entry.json"
 
 @dataclass(frozen=True)
 class Entry(ABC):
-    """It is small, and means the same on every host that shares the cache."""
+    """A handle to an entry. It is cheap to pickle, and valid on any host that shares the cache."""
 
     name: str
     digest: str
-    """Of its content. Two builds of one entry may differ, as two partitions do."""
+    """A hash of its content. Two builds of one entry may differ, as two partitions do."""
     info: dict[str, Any]
-    """What the stage noted beside its arrays."""
+    """The metadata that the stage stored beside its arrays."""
 
     @abstractmethod
     def __getitem__(self, array: str) -> NDArray[Any]:
         """An array, mapped read-only."""
 
     def part(self, array: str, rows: range | NDArray[Any]) -> NDArray[Any]:
-        """The array in its whole shape, of which only `rows` may be read."""
+        """An array of full shape, in which only `rows` are sure to be valid."""
         return self[array]
 
 
@@ -88,9 +88,11 @@ class EntryWriter:
             for block in blocks:
                 file.write(np.ascontiguousarray(block, dtype).reshape(-1).data)
 
-    def finish(self, label: str) -> dict[str, Any]:
-        """Write the manifest, and return it."""
-        manifest: dict[str, Any] = {"format": FORMAT, "label": label, "info": self.info}
-        manifest["sha256"] = _digests(self._folder)
-        (self._folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
-        return manifest
+
+def write_entry(folder: Path, label: str, build: Callable[[EntryWriter], None]) -> dict[str, Any]:
+    """Build an entry in a new folder, and return its manifest."""
+    folder.mkdir(parents=True)
+    build(writer := EntryWriter(folder))
+    manifest = {"format": FORMAT, "label": label, "info": writer.info, "sha256": _digests(folder)}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+    return manifest

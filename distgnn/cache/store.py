@@ -1,4 +1,4 @@
-"""The cache folder: entries that are built once, and their upkeep."""
+"""The cache folder: entries that are built once, listed and removed."""
 
 import json
 import os
@@ -11,7 +11,15 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from distgnn.cache.digests import key_of, remembered_digest
-from distgnn.cache.entry import FORMAT, MANIFEST, Entry, EntryWriter, entry_of, open_entry
+from distgnn.cache.entry import (
+    FORMAT,
+    MANIFEST,
+    Entry,
+    EntryWriter,
+    entry_of,
+    open_entry,
+    write_entry,
+)
 from distgnn.data.known import NAMES
 from distgnn.errors import DataError, StorageError
 from distgnn.progress import Progress
@@ -62,7 +70,7 @@ class Cache:
     def get(
         self, stage: str, key: Sequence[Any], label: str, build: Callable[[EntryWriter], None]
     ) -> Entry:
-        """The entry for `key`, which holds all that its content depends on; built if need be."""
+        """Open the entry for `key`, building it if need be. The key must determine its content."""
         name = f"{stage}-{key_of(FORMAT, *key)}"
         self.outcomes.setdefault(stage, "hit")
         with self.explaining():
@@ -88,10 +96,7 @@ class Cache:
         for leftover in self._entries.glob(f"{name}*"):
             atomic.remove(leftover)
         with atomic.atomically(self._entries / name) as draft:
-            draft.mkdir(parents=True)
-            writer = EntryWriter(draft)
-            build(writer)
-            manifest = writer.finish(label)
+            manifest = write_entry(draft, label, build)
         return entry_of(self._entries / name, manifest)
 
     def list(self) -> list[Listing]:
@@ -113,8 +118,8 @@ class Cache:
             try:
                 with FileLock(self._lock_of(listing.name.split(".")[0]), timeout=0):
                     # Renamed first, so that an interrupted removal leaves nothing that looks whole.
-                    doomed = f"{listing.address}.old{atomic.PARTIAL}"
-                    atomic.remove(Path(listing.address).rename(doomed))
+                    renamed = f"{listing.address}.old{atomic.PARTIAL}"
+                    atomic.remove(Path(listing.address).rename(renamed))
             except Timeout:
                 raise StorageError(f"{listing.name} is being built. Try again later.") from None
 
@@ -127,7 +132,7 @@ class Cache:
 
 
 def _stored_bytes(file: Path) -> int:
-    """A copy has holes where its host needed nothing."""
+    """The size on disk. Copies of remote arrays are sparse files."""
     status = file.stat()
     return min(status.st_size, 512 * status.st_blocks)
 

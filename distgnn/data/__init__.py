@@ -1,1 +1,1 @@
-"""One reader per format, to one `Dataset`; known sets and their downloads; splits."""
+"""Reads any supported format into one `Dataset`; known sets and their downloads; splits."""

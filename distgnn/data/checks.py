@@ -1,5 +1,9 @@
-"""The checks that every reader applies. Messages count rows from 1 and nodes from 0."""
+"""The checks and size limits that all readers share.
 
+Messages count rows from 1 and nodes from 0. Sizes are checked before anything is allocated.
+"""
+
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,8 +14,12 @@ from numpy.typing import NDArray
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, UNUSED, VALID
 from distgnn.errors import DataError
 
-RESTORE = "Copy the file from its source again or, for a downloaded set, delete the set's folder."
+RESTORE = "Export or copy the file again or, for a downloaded set, delete the set's folder."
 _CHUNK_VALUES = 1 << 22
+MAX_NODES = 2**31 - 1
+MAX_FEATURES = 100_000
+MAX_CATEGORIES = 10_000
+"""The limit for one feature column, and for the label."""
 
 
 def damaged(path: Path, reason: object) -> DataError:
@@ -21,20 +29,20 @@ def damaged(path: Path, reason: object) -> DataError:
     return DataError(f"{path} is truncated or damaged ({reason}). {RESTORE}")
 
 
-def require_files(paths: Iterable[Path]) -> None:
+def require_files(paths: Iterable[Path], may_be_empty: Path | None = None) -> None:
     for path in paths:
         if not path.is_file():
             raise DataError(f"{path} is missing. {RESTORE}")
-        if path.stat().st_size == 0:
+        if path.stat().st_size == 0 and path != may_be_empty:
             raise DataError(f"{path} is empty. {RESTORE}")
 
 
-def check_count(path: Path, found: int, expected: int, witness: Path) -> None:
-    """`path` must have as many rows as the file `witness` implies."""
+def check_count(path: Path, found: int, expected: int, counted_in: Path) -> None:
+    """Check that `path` has as many rows as the file `counted_in` declares."""
     if found != expected:
         cause = "is truncated" if found < expected else "has extra rows, such as a header,"
         raise DataError(
-            f"{path} has {found:,} rows, but {witness.name} calls for {expected:,}: it {cause} "
+            f"{path} has {found:,} rows, but {counted_in.name} calls for {expected:,}: it {cause} "
             f"or the two files do not belong together. {RESTORE}"
         )
 
@@ -42,7 +50,7 @@ def check_count(path: Path, found: int, expected: int, witness: Path) -> None:
 def check_node_ids(
     where: Path | str, ids: NDArray[Any], nodes: int, first_row: int = 1, unit: str = "node"
 ) -> None:
-    """Each entry of `ids`, [rows] or [rows, 2], must be a node."""
+    """Check that each entry of `ids`, [rows] or [rows, 2], is an existing node."""
     if ids.size == 0 or (ids.min() >= 0 and ids.max() < nodes):
         return
     place = np.unravel_index(np.argmax((ids < 0) | (ids >= nodes)), ids.shape)
@@ -53,7 +61,7 @@ def check_node_ids(
 
 
 def check_finite(where: Path | str, values: NDArray[Any], first_row: int = 1) -> None:
-    """`values`, [rows, width], must hold no NaN or infinity."""
+    """Check that `values`, [rows, width], holds no NaN or infinity."""
     step = max(1, _CHUNK_VALUES // max(1, values.shape[1]))
     for start in range(0, len(values), step):
         finite = np.isfinite(values[start : start + step])
@@ -68,7 +76,7 @@ def check_finite(where: Path | str, values: NDArray[Any], first_row: int = 1) ->
 
 
 def encode_labels(values: NDArray[Any]) -> tuple[NDArray[Any], list[int]]:
-    """Whole numbers, with NaN for no label, as `Dataset.labels` and `Dataset.classes`."""
+    """Convert whole numbers (NaN for no label) to `Dataset.labels` and `Dataset.classes`."""
     known = ~np.isnan(values)
     classes = np.unique(values[known])
     labels = np.full(len(values), UNLABELLED, np.int32)
@@ -77,7 +85,7 @@ def encode_labels(values: NDArray[Any]) -> tuple[NDArray[Any], list[int]]:
 
 
 class Part(NamedTuple):
-    """The nodes of one third of a split, and where they were listed."""
+    """The nodes of a split's train, valid or test part, and the file that lists them."""
 
     where: Path | str
     ids: NDArray[Any]
@@ -110,10 +118,29 @@ def encode_split(parts: Sequence[Part], labels: NDArray[Any]) -> NDArray[Any]:
                 f"{part.place(position)} is in both the {SPLIT_NAMES[codes[ids[position]]]} and "
                 f"the {name} part. Keep it in only one."
             )
-        if (bare := labels[ids] == UNLABELLED).any():
+        if (unlabelled := labels[ids] == UNLABELLED).any():
             raise DataError(
-                f"{part.place(int(bare.argmax()))} is in the {name} part but has no label. "
+                f"{part.place(int(unlabelled.argmax()))} is in the {name} part but has no label. "
                 "Label it, or take it out of the split."
             )
         codes[ids] = code
     return codes
+
+
+def check_nodes(where: object, nodes: int) -> None:
+    if not 0 < nodes <= MAX_NODES:
+        raise DataError(
+            f"{where} has {nodes:,} nodes, but a graph must have from 1 to {MAX_NODES:,}."
+        )
+
+
+def check_matrix(where: object, nodes: int, width: int, fix: str) -> None:
+    """Check that a float32 matrix [nodes, width] is within the limit and fits in memory."""
+    if width > MAX_FEATURES:
+        raise DataError(f"{where} makes {width:,} columns; the limit is {MAX_FEATURES:,}. {fix}")
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if 4 * nodes * width > memory:
+        raise DataError(
+            f"{where} makes {width:,} columns for {nodes:,} nodes, or {4e-9 * nodes * width:,.0f} "
+            f"GB, and this machine has {memory / 1e9:,.0f} GB of memory. {fix}"
+        )

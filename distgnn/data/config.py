@@ -39,19 +39,19 @@ class DataConfig:
     target: str | None = None
     weight: str | None = None
     features: str | tuple[str, ...] | None = None
-    """The columns that become features. By default, all that are fit to."""
+    """The columns that become features. By default, all suitable ones."""
     edge_features: str | tuple[str, ...] | None = None
     feature_file: str | None = None
     degrees: bool = False
     """Whether each node's degree joins its features."""
     directed: bool = False
     header: bool | None = None
-    """Whether the edge table starts with names, where that cannot be told."""
+    """Whether the edge table has a header. By default, that is detected."""
     decimal: Literal["point", "comma"] | None = None
     split: int | tuple[float, float, float] | None = None
     """The index of one of the set's splits, or train, valid and test fractions."""
     split_seed: int = 0
-    """Draws a split by fractions. It is apart from `train.seed`, since the cache depends on it."""
+    """Seeds a split by fractions. It is separate from `train.seed`, as the cache depends on it."""
     folds: int | None = None
     """Cross-validation: run r tests on fold r of this many."""
     max_graphs: int | None = None
@@ -76,6 +76,11 @@ class DataConfig:
         return _names(self.edge_features) or ()
 
     @property
+    def splits_by_column(self) -> bool:
+        """A split by fractions wins over `split_column`."""
+        return bool(self.split_column) and not isinstance(self.split, tuple)
+
+    @property
     def decimal_mark(self) -> str | None:
         return self.decimal and {"point": ".", "comma": ","}[self.decimal]
 
@@ -95,8 +100,8 @@ class DataConfig:
         require(self.folds is None or self.folds >= 2, "data.folds", self.folds, "2 or more")
         if self.folds and self.split is not None:
             raise JobError("data.folds and data.split are both set. Set one of them to null.")
-        few = self.max_graphs
-        require(few is None or few >= 3, "data.max_graphs", few, "3 or more")
+        most = self.max_graphs
+        require(most is None or most >= 3, "data.max_graphs", most, "3 or more")
 
     def _check_tables(self) -> None:
         for name in self.feature_columns or ():

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from distgnn.data.config import LabelKind
 
-# A node's place in a split; SPLIT_NAMES is indexed by these codes.
+# Split codes, which also index SPLIT_NAMES.
 UNUSED, TRAIN, VALID, TEST = range(4)
 SPLIT_NAMES = (None, "train", "valid", "test")
 UNLABELLED = -1
@@ -26,27 +27,27 @@ class LinkSplit:
     valid_weights: NDArray[Any] | None
     """float32 [len(valid)], if the set weights its edges."""
     metrics: list[str]
-    """The first is the main one."""
+    """The set's own metrics, the main one first."""
 
 
 @dataclass(frozen=True)
 class Collection:
-    """What makes a `Dataset` the disjoint union of many graphs.
+    """Divides a `Dataset` into the graphs of a collection.
 
     Its labels then have a row for each graph, node or listed edge, and its splits are of graphs.
     """
 
     starts: NDArray[Any]
     """int64 [graphs + 1]: graph g has the nodes from `starts[g]` up to `starts[g + 1]`."""
-    level: Level
+    level: Level = "graph"
     """What is labelled."""
-    edge_features: NDArray[Any]
+    edge_features: NDArray[Any] = field(default_factory=lambda: np.empty((0, 0), np.float32))
     """float32 [edges, width], for the edges as they are listed."""
     edge_columns: list[dict[str, Any]] = field(default_factory=list)
     ids: Any = None
     """An Arrow array of each graph's id, if that is not its number."""
     metric: str | None = None
-    """The one that the set is published with."""
+    """The metric that the set is published with."""
     directed: bool = False
 
     @property
@@ -54,7 +55,7 @@ class Collection:
         return len(self.starts) - 1
 
     def rows(self, edges: int) -> int:
-        """How many labels there are."""
+        """The number of labels, given the number of edges."""
         return {"graph": self.graphs, "node": int(self.starts[-1]), "edge": edges}[self.level]
 
 
@@ -68,7 +69,7 @@ class Dataset:
     features: NDArray[Any]
     """float32 [nodes, width], all finite."""
     labels: NDArray[Any]
-    """int32 [nodes]: an index into `classes`, or UNLABELLED. Beside `label_values`, 0 or that."""
+    """int32 [nodes]: an index into `classes`, or UNLABELLED. With `label_values`, 0 if labelled."""
     classes: list[Any]
     """The labels as the files spell them, or the names of the columns of `label_values`."""
     splits: NDArray[Any]

@@ -1,4 +1,4 @@
-"""From a table's columns to features.
+"""Encodes a table's columns as features.
 
 A column's encoding is a dictionary that JSON can hold, so that it can be kept with a model and
 applied to another table: `name`, `flag` (whether a feature marks missing cells), and by `kind`
@@ -14,28 +14,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgnn.data.limits import MOST_CATEGORIES
+from distgnn.data.checks import MAX_CATEGORIES
 from distgnn.data.tables.cells import (
     Numbers,
     as_categories,
     as_text,
-    composed,
-    first_other,
+    first_non_number,
     is_code,
+    is_dirty_numeric,
     is_list,
     is_numeric,
-    is_spoilt,
     is_text,
+    normalised,
 )
-from distgnn.data.tables.rows import Rows, first, listed, match_column, name_key, quoted
+from distgnn.data.tables.rows import Rows, first, index_of, listed, match_column, name_key, quoted
 from distgnn.data.tables.split_column import is_split
 from distgnn.errors import DataError
 
 Column = dict[str, Any]
 
-LEAVE_OUT = ", or name the other columns in data.features"
+_LEAVE_OUT = ", or name the other columns in data.features"
 # Unless data.features names it, a column with more distinct values is taken for ids or prose.
-_USUAL_CATEGORIES, _FEW, _PROSE_LENGTH = 1000, 20, 80
+_USUAL_CATEGORIES, _PROSE_LENGTH = 1000, 80
+_FEW_ROWS = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$)|[a-z]I[dD]$")
 _DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?$"
 _KINDS = {"number": "numbers", "category": "categories", "vector": "vectors"}
@@ -45,7 +46,7 @@ _INDEX_NAME = re.compile(r"(?i)index|column 1|unnamed: 0|__index_level_0__")
 def fit_columns(
     rows: Rows, names: Sequence[str], numbers: Numbers, chosen: bool, notes: list[str]
 ) -> list[Column]:
-    """The encodings, in order of name. Columns that the user has not `chosen` may be left out."""
+    """Compute encodings, sorted by name. Unless `chosen`, unsuitable columns are left out."""
     columns: list[Column] = []
     left_out: dict[str, list[str]] = {}
     for name in sorted(names, key=name_key):
@@ -67,7 +68,7 @@ def fit_columns(
 
 
 def _fit(rows: Rows, name: str, numbers: Numbers, chosen: bool, notes: list[str]) -> Column | str:
-    """The encoding, or why there is none."""
+    """Return the column's encoding, or the reason why it has none."""
     column = rows.table[name]
     if column.null_count == len(rows):
         return "empty"
@@ -76,16 +77,16 @@ def _fit(rows: Rows, name: str, numbers: Numbers, chosen: bool, notes: list[str]
         return {"kind": "vector", "width": width, "flag": column.null_count > 0}
     if not (is_text(column.type) or is_numeric(column.type) or pa.types.is_boolean(column.type)):
         return f"of the type {column.type}"
-    share, id_name = numbers.share(rows, name), not chosen and bool(_ID_NAME.search(name))
-    if share == 1 and not id_name and not (is_text(column.type) and is_code(column)):
-        return _fit_number(name, numbers.read(rows, name, LEAVE_OUT), chosen)
+    fraction, id_name = numbers.fraction(rows, name), not chosen and bool(_ID_NAME.search(name))
+    if fraction == 1 and not id_name and not (is_text(column.type) and is_code(column)):
+        return _fit_number(name, numbers.read(rows, name, _LEAVE_OUT), chosen)
     text = as_categories(rows, name)
     values, present = text.unique().drop_null(), len(text) - text.null_count
     if not present:
         return "empty"
-    if not id_name and is_spoilt(text, share):
-        numbers.read(rows, name, LEAVE_OUT)  # names the cell that spoils a column of numbers
-    if not id_name and share > 0.5 and (row := first_other(text)) is not None:
+    if not id_name and is_dirty_numeric(text, fraction):
+        numbers.read(rows, name, _LEAVE_OUT)  # raises, naming the first bad cell
+    if not id_name and fraction > 0.5 and (row := first_non_number(text)) is not None:
         notes.append(
             f"{rows.where(row, name)} holds {quoted(text[row].as_py())}, so the column is taken "
             "as text, not as numbers."
@@ -98,8 +99,8 @@ def _fit(rows: Rows, name: str, numbers: Numbers, chosen: bool, notes: list[str]
         prose = pc.mean(pc.utf8_length(values)).as_py() > _PROSE_LENGTH
         if prose or len(values) > min(_USUAL_CATEGORIES, max(2, present / 2)):
             return "free text or ids"
-    if len(values) > MOST_CATEGORIES:
-        return f"over the limit of {MOST_CATEGORIES:,} categories, with {len(values):,}"
+    if len(values) > MAX_CATEGORIES:
+        return f"over the limit of {MAX_CATEGORIES:,} categories, with {len(values):,}"
     return {"kind": "category", "values": sorted(values.to_pylist()), "flag": present < len(text)}
 
 
@@ -116,11 +117,11 @@ def _fit_number(name: str, values: NDArray[Any], chosen: bool) -> Column | str:
 
 
 def _are_ids(name: str, values: NDArray[Any]) -> bool:
-    """Distinct whole numbers that count the rows, or are too long for a quantity."""
+    """Whether these are distinct integers that count the rows, or are too long for a quantity."""
     if (values % 1).any() or len(np.unique(values)) < len(values):
         return False
     counting = np.ptp(values) == len(values) - 1 or np.median(values) >= 1e9
-    return bool(_INDEX_NAME.fullmatch(name) or (len(values) > _FEW and counting))
+    return bool(_INDEX_NAME.fullmatch(name) or (len(values) > _FEW_ROWS and counting))
 
 
 def feature_names(column: Column) -> list[str]:
@@ -134,6 +135,10 @@ def feature_names(column: Column) -> list[str]:
     return names + [f"{name} missing"] * column["flag"]
 
 
+def all_feature_names(columns: Sequence[Column]) -> list[str]:
+    return [name for column in columns for name in feature_names(column)]
+
+
 def encode_columns(
     where: object,
     rows: Rows,
@@ -142,7 +147,7 @@ def encode_columns(
     out: NDArray[Any],
     notes: list[str],
 ) -> None:
-    """Fill `out`, which is zero. A missing number takes the mean; an unseen category, no value."""
+    """Fill the zeroed `out`. A missing number takes the mean; an unseen category is all zeros."""
     names = [match_column(rows.table.column_names, column["name"]) for column in columns]
     if absent := [column["name"] for column, name in zip(columns, names, strict=True) if not name]:
         raise DataError(
@@ -154,7 +159,7 @@ def encode_columns(
     for column, name in zip(columns, filter(None, names), strict=True):
         block = out[:, start : (start := start + len(feature_names(column)))]
         if column["kind"] == "number":
-            values = numbers.read(rows, name, LEAVE_OUT)
+            values = numbers.read(rows, name, _LEAVE_OUT)
             missing = np.isnan(values)
             block[:, 0] = np.where(missing, 0, (values - column["mean"]) / column["scale"])
         elif column["kind"] == "category":
@@ -173,8 +178,8 @@ def _encode_category(
     rows: Rows, name: str, values: list[str], out: NDArray[Any], notes: list[str]
 ) -> NDArray[Any]:
     flags = {"true", "false"} >= set(values)
-    text = as_categories(rows, name) if flags else composed(as_text(rows, name))
-    codes = pc.index_in(text, pa.array(values, text.type)).fill_null(-1).to_numpy()
+    text = as_categories(rows, name) if flags else normalised(as_text(rows, name))
+    codes = index_of(text, pa.array(values, text.type))
     out[codes >= 0, codes[codes >= 0]] = 1
     missing = text.is_null().to_numpy(zero_copy_only=False)
     if (unseen := (codes < 0) & ~missing).any():
@@ -201,13 +206,13 @@ def _encode_vector(rows: Rows, name: str, width: int, out: NDArray[Any]) -> NDAr
     if (row := first(pc.not_equal(pc.list_value_length(column), width))) is not None:
         raise DataError(
             f"{rows.where(row, name)}: the list has {len(column[row])} numbers, not {width}. "
-            f"Give all lists one length{LEAVE_OUT}."
+            f"Give all lists one length{_LEAVE_OUT}."
         )
     values = column.flatten().cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
     out[~missing, :width] = values.reshape((~missing).sum(), width)
     if (row := first(~np.isfinite(out).all(1))) is not None:
         raise DataError(
             f"{rows.where(row, name)}: the list holds an empty, NaN or infinite value. Replace it "
-            f"with a finite number{LEAVE_OUT}."
+            f"with a finite number{_LEAVE_OUT}."
         )
     return missing

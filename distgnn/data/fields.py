@@ -1,4 +1,4 @@
-"""From the arrays that a collection's files hold for its nodes or edges to features.
+"""Encodes the raw node and edge arrays of a collection as features.
 
 The encodings are those of `data.features`, with the `field` that each was made from, and a
 category's `codes` beside its readable `values`.
@@ -11,15 +11,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from distgnn.data.checks import MAX_CATEGORIES, check_matrix
 from distgnn.data.features import Column, feature_names
-from distgnn.data.limits import MOST_CATEGORIES, check_matrix
 from distgnn.errors import DataError
 
 
 @dataclass(frozen=True)
 class Field:
     key: str
-    """What the files call it, and so the same in another set of the format."""
+    """Its name in the file format, which is the same for every set in that format."""
     name: str
     kind: Literal["category", "number", "vector"]
     """A number is standardised. A vector is kept as it is."""
@@ -38,6 +38,7 @@ def each_column(
 
 
 def fit(where: object, field: Field) -> Column:
+    """Compute a field's encoding from the training data."""
     column = {"name": field.name, "field": field.key, "kind": field.kind, "flag": False}
     if field.kind == "vector":
         return column | {"width": field.values.shape[1]}
@@ -47,10 +48,10 @@ def fit(where: object, field: Field) -> Column:
         return column | {"mean": float(values.mean(dtype=np.float64)), "scale": scale}
     known = field.known or {}
     codes = sorted({*known, *np.unique(field.values).tolist()})
-    if len(codes) > MOST_CATEGORIES:
+    if len(codes) > MAX_CATEGORIES:
         raise DataError(
             f"{where}: {field.key} has {len(codes):,} categories; the limit is "
-            f"{MOST_CATEGORIES:,}. If they are quantities, give them as attributes."
+            f"{MAX_CATEGORIES:,}. If they are quantities, give them as attributes."
         )
     return column | {"codes": codes, "values": [known.get(code, str(code)) for code in codes]}
 
@@ -70,7 +71,7 @@ def encode(
         elif column["kind"] == "number":
             block[:, 0] = (values - column["mean"]) / column["scale"]
         else:
-            places = _places(field, column)
+            places = _category_indices(field, column)
             seen = places >= 0
             block[seen, places[seen]] = 1
             if not seen.all():
@@ -83,8 +84,8 @@ def encode(
     return out
 
 
-def _places(field: Field, column: Column) -> NDArray[Any]:
-    """Each row's place among the column's categories, or −1.
+def _category_indices(field: Field, column: Column) -> NDArray[Any]:
+    """Each row's index among the column's categories, or −1.
 
     Published sets give one atom different codes, so named categories are matched by name.
     """

@@ -1,4 +1,4 @@
-"""From label columns to a target of one of four kinds."""
+"""Reads label columns as multiclass, binary, multi-label or regression targets."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,20 +8,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from distgnn.data.checks import MAX_CATEGORIES, check_matrix
 from distgnn.data.config import LabelKind
 from distgnn.data.dataset import UNLABELLED
-from distgnn.data.limits import MOST_CATEGORIES, check_matrix
 from distgnn.data.tables.cells import (
     Numbers,
     as_categories,
     is_code,
+    is_dirty_numeric,
     is_list,
     is_numeric,
-    is_spoilt,
     is_text,
 )
-from distgnn.data.tables.node_ids import typed
-from distgnn.data.tables.rows import Rows, first, listed, quoted
+from distgnn.data.tables.node_ids import as_integers_or_text
+from distgnn.data.tables.rows import Rows, first, index_of, listed, quoted
 from distgnn.errors import DataError
 
 _FEW_CLASSES = 20
@@ -55,7 +55,7 @@ def read_labels(
     if several and kind not in (None, "multilabel"):
         raise DataError(f"{place}: data.label_kind is {kind}, which takes one value for a row.")
     if len(names) > 1:
-        found = _from_values("multilabel", names, np.column_stack([_flags(rows, n) for n in names]))
+        found = from_values("multilabel", names, np.column_stack([_flags(rows, n) for n in names]))
     elif several:
         found = _from_lists(place, names[0], rows.table[names[0]].combine_chunks())
     else:
@@ -76,24 +76,24 @@ def read_labels(
 def _from_column(
     place: str, rows: Rows, name: str, kind: LabelKind | None, numbers: Numbers, notes: list[str]
 ) -> Labels:
-    text, share = as_categories(rows, name), numbers.share(rows, name)
+    text, fraction = as_categories(rows, name), numbers.fraction(rows, name)
     if kind == "multilabel" or (kind is None and pc.any(pc.match_substring(text, "|")).as_py()):
         separator = r"\|" if pc.any(pc.match_substring(text, "|")).as_py() else "[;,]"
         return _from_lists(place, name, pc.split_pattern_regex(text, rf"\s*{separator}\s*"))
-    column = typed(text) if text.null_count < len(text) else text
-    spoilt = kind is None and is_spoilt(text, share)
-    if kind == "regression" or ((share == 1 or spoilt) and not is_code(text)):
+    column = as_integers_or_text(text) if text.null_count < len(text) else text
+    dirty = kind is None and is_dirty_numeric(text, fraction)
+    if kind == "regression" or ((fraction == 1 or dirty) and not is_code(text)):
         values = numbers.read(rows, name, _FIX)
         if kind == "regression" or (kind is None and _are_quantities(values)):
-            return _from_values("regression", [name], values[:, None])
+            return from_values("regression", [name], values[:, None])
         if is_text(column.type):  # 1.0 and 1 are one class, and NA among numbers is none
             column = pa.array(values, from_pandas=True)
             if not (np.nan_to_num(values) % 1).any() and not (np.abs(values) > 2**53).any():
                 column = column.cast(pa.int64())
     distinct = column.unique().drop_null().sort()
-    if len(distinct) > MOST_CATEGORIES:
+    if len(distinct) > MAX_CATEGORIES:
         raise DataError(
-            f"{place} has {len(distinct):,} classes; the limit is {MOST_CATEGORIES:,}. Set "
+            f"{place} has {len(distinct):,} classes; the limit is {MAX_CATEGORIES:,}. Set "
             "data.label to another column, or data.label_kind to regression."
         )
     classes = distinct.to_pylist()
@@ -104,15 +104,15 @@ def _from_column(
             "An empty cell means unlabelled, not negative. Check data.label."
         )
     if is_text(column.type):
-        _note_doubtful(classes, notes)
+        _note_suspect_classes(classes, notes)
     if pa.types.is_boolean(rows.table[name].type):
         classes = [value == "true" for value in classes]
-    codes = pc.index_in(column, distinct).fill_null(UNLABELLED).to_numpy()
+    codes = index_of(column, distinct)
     return Labels(kind or ("binary" if len(classes) == 2 else "multiclass"), codes, classes)
 
 
 def _are_quantities(values: NDArray[Any]) -> bool:
-    """Fractions, or many whole numbers that are not codes counted from 0 or 1."""
+    """Whether these are fractions, or many integers that are not codes counted from 0 or 1."""
     present = values[~np.isnan(values)]
     distinct = np.unique(present)
     if len(distinct) <= 2:
@@ -123,7 +123,7 @@ def _are_quantities(values: NDArray[Any]) -> bool:
     return len(distinct) > _FEW_CLASSES and not (codes and len(present) >= 5 * len(distinct))
 
 
-def _note_doubtful(classes: list[str], notes: list[str]) -> None:
+def _note_suspect_classes(classes: list[str], notes: list[str]) -> None:
     spellings: dict[str, list[str]] = {}
     for name in classes:
         spellings.setdefault(name.casefold(), []).append(name)
@@ -145,7 +145,7 @@ def _flags(rows: Rows, name: str) -> NDArray[Any]:
 
 
 def _from_lists(place: str, name: str, lists: pa.Array) -> Labels:
-    """Lists that name a node's labels, or that have a 0 or a 1 for each label."""
+    """Multi-label targets from lists of label names, or from lists of 0s and 1s."""
     items, present = lists.flatten(), lists.is_valid().to_numpy(zero_copy_only=False)
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     if not (is_text(items.type) or is_numeric(items.type) or pa.types.is_boolean(items.type)):
@@ -157,23 +157,23 @@ def _from_lists(place: str, name: str, lists: pa.Array) -> Labels:
         if np.isin(np.nan_to_num(flags), (0, 1)).all():
             values = np.full((len(lists), lengths.max()), np.nan, np.float32)
             values[present] = flags.reshape(present.sum(), -1)
-            return _from_values("multilabel", [str(i) for i in range(lengths.max())], values)
+            return from_values("multilabel", [str(i) for i in range(lengths.max())], values)
     if pa.types.is_floating(items.type):
         raise DataError(
             f"{place} holds several fractions for a row. Regression takes one: set data.label "
             "to a column with a single number."
         )
     tags = [tag for tag in items.unique().drop_null().sort().to_pylist() if tag != ""]
-    if len(tags) > MOST_CATEGORIES:
-        raise DataError(f"{place} has {len(tags):,} labels; the limit is {MOST_CATEGORIES:,}.")
+    if len(tags) > MAX_CATEGORIES:
+        raise DataError(f"{place} has {len(tags):,} labels; the limit is {MAX_CATEGORIES:,}.")
     check_matrix(place, len(lists), len(tags), f"Keep fewer labels in {name!r}.")
-    codes = pc.index_in(items, pa.array(tags, items.type)).fill_null(-1).to_numpy()
+    codes = index_of(items, pa.array(tags, items.type))
     values = np.zeros((len(lists), len(tags)), np.float32)
     values[np.repeat(np.arange(len(lists)), lengths)[codes >= 0], codes[codes >= 0]] = 1
     values[~present] = np.nan
-    return _from_values("multilabel", [str(tag) for tag in tags], values)
+    return from_values("multilabel", [str(tag) for tag in tags], values)
 
 
-def _from_values(kind: LabelKind, names: Sequence[str], values: NDArray[Any]) -> Labels:
+def from_values(kind: LabelKind, names: Sequence[str], values: NDArray[Any]) -> Labels:
     labels = np.where(np.isnan(values).all(1), UNLABELLED, 0).astype(np.int32)
     return Labels(kind, labels, list(names), values)

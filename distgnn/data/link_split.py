@@ -14,7 +14,7 @@ DEFAULT_METRIC = "hits@100"
 def split_links(
     pairs: NDArray[Any], nodes: int, fractions: tuple[float, float, float], seed: int
 ) -> tuple[NDArray[Any], LinkSplit]:
-    """The training pairs and the rest, each in sorted order.
+    """Split the edges into training pairs and held-out pairs, each in sorted order.
 
     `pairs` is int32 [edges, 2]: distinct, sorted, and with u < v in each row.
     """

@@ -20,7 +20,7 @@ def choose_split(
     seed: int,
     unit: str = "node",
 ) -> NDArray[Any]:
-    """int8 split codes, one a label. `choice` is `data.split`; by default, runs take turns."""
+    """int8 split codes. `choice` is `data.split`; by default, runs cycle through `splits`."""
     if choice is None:
         choice = run % len(splits) if len(splits) else DEFAULT_FRACTIONS
     if not isinstance(choice, int):
@@ -88,13 +88,13 @@ def fold_split(labels: NDArray[Any], folds: int, run: int, seed: int, unit: str)
 
 
 def _by_class(rows: NDArray[Any], labels: NDArray[Any], seed: list[int]) -> NDArray[Any]:
-    """Each class together and shuffled, so that evenly spaced rows are a stratified sample."""
+    """Shuffle, then group by class, so that evenly spaced rows are a stratified sample."""
     rows = np.random.default_rng(seed).permutation(rows)
     return rows[np.argsort(labels[rows], kind="stable")]
 
 
 def quantile_bands(values: NDArray[Any]) -> NDArray[Any]:
-    """A quantity as classes to stratify by. NaN is unlabelled."""
+    """Bin a regression target into deciles, to stratify by. NaN is unlabelled."""
     known = ~np.isnan(values)
     cuts = np.quantile(values[known], np.arange(1, _BANDS) / _BANDS) if known.any() else []
     return np.where(known, np.searchsorted(cuts, values), UNLABELLED)

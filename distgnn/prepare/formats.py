@@ -23,20 +23,20 @@ def read_adjacency(entry: Entry) -> Adjacency:
     return Adjacency(indptr, indices, weights, degrees, directed=entry.info["directed"])
 
 
-def write_ids(writer: EntryWriter, ids: pa.Array | None, of: str = "") -> None:
-    """`of` is "graph_" for the ids of a collection's graphs."""
+def write_ids(writer: EntryWriter, ids: pa.Array | None, prefix: str = "") -> None:
+    """Store the user's ids. The prefix is "graph_" for those of a collection's graphs."""
     if ids is None:
-        writer.info[f"{of}ids"] = None
+        writer.info[f"{prefix}ids"] = None
     elif pa.types.is_integer(ids.type):
-        writer.info[f"{of}ids"] = "integer"
-        writer.add(f"{of}ids", ids.to_numpy())
+        writer.info[f"{prefix}ids"] = "integer"
+        writer.add(f"{prefix}ids", ids.to_numpy())
     else:
-        writer.info[f"{of}ids"] = "text"
+        writer.info[f"{prefix}ids"] = "text"
         _, offsets, text = ids.cast(pa.large_string()).buffers()
         writer.add(
-            f"{of}id_offsets", np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
+            f"{prefix}id_offsets", np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
         )
-        writer.add(f"{of}id_text", np.frombuffer(text, np.uint8))
+        writer.add(f"{prefix}id_text", np.frombuffer(text, np.uint8))
 
 
 def user_ids(graph: Entry, numbers: Array) -> pa.Array:
@@ -45,14 +45,14 @@ def user_ids(graph: Entry, numbers: Array) -> pa.Array:
 
 
 def graph_ids(graph: Entry, numbers: Array) -> pa.Array:
-    """The same for graphs of a collection."""
+    """The ids by which the user knows these graphs of a collection."""
     return _read_ids(graph, "graph_", graph.info["graphs"], numbers)
 
 
-def _read_ids(graph: Entry, of: str, count: int, numbers: Array) -> pa.Array:
-    if (kind := graph.info[f"{of}ids"]) != "text":
-        return pa.array(graph[f"{of}ids"][numbers] if kind else numbers)
-    buffers = (pa.py_buffer(graph[f"{of}{name}"]) for name in ("id_offsets", "id_text"))
+def _read_ids(graph: Entry, prefix: str, count: int, numbers: Array) -> pa.Array:
+    if (kind := graph.info[f"{prefix}ids"]) != "text":
+        return pa.array(graph[f"{prefix}ids"][numbers] if kind else numbers)
+    buffers = (pa.py_buffer(graph[f"{prefix}{name}"]) for name in ("id_offsets", "id_text"))
     return pa.LargeStringArray.from_buffers(count, *buffers).take(numbers)
 
 

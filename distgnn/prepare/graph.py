@@ -1,17 +1,21 @@
-"""The graph stage: a data set parsed once, with its edges made simple."""
+"""The graph stage: a data set parsed once, without repeated edges or self-loops."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
-from distgnn.data.dataset import Dataset
+from distgnn.data.dataset import UNUSED, Dataset
 from distgnn.data.encoding import degree_features, encoding_of
+from distgnn.data.features import Column
 from distgnn.data.source import Source
-from distgnn.kernels.adjacency import Adjacency
-from distgnn.prepare.collection import write_collection
+from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.prepare.formats import write_adjacency, write_ids, write_links
+from distgnn.prepare.split import has_labels
 
 VERSION = 2
+_EDGES_AT_ONCE = 1 << 20
 
 
 def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
@@ -24,8 +28,10 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
         write_adjacency(writer, adjacency)
         features, degrees = data.features, source.degrees
         if data.collection:
-            data = write_collection(writer, data, adjacency)
-            if not (degrees or features.shape[1]):  # a learned vector is no use on a new graph
+            data = _write_collection(writer, data, adjacency)
+            if not (
+                degrees or features.shape[1]
+            ):  # node embeddings do not carry over to new graphs
                 degrees = True
                 data.notes.append("The nodes have no features, so their degrees are used.")
         names = data.feature_names or [f"feature {index}" for index in range(features.shape[1])]
@@ -53,3 +59,53 @@ def _merged_weights(data: Dataset, kept: int) -> list[str]:
         return []
     repeats = int((data.edges[:, 0] != data.edges[:, 1]).sum()) - kept
     return [f"{repeats:,} rows repeat an edge, which keeps its largest weight."] * (repeats > 0)
+
+
+def _write_collection(writer: EntryWriter, data: Dataset, adjacency: Adjacency) -> Dataset:
+    """Store a collection's graph boundaries and edge features, and return the data to store.
+
+    `edge_features` and edge labels get a row for each entry of `indices`: the edge from that node
+    to the node of its row.
+    """
+    collection = data.collection
+    assert collection is not None
+    features = np.empty((len(adjacency.indices), 0), np.float32)
+    if collection.edge_features.shape[1] or collection.level == "edge":
+        listed = _source_rows(adjacency, data.edges)
+        features = collection.edge_features[listed]
+        if collection.level == "edge":
+            values = None if data.label_values is None else data.label_values[listed]
+            labels = data.labels[listed]
+            # A graph's only labels may have been on self-loops, or on repeated edges.
+            labelled = has_labels(labels, adjacency.indptr[collection.starts])
+            splits = np.where(labelled, data.splits, UNUSED).astype(np.int8)
+            data = replace(data, labels=labels, label_values=values, splits=splits)
+    writer.add("starts", collection.starts)
+    writer.add("edge_features", features)
+    write_ids(writer, collection.ids, "graph_")
+    writer.info |= {
+        "graphs": collection.graphs,
+        "level": collection.level,
+        "metric": collection.metric,
+        "one_hot": _all_categories(data.columns),
+        "edge_features": features.shape[1],
+        "edge_one_hot": _all_categories(collection.edge_columns),
+    }
+    if loops := int((data.edges[:, 0] == data.edges[:, 1]).sum()):
+        data = replace(data, notes=[*data.notes, f"{loops:,} self-loops are left out."])
+    return data
+
+
+def _all_categories(columns: list[Column]) -> bool:
+    return {column["kind"] for column in columns} == {"category"}
+
+
+def _source_rows(adjacency: Adjacency, edges: Array) -> Array:
+    """For each adjacency entry, the last row of `edges` that lists it, or else its reverse."""
+    listed = np.zeros(len(adjacency.indices), np.int32 if len(edges) < 2**31 else np.int64)
+    for ends in [edges] * (not adjacency.directed) + [edges[:, ::-1]]:
+        for start in range(0, len(edges), _EDGES_AT_ONCE):
+            places = adjacency.find(ends[start : start + _EDGES_AT_ONCE])
+            rows = np.flatnonzero(places >= 0)
+            listed[places[rows]] = start + rows
+    return listed

@@ -21,7 +21,7 @@ def hops_stage(
 ) -> list[Entry]:
     """Hops 1 to `order`. Each is made from the one before, so a higher order only adds to them.
 
-    `graph` has the edges, and `nodes` the features. A hit reads neither.
+    `graph` has the edges, and `nodes` the features. A cache hit reads neither.
     """
     entries: list[Entry] = []
     for hop in range(1, order + 1):

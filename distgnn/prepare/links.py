@@ -1,4 +1,4 @@
-"""The link stages. All that a link task passes messages over is built from their output alone."""
+"""The link stages. A link task builds its message-passing graph only from their output."""
 
 import numpy as np
 

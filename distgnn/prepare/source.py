@@ -1,4 +1,4 @@
-"""From a job's `data` section, wherever it points, to a source and the key of its content."""
+"""Opens a job's data, on disk or in object storage, and computes its cache key."""
 
 import json
 from collections.abc import Iterator
@@ -13,35 +13,36 @@ from distgnn.cache.remote import RemoteCache
 from distgnn.cache.store import Cache
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
-from distgnn.data.source import Encoding, Source, locate
+from distgnn.data.formats.base import Encoding, Source
+from distgnn.data.source import locate
 from distgnn.errors import DataError
 from distgnn.storage.address import is_remote
 
+_REMEMBERED = ("name", "format", "task", "collection", "directed", "degrees")
+
 
 def open_source(
-    cache: Cache, options: DataConfig, encoding: Encoding | None = None
+    cache: Cache, config: DataConfig, encoding: Encoding | None = None
 ) -> tuple[Source, str]:
-    """With a trained model's `encoding`, the data is read as a new graph for that model."""
-    paths = options.paths()
+    """Return the source and its content key. See `locate` for `encoding`."""
+    paths = config.paths()
     if encoding or not isinstance(cache, RemoteCache) or not all(map(is_remote, paths.values())):
-        return _on_this_host(cache, options, encoding)
-    # Any host may be the one to prepare. The memo spares it fetching data only to hash it.
+        return _open_locally(cache, config, encoding)
+    # The memo spares other hosts from downloading the data only to hash it.
     stamps = {key: listing(f"data.{key}", address) for key, address in paths.items()}
-    memo = f"sources/{key_of(distgnn.__version__, asdict(options), stamps)}.json"
+    memo = f"sources/{key_of(distgnn.__version__, asdict(config), stamps)}.json"
     with cache.explaining(), suppress(ValueError):
         known, content = json.loads(cache.folder.read(memo) or b"")
-        return Source(**known, files=(), reader=lambda: _read(cache, options, content)), content
-    source, content = _on_this_host(cache, options)
+        return Source(**known, files=(), reader=lambda: _read(cache, config, content)), content
+    source, content = _open_locally(cache, config)
     with cache.explaining():
-        known = {
-            key: value for key, value in vars(source).items() if key not in ("files", "reader")
-        }
+        known = {key: getattr(source, key) for key in _REMEMBERED}
         cache.folder.write(memo, json.dumps([known, content]).encode())
     return source, content
 
 
-def _read(cache: Cache, options: DataConfig, content: str) -> Dataset:
-    source, found = _on_this_host(cache, options)
+def _read(cache: Cache, config: DataConfig, content: str) -> Dataset:
+    source, found = _open_locally(cache, config)
     if found != content:
         raise DataError(
             f"{source.name} is not as {cache.address}/sources remembers it. Remove that folder, "
@@ -50,10 +51,10 @@ def _read(cache: Cache, options: DataConfig, content: str) -> Dataset:
     return source.read()
 
 
-def _on_this_host(
-    cache: Cache, options: DataConfig, encoding: Encoding | None = None
+def _open_locally(
+    cache: Cache, config: DataConfig, encoding: Encoding | None = None
 ) -> tuple[Source, str]:
-    paths = options.paths()
+    paths = config.paths()
     copies: dict[str, Any] = {
         key: str(local_copy(f"data.{key}", address, cache.copies, cache.progress))
         for key, address in paths.items()
@@ -61,7 +62,7 @@ def _on_this_host(
     }
 
     @contextmanager
-    def by_the_users_names() -> Iterator[None]:
+    def with_original_addresses() -> Iterator[None]:
         try:
             yield
         except DataError as error:
@@ -70,7 +71,7 @@ def _on_this_host(
                 message = message.replace(copy, paths[key])
             raise DataError(message) from error
 
-    with by_the_users_names():
-        source = locate(replace(options, **copies), cache.downloads, cache.progress, encoding)
+    with with_original_addresses():
+        source = locate(replace(config, **copies), cache.downloads, cache.progress, encoding)
     content = key_of(source.format, cache.content_key(source.files))
-    return replace(source, reader=by_the_users_names()(source.reader)), content
+    return replace(source, reader=with_original_addresses()(source.read)), content

@@ -9,22 +9,28 @@ from distgnn.data.splits import choose_split, fold_split, quantile_bands
 from distgnn.kernels.adjacency import Array
 
 
-def run_split(graph: Entry, options: DataConfig, run: int) -> Array:
+def run_split(graph: Entry, config: DataConfig, run: int) -> Array:
     """int8 split codes: [graphs] for a collection, whatever it labels, and otherwise [nodes]."""
     unit = "graph" if "graphs" in graph.info else "node"
-    strata = _strata(graph, by_value=unit == "graph" or bool(options.folds))
-    if options.folds:
-        return fold_split(strata, options.folds, run, options.split_seed, unit)
-    return choose_split(strata, graph["splits"], options.split, run, options.split_seed + run, unit)
+    strata = _strata(graph, by_value=unit == "graph" or bool(config.folds))
+    if config.folds:
+        return fold_split(strata, config.folds, run, config.split_seed, unit)
+    return choose_split(strata, graph["splits"], config.split, run, config.split_seed + run, unit)
+
+
+def has_labels(labels: Array, starts: Array) -> Array:
+    """For each graph, whether any of its labels, from `starts[g]` to `starts[g + 1]`, is known."""
+    unlabelled = np.diff(np.searchsorted(np.flatnonzero(labels == UNLABELLED), starts))
+    return unlabelled < np.diff(starts)
 
 
 def _strata(graph: Entry, by_value: bool) -> Array:
+    """The classes to stratify by."""
     labels, level = graph["labels"], graph.info.get("level")
     if level in ("node", "edge"):
         starts = graph["starts"] if level == "node" else graph["indptr"][graph["starts"]]
         # A graph without a label to learn from is left out.
-        unlabelled = np.diff(np.searchsorted(np.flatnonzero(labels == UNLABELLED), starts))
-        return np.where(unlabelled < np.diff(starts), 0, UNLABELLED)
+        return np.where(has_labels(labels, starts), 0, UNLABELLED)
     if by_value and graph.info["label_kind"] == "regression":
         return quantile_bands(graph["label_values"][:, 0])
     return labels

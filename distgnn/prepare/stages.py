@@ -4,19 +4,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from distgnn.cache.entry import Entry
+import numpy as np
+
+from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.data.config import DataConfig
 from distgnn.kernels.adjacency import Norm
 from distgnn.prepare.hops import hops_stage
 from distgnn.prepare.links import links_stage, valid_edges_stage
-from distgnn.prepare.ordered import ordered_stage
 from distgnn.prepare.partition import partition_stage
 from distgnn.storage.address import is_remote
+
+_ORDERED_VERSION = 1
+_BLOCK_BYTES = 1 << 26
 
 
 @dataclass(frozen=True)
 class Needs:
+    """What a job needs from the cache."""
+
     partition: bool
     hops: Mapping[Norm, int]
     dtype: str
@@ -26,7 +32,7 @@ class Needs:
 
 @dataclass(frozen=True)
 class Prepared:
-    """Where a job's inputs lie. It is small, and each worker maps what it needs from it."""
+    """The cache entries of a job's inputs. Each worker maps what it needs from them."""
 
     graph: Entry
     links: Entry | None
@@ -45,7 +51,7 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         needs = replace(needs, partition=False, hops={})
     if needs.links:
         links = links_stage(cache, graph, needs.links.split, needs.links.split_seed, name)
-    edges = links or graph  # from here on, held-out edges are out of reach
+    edges = links or graph  # later stages never see the held-out edges
     if edges is not graph:
         name = f"the training links of {name}"
     if needs.partition:
@@ -61,5 +67,17 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         tables = [(graph, "features"), *((hop, "hop") for hop in chain(*hops.values()))]
         for entry, array in tables:
             label = f"the {'features' if entry is graph else 'hops'} of {name}"
-            ordered[entry.name] = ordered_stage(cache, entry, array, partition, label)
+            ordered[entry.name] = _ordered_stage(cache, entry, array, partition, label)
     return Prepared(graph, links, partition, valid_edges, hops, ordered, dict(cache.outcomes))
+
+
+def _ordered_stage(cache: Cache, source: Entry, array: str, partition: Entry, label: str) -> Entry:
+    """Store rows in the partition's order, so that a worker fetches one range of bytes from S3."""
+
+    def build(writer: EntryWriter) -> None:
+        rows, order = source[array], partition["order"]
+        runs = np.array_split(order, 1 + rows.nbytes // _BLOCK_BYTES)
+        writer.add_blocks(array, rows.shape, rows.dtype, (rows[run] for run in runs))
+
+    key = [_ORDERED_VERSION, source.digest, array, partition.digest]
+    return cache.get("ordered", key, f"{label}, in the partition's order", build)

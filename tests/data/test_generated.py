@@ -5,7 +5,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from benchmarks.tours import compare
-from distgnn.data.synthetic.generated import generate
+from distgnn.data.config import DataConfig
+from distgnn.data.source import locate
+from distgnn.progress import Progress
 from tests.data.collection_samples import edge_index, stored
 
 
@@ -46,13 +48,14 @@ def test_pattern_hides_the_same_patterns_in_every_part(tmp_path):
     assert density(joins) == pytest.approx(0.5, abs=0.01)
 
 
-def test_fewer_graphs_are_the_start_of_each_part():
-    few, more = generate("cluster", 3), generate("cluster", 24)
-    test_start = more.starts[-3]
+def test_fewer_graphs_are_the_start_of_each_part(tmp_path):
+    configs = (DataConfig(name="cluster", max_graphs=most) for most in (3, 24))
+    few, more = (locate(config, tmp_path, Progress()).read() for config in configs)
+    test_start = more.collection.starts[-3]
     assert np.array_equal(few.edges[:100], more.edges[:100])
-    ours = few.target.labels[few.starts[2] :]
-    assert np.array_equal(ours, more.target.labels[test_start : test_start + len(ours)])
-    assert len(set(np.diff(few.starts))) == 3
+    ours = few.labels[few.collection.starts[2] :]
+    assert np.array_equal(ours, more.labels[test_start : test_start + len(ours)])
+    assert len(set(np.diff(few.collection.starts))) == 3
 
 
 def test_tsp_marks_a_round_trip_among_nearest_neighbours(tmp_path):

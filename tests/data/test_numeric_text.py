@@ -3,15 +3,15 @@ import gzip
 import numpy as np
 import pytest
 
-from distgnn.data.formats import numeric_text
 from distgnn.data.formats.numeric_text import read_floats, read_integers, read_optional_integers
+from distgnn.data.tables import text_blocks
 from distgnn.errors import DataError
 
 
 @pytest.fixture(params=["one block", "many blocks"])
 def write(request, tmp_path, monkeypatch):
     if request.param == "many blocks":
-        monkeypatch.setattr(numeric_text, "BLOCK_BYTES", 3)
+        monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 3)
 
     def write(content: bytes):
         (tmp_path / "table.csv").write_bytes(content)
@@ -59,9 +59,10 @@ def test_bad_row_is_named(write, row, message):
         read_integers(write(b"1,2\n3,4\n" + row + b"\n7,8\n"), width=2)
 
 
-def test_utf16_is_named(write):
+def test_utf16_needs_its_byte_order_mark(write):
+    assert read_floats(write("1,2\r\n30,4".encode("utf-16"))).tolist() == [[1, 2], [30, 4]]
     with pytest.raises(DataError, match="Save it as UTF-8"):
-        read_floats(write("1,2\n".encode("utf-16")))
+        read_floats(write("1,2\n".encode("utf-16-le")))
 
 
 @pytest.mark.parametrize("expected_rows", [None, 1, 50, 10**15])

@@ -1,8 +1,14 @@
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from distgnn.errors import DataError
+from distgnn.data.dataset import Dataset
+from distgnn.data.formats import registry
+from distgnn.data.formats.base import Source
+from distgnn.errors import DataError, JobError
+from tests.data.collection_samples import edge_index, stored
 from tests.data.samples import find, read, small_geom_gcn, small_ogb, small_planetoid
 
 WRITERS = {"ogb": small_ogb, "planetoid": small_planetoid, "geom-gcn": small_geom_gcn}
@@ -44,12 +50,37 @@ def test_name_chooses_among_planetoid_sets_in_one_folder(tmp_path):
 
 def test_paths_that_hold_no_set(tmp_path):
     (tmp_path / "a.zip").touch()
-    with pytest.raises(DataError, match=r"OGB.*Planetoid.*Geom-GCN"):
+    with pytest.raises(DataError, match=r"Planetoid.*Geom-GCN.*OGB"):
         find(tmp_path)
     with pytest.raises(DataError, match="is a file"):
         find(tmp_path / "a.zip")
     with pytest.raises(DataError, match="does not exist"):
         find(tmp_path / "absent")
+
+
+def test_a_new_format_needs_only_to_be_registered(tmp_path, monkeypatch):
+    def recognise(path, request):
+        def read():
+            edges = np.loadtxt(path, np.int32)
+            labels, features = np.array([0, 1, 1], np.int32), np.eye(3, dtype=np.float32)
+            return Dataset(3, edges, features, labels, [4, 9], np.empty((0, 3), np.int8))
+
+        return (
+            Source(path.stem, "pairs-1", (path,), "node", read) if path.suffix == ".pairs" else None
+        )
+
+    format = SimpleNamespace(DESCRIPTION="a .pairs file", recognise=recognise)
+    monkeypatch.setattr(registry, "FORMATS", [*registry.FORMATS, format])
+    (path := tmp_path / "toy.pairs").write_text("0 1\n1 2\n")
+    assert edge_index(stored(tmp_path, path=path)).tolist() == [[1, 0, 2, 1], [0, 1, 1, 2]]
+    path.write_text("0 1\n0 2\n")
+    graph = stored(tmp_path, path=path, directed=True, label_kind="regression")
+    assert edge_index(graph).tolist() == [[0, 0], [1, 2]]
+    assert graph["label_values"].tolist() == [[4], [9], [9]]
+    with pytest.raises(JobError, match=r"data\.weight .* no meaning for toy"):
+        stored(tmp_path, path=path, weight="w")
+    with pytest.raises(DataError, match=r"a \.pairs file"):
+        find(tmp_path)
 
 
 def test_locating_parses_nothing(tmp_path):

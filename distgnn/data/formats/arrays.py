@@ -10,11 +10,10 @@ import pyarrow as pa
 import scipy.sparse
 from numpy.typing import NDArray
 
-from distgnn.data.checks import Part, check_node_ids, encode_split
+from distgnn.data.checks import Part, check_node_ids, check_nodes, encode_split
 from distgnn.data.config import LabelKind
 from distgnn.data.dataset import Dataset
 from distgnn.data.labels import Labels, no_labels, read_labels
-from distgnn.data.limits import check_nodes
 from distgnn.data.tables.cells import Numbers
 from distgnn.data.tables.feature_file import dense_features
 from distgnn.data.tables.rows import Rows, first
@@ -25,7 +24,7 @@ MASKS = ("train_mask", "val_mask", "test_mask")
 
 @dataclass(frozen=True)
 class Arrays:
-    """Not checked yet."""
+    """A graph's raw arrays, which `to_dataset` checks."""
 
     nodes: int
     edges: NDArray[Any]
@@ -38,7 +37,7 @@ class Arrays:
     """By the names in MASKS, each [nodes] or [splits, nodes]."""
 
     def digest(self) -> str:
-        """Changes whenever any value does."""
+        """A hash of all the arrays."""
         features = [self.features]
         if scipy.sparse.issparse(self.features):
             rows = scipy.sparse.csr_array(self.features)
@@ -80,7 +79,7 @@ def to_dataset(where: str, arrays: Arrays, kind: LabelKind | None) -> Dataset:
     features = np.empty((nodes, 0)) if arrays.features is None else arrays.features
     target = no_labels(nodes)
     if arrays.labels is not None:
-        target = array_labels(where, arrays.labels, kind, notes)
+        target = _array_labels(where, arrays.labels, kind, notes)
     masks = arrays.masks if arrays.labels is not None else {}
     return Dataset(
         nodes=nodes,
@@ -102,10 +101,10 @@ def check_rows(where: str, name: str, array: Any, nodes: int) -> None:
         )
 
 
-def array_labels(
+def _array_labels(
     where: str, labels: NDArray[Any], kind: LabelKind | None, notes: list[str]
 ) -> Labels:
-    """As a table's, except that -1 beside classes counted from 0 means unlabelled."""
+    """Read labels as from a table, except that -1 beside classes from 0 means unlabelled."""
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     try:
         column = pa.array(labels.reshape(-1), from_pandas=True)
@@ -128,9 +127,9 @@ def _counts_from_minus_one(labels: NDArray[Any]) -> bool:
 
 
 def relabelled(where: str, data: Dataset, kind: LabelKind) -> Dataset:
-    """A set whose reader knows only classes, with its labels taken as another kind."""
+    """Convert class labels to another kind, for readers that ignore `data.label_kind`."""
     values = np.append(np.array(data.classes, np.float64), np.nan)[data.labels]
-    return replace(data, **array_labels(where, values, kind, [])._asdict())
+    return replace(data, **_array_labels(where, values, kind, [])._asdict())
 
 
 def _weights(where: str, weights: NDArray[Any] | None, edges: int) -> NDArray[Any] | None:

@@ -6,29 +6,31 @@ PyG's `Data` takes: `edge_index`, and some of `x`, `pos`, `edge_attr` and `y`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distgnn.data.checks import check_finite
-from distgnn.data.dataset import SPLIT_NAMES, Level
-from distgnn.data.fields import Field, each_column
-from distgnn.data.formats.torch_file import load
-from distgnn.data.formats.vocabularies import numbered
-from distgnn.data.graph_list import (
-    GraphList,
-    Trained,
+from distgnn.data.checks import check_finite, check_nodes
+from distgnn.data.collection import (
     consecutive_split,
+    from_fields,
+    no_label_error,
     starts_of,
-    unlabelled,
+    trained_kinds,
     value_labels,
 )
+from distgnn.data.dataset import SPLIT_NAMES, Collection, Dataset, Level
+from distgnn.data.fields import Field, each_column
+from distgnn.data.formats.base import Request, Source
+from distgnn.data.formats.torch_file import load
+from distgnn.data.formats.vocabularies import numbered
 from distgnn.data.labels import Labels
-from distgnn.data.limits import check_nodes
 from distgnn.errors import DataError
 
+DESCRIPTION = "Benchmarking GNNs (NAME_v2.pt)"
 LEVELS: dict[str, Level] = {"PATTERN": "node", "CLUSTER": "node", "TSP": "edge"}
 _TENSORS = ("edge_index", "x", "pos", "edge_attr")
 _METRICS = {"graph": "accuracy", "node": "balanced_accuracy", "edge": "f1"}
@@ -48,7 +50,19 @@ class _Graph:
         return {"graph": 1, "node": self.nodes, "edge": self.edges}[level]
 
 
-def read(path: Path, trained: Trained | None) -> GraphList:
+def recognise(path: Path, request: Request) -> Source | None:
+    is_one = path.suffix == ".pt" and path.is_file()
+    files = (path,) if is_one else tuple(sorted(path.glob("[!.]*_v2.pt")))
+    if not files:
+        return None
+    if len(files) > 1:
+        raise DataError(f"data.path: {path} holds several sets. Set it to one, such as {files[0]}.")
+    name, read = files[0].stem.removesuffix("_v2"), partial(_read, files[0], request)
+    level, keys = LEVELS.get(name, "graph"), ("label_kind",)
+    return Source(name, "benchmarking-gnns", files, level, read, collection=True, keys=keys)
+
+
+def _read(path: Path, request: Request) -> Dataset:
     parts = load(path)
     listed = isinstance(parts, list | tuple) and all(isinstance(p, list | tuple) for p in parts)
     if not (listed and len(parts) == 3 and any(parts)):
@@ -56,7 +70,7 @@ def read(path: Path, trained: Trained | None) -> GraphList:
             f"{path} must hold a list of three lists: the train, valid and test graphs, each a "
             "dictionary of tensors. Set data.path to a file such as PyG's raw/MNIST_v2.pt."
         )
-    keys = (*_TENSORS, "y") if trained is None else _TENSORS
+    keys = (*_TENSORS, "y") if request.training else _TENSORS
     graphs = [
         _checked(f"{path}, {name} graph {index}", graph, keys)
         for name, part in zip(SPLIT_NAMES[1:], parts, strict=True)
@@ -76,22 +90,19 @@ def read(path: Path, trained: Trained | None) -> GraphList:
     )
     level: Level = "graph"
     target, notes = None, []
-    if trained is None:
+    if request.training:
         level, target = _target(path, graphs)
         if not all(parts):
             notes.append("One of the file's three parts is empty, so its split is not used.")
-    return GraphList(
-        starts=starts,
-        edges=np.ascontiguousarray(np.concatenate(list(pairs))),
-        nodes=[*_fields(graphs, "x", "node", trained), *_fields(graphs, "pos", "node", trained)],
-        edge_fields=_fields(graphs, "edge_attr", "edge", trained),
-        level=level,
-        target=target,
-        splits=consecutive_split([len(part) for part in parts]) if all(parts) else None,
-        metric=_metric(level, target) if target else None,
-        directed=not all(map(_is_symmetric, graphs)),
-        notes=notes,
+    metric = _metric(level, target) if target else None
+    collection = Collection(
+        starts, level, metric=metric, directed=not all(map(_is_symmetric, graphs))
     )
+    edges = np.ascontiguousarray(np.concatenate(list(pairs)))
+    nodes = [*_fields(graphs, "x", "node", request), *_fields(graphs, "pos", "node", request)]
+    edge_fields = _fields(graphs, "edge_attr", "edge", request)
+    splits = consecutive_split([len(part) for part in parts]) if all(parts) else None
+    return from_fields(path, request, collection, edges, nodes, edge_fields, target, splits, notes)
 
 
 def _checked(where: str, graph: Any, keys: Sequence[str]) -> _Graph:
@@ -123,8 +134,8 @@ def _array(where: str, key: str, value: Any) -> NDArray[Any]:
     raise DataError(f"{where}: {key} must be a dense vector or matrix of plain numbers.")
 
 
-def _joined(graphs: Sequence[_Graph], key: str, level: Level) -> NDArray[Any]:
-    """[rows, width]."""
+def _concatenated(graphs: Sequence[_Graph], key: str, level: Level) -> NDArray[Any]:
+    """Concatenate one array of all graphs, to [rows, width]."""
     like = next((graph for graph in graphs if graph.rows(level)), graphs[0])
     tail, pieces = like.arrays[key].shape[1:], []
     for graph in graphs:
@@ -138,18 +149,16 @@ def _joined(graphs: Sequence[_Graph], key: str, level: Level) -> NDArray[Any]:
     return np.concatenate(pieces)
 
 
-def _fields(
-    graphs: Sequence[_Graph], key: str, level: Level, trained: Trained | None
-) -> list[Field]:
+def _fields(graphs: Sequence[_Graph], key: str, level: Level, request: Request) -> list[Field]:
     if key not in graphs[0].arrays:
         return []
-    values = _joined(graphs, key, level)
+    values = _concatenated(graphs, key, level)
     if values.dtype.kind == "f" and not np.abs(values).max(initial=0) <= np.finfo(np.float32).max:
         for graph in graphs:
             with np.errstate(over="ignore"):
                 rows = graph.arrays[key].astype(np.float32)
             check_finite(f"{graph.where}, {key}", rows if rows.ndim == 2 else rows[:, None])
-    if key == "pos" or (trained and trained.get(key) == "vector"):
+    if key == "pos" or trained_kinds(request).get(key) == "vector":
         return [Field(key, key, "vector", values)]
     if key == "x" and values.shape[1] > 1 and _is_one_hot(values):
         return [Field(key, key, "category", values.argmax(1), numbered(values.shape[1]))]
@@ -164,10 +173,10 @@ def _is_one_hot(values: NDArray[Any]) -> bool:
 
 def _target(path: Path, graphs: Sequence[_Graph]) -> tuple[Level, Labels]:
     if "y" not in graphs[0].arrays:
-        raise unlabelled(f"{path}, y")
+        raise no_label_error(f"{path}, y")
     levels: tuple[Level, ...] = ("graph", "node", "edge")
     level = max(levels, key=lambda level: sum(len(g.arrays["y"]) == g.rows(level) for g in graphs))
-    return level, value_labels(f"{path}, y", _joined(graphs, "y", level))
+    return level, value_labels(f"{path}, y", _concatenated(graphs, "y", level))
 
 
 def _metric(level: Level, target: Labels) -> str | None:

@@ -1,6 +1,7 @@
 """Geom-GCN's layout (Cornell and the other WebKB sets): two tab-separated files and split masks."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,37 +19,35 @@ from distgnn.data.checks import (
     require_files,
 )
 from distgnn.data.dataset import Dataset
-from distgnn.data.formats.numeric_text import blocks, check_whole, parse_row
+from distgnn.data.formats.arrays import MASKS
+from distgnn.data.formats.base import Request, Source, set_name
+from distgnn.data.formats.numeric_text import check_whole, parse_row
+from distgnn.data.tables.text_blocks import utf8_blocks
 from distgnn.errors import DataError
 
 NODES, EDGES = "out1_node_feature_label.txt", "out1_graph_edges.txt"
+DESCRIPTION = f"Geom-GCN ({NODES}, {EDGES})"
 _SPLIT_FILE = re.compile(r"(.+_split_[\d.]+_[\d.]+_)(\d+)\.npz")
-_MASKS = ("train_mask", "val_mask", "test_mask")
 _USUAL_SPLITS = 10
 
 
-def holds_set(folder: Path) -> bool:
-    return (folder / NODES).exists() or (folder / EDGES).exists()
-
-
-def files(folder: Path) -> tuple[Path, ...]:
-    found = [
-        match for path in folder.glob("[!.]*.npz") if (match := _SPLIT_FILE.fullmatch(path.name))
-    ]
+def recognise(folder: Path, request: Request) -> Source | None:
+    if not ((folder / NODES).exists() or (folder / EDGES).exists()):
+        return None
+    found = [m for path in folder.glob("[!.]*.npz") if (m := _SPLIT_FILE.fullmatch(path.name))]
     prefixes = sorted({match[1] for match in found})
     if len(prefixes) > 1:
         raise DataError(
             f"{folder} holds the splits of several sets ({'*, '.join(prefixes)}*). Keep one set's."
         )
-    # Numbering them anew makes a gap show up as a missing file.
+    # A gap in the numbering then shows up as a missing file.
     splits = [folder / f"{prefixes[0]}{index}.npz" for index in range(len(found))]
     paths = (folder / NODES, folder / EDGES, *splits)
     require_files(paths)
-    return paths
+    return Source(set_name(folder), "geom-gcn", paths, "node", partial(_read, *paths))
 
 
-def read(folder: Path) -> Dataset:
-    node_file, edge_file, *split_files = files(folder)
+def _read(node_file: Path, edge_file: Path, *split_files: Path) -> Dataset:
     features, values = _read_nodes(node_file)
     labels, classes = encode_labels(values)
     splits = [_read_split(path, labels) for path in split_files]
@@ -70,7 +69,7 @@ def read(folder: Path) -> Dataset:
 
 def _read_rows(path: Path, columns: tuple[str, ...]) -> tuple[list[list[bytes]], int]:
     """The fields of each row below the header, and the number of the first such row."""
-    lines = [line for block in blocks(path) for line in block.splitlines() if line.strip()]
+    lines = [line for block in utf8_blocks(path, []) for line in block.splitlines() if line.strip()]
     if not lines:
         raise DataError(f"{path} is empty. {RESTORE}")
     rows = [line.split(b"\t") for line in lines]
@@ -107,10 +106,9 @@ def _read_nodes(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
         raise DataError(f"{path} lists no node. {RESTORE}")
     ids = _parse_ids(path, [row[0] for row in rows], first_row)
     width = rows[0][1].count(b",") + 1
+    features = _parse_column(path, [row[1] for row in rows], first_row, width)
     with np.errstate(over="ignore"):
-        features = _parse_column(path, [row[1] for row in rows], first_row, width).astype(
-            np.float32
-        )
+        features = features.astype(np.float32)
     check_finite(path, features, first_row)
     values = _parse_column(path, [row[2] for row in rows], first_row, width=1)
     check_whole(path, np.where(np.isnan(values), 0, values), first_row)
@@ -139,7 +137,7 @@ def _read_edges(path: Path, nodes: int) -> NDArray[Any]:
 def _read_split(path: Path, labels: NDArray[Any]) -> NDArray[Any]:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            masks = {name: np.asarray(archive[name]) for name in _MASKS}
+            masks = {name: np.asarray(archive[name]) for name in MASKS}
     except Exception as error:  # zipfile, zlib and numpy each have errors of their own
         raise damaged(path, error) from error
     parts = []

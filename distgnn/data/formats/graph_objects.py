@@ -1,7 +1,8 @@
-"""Graphs of other libraries as `Arrays`: DGL's, also saved to a file, PyG's, SciPy's, NumPy's."""
+"""Converts DGL, PyG, SciPy and NumPy graphs to `Arrays`, and reads DGL's file format."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,31 @@ from distgnn.data.checks import damaged
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.formats.arrays import MASKS, Arrays, from_adjacency, to_dataset
+from distgnn.data.formats.base import Request, Source
 from distgnn.data.tables.rows import listed
 from distgnn.dgl_import import import_dgl
 from distgnn.errors import DataError
 
-DGL_MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
-_MOST_UNNAMED = 10**7
+DESCRIPTION = "a file of dgl.save_graphs"
+_DGL_MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
+_MAX_ISOLATED_NODES = 10**7
 _FEATURES, _LABELS = ("feat", "features", "feature", "x"), ("label", "labels", "y")
 
 
-def read_dgl(path: Path, options: DataConfig) -> Dataset:
-    if _lacks_its_end(path):
+def recognise(path: Path, request: Request) -> Source | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        if file.read(len(_DGL_MAGIC)) != _DGL_MAGIC:
+            return None
+    keys = ("label_kind", "label", "features", "weight")
+    return Source(
+        path.stem, "dgl", (path,), "node", partial(_read_dgl, path, request.config), keys=keys
+    )
+
+
+def _read_dgl(path: Path, config: DataConfig) -> Dataset:
+    if _is_truncated(path):
         raise damaged(path, "its end is missing")
     dgl = import_dgl()
     try:
@@ -31,11 +46,11 @@ def read_dgl(path: Path, options: DataConfig) -> Dataset:
         raise damaged(path, "DGL cannot load it") from error
     if len(graphs) != 1:
         raise DataError(f"{path} holds {len(graphs):,} graphs. Save one graph to a file.")
-    return to_dataset(str(path), _from_dgl(str(path), graphs[0], options), options.label_kind)
+    return to_dataset(str(path), _from_dgl(str(path), graphs[0], config), config.label_kind)
 
 
-def _lacks_its_end(path: Path) -> bool:
-    """DGL would load what is left. Its format 2 ends in an index, with its size on each side."""
+def _is_truncated(path: Path) -> bool:
+    """DGL loads truncated files. Its format 2 ends in an index, with its size on each side."""
     content = np.memmap(path, np.uint8, "r")
     version, size = (int.from_bytes(word, "little") for word in (content[8:16], content[-8:]))
     start = len(content) - size - 16
@@ -43,21 +58,21 @@ def _lacks_its_end(path: Path) -> bool:
     return version == 2 and not whole
 
 
-def to_arrays(graph: Any, options: DataConfig) -> Arrays:
-    """From a DGLGraph, a PyG Data, a SciPy adjacency matrix, or a mapping of arrays."""
-    # By name, since importing either library only to ask takes seconds.
+def to_arrays(graph: Any, config: DataConfig) -> Arrays:
+    """Convert a DGLGraph, a PyG Data, a SciPy adjacency matrix, or a mapping of arrays."""
+    # Importing either library for an isinstance check would take seconds.
     libraries = {kind.__module__.partition(".")[0] for kind in type(graph).__mro__}
     if "dgl" in libraries and hasattr(graph, "ndata"):
-        return _from_dgl("The DGL graph", graph, options)
+        return _from_dgl("The DGL graph", graph, config)
     if "torch_geometric" in libraries and hasattr(graph, "edge_index"):
         where, fields = "The PyG graph", graph.to_dict()
         edges = _array(where, graph.edge_index if "edge_index" in fields else np.empty(0)).T
-        return _with_fields(where, Arrays(graph.num_nodes or 0, edges), fields, fields, options)
+        return _with_fields(where, Arrays(graph.num_nodes or 0, edges), fields, fields, config)
     if scipy.sparse.issparse(graph):
         return from_adjacency("The matrix", graph)
     if isinstance(graph, Mapping) and "edges" in graph:
         given = {key: value for key, value in graph.items() if value is not None or key == "edges"}
-        return _from_mapping("The graph", given, options)
+        return _from_mapping("The graph", given, config)
     raise DataError(
         f"A {type(graph).__name__} cannot be read as a graph. Give a DGLGraph, a PyG Data with "
         "edge_index, a SciPy matrix, or a dictionary with edges and optionally features, labels, "
@@ -65,16 +80,16 @@ def to_arrays(graph: Any, options: DataConfig) -> Arrays:
     )
 
 
-def _from_dgl(where: str, graph: Any, options: DataConfig) -> Arrays:
+def _from_dgl(where: str, graph: Any, config: DataConfig) -> Arrays:
     if not graph.is_homogeneous:
         raise DataError(f"{where} has several types of nodes or edges. Use dgl.to_homogeneous.")
     edges = np.column_stack([_array(where, ends) for ends in graph.edges()])
-    return _with_fields(where, Arrays(graph.num_nodes(), edges), graph.ndata, graph.edata, options)
+    return _with_fields(where, Arrays(graph.num_nodes(), edges), graph.ndata, graph.edata, config)
 
 
-def _from_mapping(where: str, fields: Mapping[str, Any], options: DataConfig) -> Arrays:
-    known = {"edges", *_FEATURES, *_LABELS, *MASKS, options.weight}
-    named_fields = options.labels or options.feature_columns is not None
+def _from_mapping(where: str, fields: Mapping[str, Any], config: DataConfig) -> Arrays:
+    known = {"edges", *_FEATURES, *_LABELS, *MASKS, config.weight}
+    named_fields = config.labels or config.feature_columns is not None
     if not named_fields and (unused := [name for name in fields if name not in known]):
         raise DataError(
             f"{where} has {listed(unused)}, which would go unused. Use the keys edges, features, "
@@ -83,12 +98,12 @@ def _from_mapping(where: str, fields: Mapping[str, Any], options: DataConfig) ->
         )
     edges = _array(where, fields["edges"])
     if scipy.sparse.issparse(edges):
-        return _with_fields(where, from_adjacency(where, edges), fields, {}, options)
+        return _with_fields(where, from_adjacency(where, edges), fields, {}, config)
     edges = edges.T if edges.ndim == 2 and edges.shape[1] != 2 else edges
-    arrays = _with_fields(where, Arrays(0, edges), fields, fields, options)
+    arrays = _with_fields(where, Arrays(0, edges), fields, fields, config)
     sizes = [a.shape[0] for a in (arrays.features, arrays.labels) if a is not None and a.ndim]
     named = int(edges.max(initial=-1)) + 1 if edges.dtype.kind in "iu" else 1
-    if not sizes and named > edges.size + _MOST_UNNAMED:
+    if not sizes and named > edges.size + _MAX_ISOLATED_NODES:
         raise DataError(
             f"{where} has only {len(edges):,} edges, but names node {named - 1:,}. Number the "
             "nodes from 0, or give ids in a table, as data.edges."
@@ -101,7 +116,7 @@ def _with_fields(
     arrays: Arrays,
     nodes: Mapping[str, Any],
     edges: Mapping[str, Any],
-    options: DataConfig,
+    config: DataConfig,
 ) -> Arrays:
     def named(fields: Mapping[str, Any], names: Sequence[str], key: str) -> Any:
         if absent := [name for name in names if name not in fields]:
@@ -116,13 +131,13 @@ def _with_fields(
         except ValueError:
             raise DataError(f"{where}: {key} must name dense arrays of one length.") from None
 
-    labels = options.labels or [name for name in _LABELS if name in nodes][:1]
-    features = options.feature_columns
+    labels = config.labels or [name for name in _LABELS if name in nodes][:1]
+    features = config.feature_columns
     if features is None:
         features = tuple(name for name in _FEATURES if name in nodes and name not in labels)[:1]
     if taken := [name for name in features if name in (*labels, *MASKS)]:
         raise DataError(f"{where}: {taken[0]!r} is the label or the split. Check data.features.")
-    weights = named(edges, [options.weight], "data.weight") if options.weight else arrays.weights
+    weights = named(edges, [config.weight], "data.weight") if config.weight else arrays.weights
     return replace(
         arrays,
         weights=weights,

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,27 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
-from distgnn.data.checks import damaged
+from distgnn.data.checks import check_nodes, damaged
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.formats.arrays import MASKS, Arrays, check_rows, from_adjacency, to_dataset
-from distgnn.data.limits import check_nodes
+from distgnn.data.formats.base import Request, Source
 from distgnn.data.tables.rows import listed
 from distgnn.errors import DataError, DistgnnError
 
+DESCRIPTION = "a .npz file"
 _NAMES = ("node_names", "attr_names", "class_names")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 
-def read(path: Path, options: DataConfig) -> Dataset:
+def recognise(path: Path, request: Request) -> Source | None:
+    if path.suffix.lower() != ".npz" or not path.is_file():
+        return None
+    read = partial(_read, path, request.config)
+    return Source(path.stem, "npz", (path,), "node", read, keys=("label_kind",))
+
+
+def _read(path: Path, config: DataConfig) -> Dataset:
     names: dict[str, list[str]] = {}
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
@@ -41,11 +50,11 @@ def read(path: Path, options: DataConfig) -> Dataset:
         raise
     except Exception as error:  # zipfile, zlib, numpy and scipy each have errors of their own
         raise damaged(path, error) from error
-    return _named(to_dataset(str(path), arrays, options.label_kind), names)
+    return _named(to_dataset(str(path), arrays, config.label_kind), names)
 
 
 def write(path: Path, arrays: Arrays) -> None:
-    """Only the features are checked now, since their rows stand for the number of nodes."""
+    """Save a graph. The features are checked first, since their rows give the number of nodes."""
     check_nodes("The graph", arrays.nodes)
     features = np.empty((arrays.nodes, 0)) if arrays.features is None else arrays.features
     check_rows("The graph", "features", features, arrays.nodes)
@@ -56,13 +65,13 @@ def write(path: Path, arrays: Arrays) -> None:
         found |= {f"attr_{part}": getattr(rows, part) for part in (*_SPARSE_PARTS, "shape")}
     else:
         found["node_features"] = features
-    plain = {name: _plain(array) for name, array in found.items() if array is not None}
+    plain = {name: _without_objects(array) for name, array in found.items() if array is not None}
     with path.open("wb") as file:
         np.savez(file, **plain)
 
 
-def _plain(array: Any) -> Any:
-    """Python objects, as pandas holds text, would need a pickle. A missing one becomes empty."""
+def _without_objects(array: Any) -> Any:
+    """Convert an array of objects, such as pandas' text, to strings, which need no pickle."""
     array = array.toarray() if scipy.sparse.issparse(array) else np.asarray(array)
     if not array.dtype.hasobject:
         return array
@@ -72,14 +81,14 @@ def _plain(array: Any) -> Any:
 
 
 def _compressed_rows(path: Path, archive: Any) -> Arrays:
-    """Shchur et al.'s layout."""
+    """Read Shchur et al.'s layout, in which the adjacency is a CSR matrix."""
     features = _sparse(archive, "attr") if "attr_indptr" in archive else archive.get("attr_matrix")
     graph = from_adjacency(path, _sparse(archive, "adj"))
     return replace(graph, features=features, labels=archive.get("labels"))
 
 
 def _edge_list(archive: Any) -> Arrays:
-    """Platonov et al.'s layout. As `write` has it, features may be sparse, and edges weighted."""
+    """Read Platonov et al.'s layout, which `write` extends with sparse features and weights."""
     features = _sparse(archive, "attr") if "attr_indptr" in archive else archive["node_features"]
     masks = {name: archive[f"{name}s"] for name in MASKS if f"{name}s" in archive}
     labels, weights = archive.get("node_labels"), archive.get("edge_weights")

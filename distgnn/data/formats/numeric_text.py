@@ -1,9 +1,5 @@
-"""Comma-separated numbers, gzipped or plain, read block by block into one array."""
+"""Reads comma-separated numbers without a header, block by block, into one array."""
 
-import codecs
-import gzip
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +8,10 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from distgnn.data.checks import RESTORE, damaged
+from distgnn.data.checks import RESTORE
+from distgnn.data.tables.text_blocks import utf8_blocks
 from distgnn.errors import DataError
 
-BLOCK_BYTES = 1 << 22
 _LARGEST = np.iinfo(np.int32).max
 
 
@@ -30,19 +26,19 @@ def read_floats(path: Path, expected_rows: int | None = None) -> NDArray[Any]:
 
 
 def read_optional_integers(path: Path) -> NDArray[Any]:
-    """float64 [lines] of whole numbers, with NaN for a line that is blank or says so."""
+    """float64 [lines] of whole numbers, with NaN for a blank line or "nan"."""
     values = _read(path, np.float64, 1, None, keep_blank=True)
     check_whole(path, np.where(np.isnan(values), 0, values), first_row=1)
     return values[:, 0]
 
 
 def read_optional_floats(path: Path) -> NDArray[Any]:
-    """float64 [lines, width], with NaN for an empty value. In one column, so is a blank line."""
+    """float64 [lines, width], with NaN for an empty value. A blank line is one if width is 1."""
     return _read(path, np.float64, None, None, keep_blank=True)
 
 
 def check_whole(path: Path, values: NDArray[Any], first_row: int) -> None:
-    """`values`, [rows, width], must convert to int32 without loss."""
+    """Check that `values`, [rows, width], converts to int32 without loss."""
     whole = (np.abs(values) <= _LARGEST) & (values == np.rint(values))
     if not whole.all():
         row, column = np.unravel_index(np.argmin(whole), whole.shape)
@@ -52,25 +48,6 @@ def check_whole(path: Path, values: NDArray[Any], first_row: int) -> None:
             f"{path}, row {first_row + row}: found {shown} where a whole number of at most "
             f"{_LARGEST:,} belongs. Correct the row."
         )
-
-
-def blocks(path: Path) -> Iterator[bytes]:
-    """The file's text in whole lines, with line feeds for line ends and no byte-order mark."""
-    try:
-        # Browsers unpack a .gz file and keep its name, so the content decides.
-        with path.open("rb") as file:
-            zipped = file.read(2) == b"\x1f\x8b"
-        with gzip.open(path) if zipped else path.open("rb") as text:
-            mark = text.read(len(codecs.BOM_UTF8))
-            if mark.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                raise DataError(f"{path} is UTF-16 text. Save it as UTF-8.")
-            text.seek(len(mark) if mark == codecs.BOM_UTF8 else 0)
-            while block := text.read(BLOCK_BYTES) + text.readline():
-                if b"\r" in block:
-                    block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-                yield block
-    except (OSError, EOFError, zlib.error) as error:
-        raise damaged(path, error) from error
 
 
 def parse_row(path: Path, row: int, line: bytes, width: int) -> list[float]:
@@ -127,7 +104,7 @@ def _read(
 ) -> NDArray[Any]:
     out: NDArray[Any] = np.empty(0, dtype)
     rows = 0
-    for block in blocks(path):
+    for block in utf8_blocks(path, []):
         if not keep_blank and block.isspace():
             continue
         width = width or block.lstrip().partition(b"\n")[0].count(b",") + 1

@@ -11,11 +11,9 @@ from distgnn.errors import DataError
 
 
 def load(path: Path) -> Any:
-    """Tensors and numpy arrays, in any lists and dictionaries."""
+    """Load tensors and numpy arrays, nested in lists and dictionaries."""
     import torch
 
-    if torch.__version__ < "2.6":
-        raise DataError(f"Reading {path} safely takes torch 2.6 or later. Upgrade torch.")
     # numpy 2 moved this function; OGB's files ask for it under its old name.
     reconstruct = np.empty(0).__reduce__()[0]
     allowed: list[Any] = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,29 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgnn.data.checks import RESTORE, check_count, check_finite, require_files
-from distgnn.data.fields import Field, each_column
-from distgnn.data.formats.numeric_text import read_floats, read_integers
-from distgnn.data.formats.vocabularies import TU_SETS, Vocabulary
-from distgnn.data.graph_list import (
-    GraphList,
-    Trained,
+from distgnn.data.collection import (
     class_labels,
     consecutive_split,
+    from_fields,
+    no_label_error,
     quantity_labels,
     starts_of,
-    unlabelled,
 )
+from distgnn.data.dataset import Collection, Dataset
+from distgnn.data.fields import Field, each_column
+from distgnn.data.formats.base import Request, Source
+from distgnn.data.formats.numeric_text import read_floats, read_integers
+from distgnn.data.formats.vocabularies import TU_SETS, Vocabulary
 from distgnn.data.labels import Labels
 from distgnn.data.tables.rows import first
 from distgnn.errors import DataError, JobError
 
+DESCRIPTION = "TU (NAME_A.txt, NAME_graph_indicator.txt, ...)"
 # Part of the cache key. Raise it whenever the same files would be read differently.
 VERSION = 1
-NODE_FILES = ("node_labels", "node_attributes")
+_NODE_FILES = ("node_labels", "node_attributes")
 _LABEL_FILES = ("graph_labels", "graph_attributes")
-_OPTIONAL = (*NODE_FILES, "edge_labels", "edge_attributes", *_LABEL_FILES)
+_OPTIONAL = (*_NODE_FILES, "edge_labels", "edge_attributes", *_LABEL_FILES)
 _PARTS = (("train",), ("val", "valid"), ("test",))
 
 
@@ -47,12 +50,22 @@ class Files:
         return [content for content in _OPTIONAL if self[content].is_file()]
 
     def all(self) -> list[Path]:
-        # A set may have no edges.
-        require_files([self["graph_indicator"], *[self["A"]] * (not self["A"].is_file())])
+        require_files([self["graph_indicator"], self["A"]], may_be_empty=self["A"])
         return [self[content] for content in ("A", "graph_indicator", *self.optional)]
 
 
-def find(folder: Path) -> tuple[str, list[Files]] | None:
+def recognise(path: Path, request: Request) -> Source | None:
+    if not (found := _find(path)):
+        return None
+    name, parts = found
+    files = tuple(file for part in parts for file in part.all())
+    # The name selects the vocabulary, and no file's content shows which file it is.
+    format = f"tu-{VERSION}-{name}-{[part.optional for part in parts]}"
+    read, keys = partial(_read, name, parts, request), ("label_kind", "features")
+    return Source(name, format, files, "graph", read, collection=True, keys=keys)
+
+
+def _find(folder: Path) -> tuple[str, list[Files]] | None:
     """The set in `folder`, or its train, valid and test parts there or in folders below."""
     here = _sets_in(folder, "")
     if len(here) == 1:
@@ -85,14 +98,12 @@ def _sets_in(folder: Path, *below: str) -> list[Files]:
     return [Files(*pair) for pair in sorted(found)]
 
 
-def read(
-    name: str, parts: Sequence[Files], wanted: Sequence[str] | None, trained: Trained | None
-) -> GraphList:
-    """`wanted` names the node files that become features; by default, all that there are."""
+def _read(name: str, parts: Sequence[Files], request: Request) -> Dataset:
+    wanted = request.config.feature_columns  # here, the node files that become features
     contents, vocabulary = parts[0].optional, TU_SETS.get(name, Vocabulary())
-    if trained is not None:
+    if not request.training:
         contents = [content for content in contents if content not in _LABEL_FILES]
-    offered = [content for content in NODE_FILES if content in contents]
+    offered = [content for content in _NODE_FILES if content in contents]
     if absent := [content for content in wanted or () if content not in offered]:
         raise JobError(
             f"data.features: {name} has no {absent[0]!r}. Choose from {offered}, or leave it out."
@@ -108,21 +119,21 @@ def read(
                     "Give all three parts the same features."
                 )
     arrays = {key: np.concatenate([part[key] for part in read_parts]) for key in read_parts[0]}
-    target = _target(parts[0], arrays, vocabulary) if trained is None else None
+    target = _target(parts[0], arrays, vocabulary) if request.training else None
     ids = arrays["ids"] if len(parts) == 1 else np.arange(1, len(arrays["ids"]) + 1)
     counts = [len(part["sizes"]) for part in read_parts]
     chosen = {key: arrays[key] for key in (offered if wanted is None else wanted)}
-    return GraphList(
-        starts=starts_of(arrays["sizes"]),
-        edges=arrays["A"],
-        nodes=_fields("node", chosen, "atom", vocabulary.atoms),
-        edge_fields=_fields("edge", arrays, "bond", vocabulary.bonds),
-        target=target,
-        splits=consecutive_split(counts) if len(parts) > 1 else None,
-        ids=pa.array(ids, pa.int64()),
-        node_ids=pa.array(np.arange(1, before[-1] + 1)),
-        metric="accuracy" if target is None or target.label_values is None else "mae",
+    metric = "accuracy" if target is None or target.label_values is None else "mae"
+    collection = Collection(
+        starts_of(arrays["sizes"]), ids=pa.array(ids, pa.int64()), metric=metric
     )
+    atoms = _fields("node", chosen, "atom", vocabulary.atoms)
+    bonds = _fields("edge", arrays, "bond", vocabulary.bonds)
+    splits = consecutive_split(counts) if len(parts) > 1 else None
+    data = from_fields(
+        name, request, collection, arrays["A"], atoms, bonds, target, splits, notes=[]
+    )
+    return replace(data, ids=pa.array(np.arange(1, data.nodes + 1)))
 
 
 def _read_part(files: Files, contents: list[str], like: Files) -> dict[str, NDArray[Any]]:
@@ -193,9 +204,9 @@ def _fields(
 def _target(files: Files, arrays: dict[str, NDArray[Any]], vocabulary: Vocabulary) -> Labels:
     key = next((key for key in _LABEL_FILES if key in arrays), _LABEL_FILES[0])
     if key not in arrays or np.isnan(arrays[key]).all():
-        raise unlabelled(files[key])
+        raise no_label_error(files[key])
     if (width := arrays[key].shape[1]) > 1:
         raise DataError(f"{files[key]} has {width} values a graph. Keep the one to be predicted.")
     if key == "graph_attributes":
-        return quantity_labels("target", arrays[key])
+        return quantity_labels(arrays[key])
     return class_labels(arrays[key][:, 0], vocabulary.classes)

@@ -4,18 +4,27 @@ Each part has a random stream of its own, so a smaller set is the start of each 
 RandomState's streams are frozen, so every numpy version generates the same graphs.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
 
+from distgnn.data.collection import (
+    consecutive_split,
+    from_fields,
+    part_sizes,
+    starts_of,
+)
+from distgnn.data.dataset import Collection, Dataset
 from distgnn.data.fields import Field
+from distgnn.data.formats.base import Request, Source
+from distgnn.data.formats.benchmarking_gnns import LEVELS
 from distgnn.data.formats.vocabularies import numbered
-from distgnn.data.graph_list import GraphList, consecutive_split, starts_of
 from distgnn.data.labels import Labels
-from distgnn.data.subset import shares
 
 # Part of the cache key, since there is no file to hash. Raise it whenever the graphs change.
 VERSION = 1
@@ -38,14 +47,16 @@ class _Graph(NamedTuple):
     lengths: NDArray[Any] | None = None
 
 
-def generate(name: str, most: int | None) -> GraphList:
-    counts = shares(PARTS[name], most)
-    recipe: Callable[[RandomState], Iterator[_Graph]] = _RECIPES[name]
-    graphs = [
-        graph
-        for part, count in enumerate(counts)
-        for _, graph in zip(range(count), recipe(RandomState(part)), strict=False)
-    ]
+def source(name: str, request: Request) -> Source:
+    format, read = f"generated-{name}-{VERSION}", partial(_generate, name, request)
+    level, keys = LEVELS[name.upper()], ("label_kind",)
+    return Source(name, format, (), level, read, collection=True, keys=keys)
+
+
+def _generate(name: str, request: Request) -> Dataset:
+    counts = part_sizes(PARTS[name], request.config.max_graphs)
+    parts = (islice(_RECIPES[name](RandomState(seed)), count) for seed, count in enumerate(counts))
+    graphs = [graph for part in parts for graph in part]
     starts = starts_of([len(graph.x) for graph in graphs])
     for graph, start in zip(graphs, starts, strict=False):
         np.add(graph.edges, int(start), out=graph.edges)
@@ -58,17 +69,13 @@ def generate(name: str, most: int | None) -> GraphList:
         lengths = np.concatenate([graph[3] for graph in graphs])[:, None]
         nodes = Field("pos", "pos", "vector", x)
         edge_fields = [Field("edge_attr", "length", "vector", lengths)]
-    return GraphList(
-        starts=starts,
-        edges=edges,
-        nodes=[nodes],
-        edge_fields=edge_fields,
-        level="edge" if is_tsp else "node",
-        target=Labels("multiclass" if name == "cluster" else "binary", labels, list(classes)),
-        splits=consecutive_split(counts),
-        metric="f1" if is_tsp else "balanced_accuracy",
-        directed=is_tsp,
-        notes=[f"These {len(graphs):,} graphs are generated, and are not the published ones."],
+    metric = "f1" if is_tsp else "balanced_accuracy"
+    collection = Collection(starts, LEVELS[name.upper()], metric=metric, directed=is_tsp)
+    target = Labels("multiclass" if name == "cluster" else "binary", labels, list(classes))
+    notes = [f"These {len(graphs):,} graphs are generated, and are not the published ones."]
+    splits = consecutive_split(counts)
+    return from_fields(
+        name, request, collection, edges, [nodes], edge_fields, target, splits, notes
     )
 
 
@@ -117,10 +124,10 @@ def _pairs(linked: NDArray[Any]) -> NDArray[Any]:
     return np.argwhere(np.triu(linked, 1)).astype(np.int32)
 
 
-def _round_trips(random: RandomState) -> Iterator[_Graph]:
+def _tours(random: RandomState) -> Iterator[_Graph]:
     while True:
         points = random.randint(0, GRID, (random.randint(*_CITIES), 2))
-        far, near, tour = solve(points, random)
+        distances, near, tour = solve(points, random)
         sources, targets = np.repeat(np.arange(len(points)), _NEIGHBOURS), near.ravel()
         after = np.empty_like(tour)
         after[tour] = np.roll(tour, -1)
@@ -128,21 +135,25 @@ def _round_trips(random: RandomState) -> Iterator[_Graph]:
             (points / GRID).astype(np.float32),
             np.column_stack([sources, targets]).astype(np.int32),
             ((after[sources] == targets) | (after[targets] == sources)).astype(np.int32),
-            (far[sources, targets] / GRID).astype(np.float32),
+            (distances[sources, targets] / GRID).astype(np.float32),
         )
 
 
 def solve(points: NDArray[Any], random: RandomState) -> tuple[NDArray[Any], ...]:
-    """The distances between points of the grid, each one's nearest others, and a short tour."""
+    """Solve a TSP. Returns the distance matrix, each point's nearest neighbours, and the tour."""
     from scipy.spatial import KDTree
     from scipy.spatial.distance import cdist
 
     from distgnn.kernels.cpu.tours import short_tour
 
-    far = cdist(points, points).astype(np.int32)
+    distances = cdist(points, points).astype(np.int32)
     near = KDTree(points).query(points, _NEIGHBOURS + 1)[1][:, 1:]
     draws = random.randint(0, 1 << 30, (_KICKS_PER_CITY * len(points), 4))
-    return far, near, short_tour(far, np.ascontiguousarray(near[:, :_CANDIDATES]), draws)
+    return (
+        distances,
+        near,
+        short_tour(distances, np.ascontiguousarray(near[:, :_CANDIDATES]), draws),
+    )
 
 
-_RECIPES = {"cluster": _clusters, "pattern": _patterns, "tsp": _round_trips}
+_RECIPES = {"cluster": _clusters, "pattern": _patterns, "tsp": _tours}

@@ -1,4 +1,4 @@
-"""A column's cells as text or as numbers, however the numbers are spelled."""
+"""Reads a column as text or as numbers, with either decimal mark and any digit grouping."""
 
 import unicodedata
 from typing import Any
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from distgnn.data.tables.rows import Rows, first, quoted
 from distgnn.errors import DataError
 
-# Only among numbers: as an id, a class or a category, "NA" is itself.
+# Missing values, only among numbers: as an id, a class or a category, "NA" is a value.
 _NO_NUMBER = r"(?i)^(na|n/a|n\.a\.|#n/a|#na|<na>|-?nan|null|none|\\n|[-–—?.])$"
 _CODE = r"^0\d+$"
 _SPACED_GROUPS = r"^[+-]?[1-9]\d{0,2}([ \x{a0}\x{202f}'’]\d{3})+([.,]\d*)?$"
@@ -46,7 +46,7 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def as_text(rows: Rows, name: str) -> pa.Array:
-    """Trimmed, and null where empty. 7.0 in a column of floats is "7", as pandas meant it."""
+    """The column as trimmed text, null where empty. Floats that are all whole lose their ".0"."""
     column = rows.table[name].combine_chunks()
     try:
         if pa.types.is_floating(column.type):
@@ -64,15 +64,15 @@ def as_text(rows: Rows, name: str) -> pa.Array:
 
 
 def as_categories(rows: Rows, name: str) -> pa.Array:
-    """As text, but with the one spelling of true and false that spreadsheets do not keep."""
-    text = composed(as_text(rows, name))
+    """The column as text, with TRUE and False in lower case, since spreadsheets change those."""
+    text = normalised(as_text(rows, name))
     distinct = text.unique().drop_null()
     flags = len(distinct) <= 6 and set(pc.utf8_lower(distinct).to_pylist()) <= {"true", "false"}
     return pc.utf8_lower(text) if flags else text
 
 
-def composed(text: pa.Array) -> pa.Array:
-    """With "o" and a separate accent, as macOS may store it, made the "ö" that it looks like."""
+def normalised(text: pa.Array) -> pa.Array:
+    """Normalise to Unicode NFC, since macOS may store "ö" as "o" and a combining accent."""
     if not pc.any(pc.match_substring_regex(text, r"\p{Mn}")).as_py():
         return text
     coded = text.dictionary_encode()
@@ -81,42 +81,43 @@ def composed(text: pa.Array) -> pa.Array:
 
 
 def is_code(text: pa.Array) -> bool:
-    """Whether these are digits that a number would change, as in the postcode 02134."""
+    """Whether any value is digits with a leading zero, such as the postcode 02134."""
     return bool(pc.any(pc.match_substring_regex(text, _CODE)).as_py())
 
 
-def is_spoilt(text: pa.Array, share: float) -> bool:
+def is_dirty_numeric(text: pa.Array, fraction: float) -> bool:
     """Whether these are quantities with bad cells, not categories such as 1, 2, 3 and "4+".
 
-    `share` of the cells are numbers.
+    `fraction` of the cells are numbers.
     """
-    if share == 1 or is_code(text):
+    if fraction == 1 or is_code(text):
         return False
     formatted = pc.mean(pc.match_substring_regex(text, _FORMATTED)).as_py() or 0
     many = len(text.unique().drop_null()) > _FEW_VALUES
-    return share + formatted > 0.5 and (many or bool(share and formatted))
+    return fraction + formatted > 0.5 and (many or bool(fraction and formatted))
 
 
-def first_other(text: pa.Array) -> int | None:
+def first_non_number(text: pa.Array) -> int | None:
     """The first cell that is no number, or is a code."""
     return first(pc.or_(pc.invert(_are_numbers(text)), pc.match_substring_regex(text, _CODE)))
 
 
 class Numbers:
-    """Reads one table's numbers. 1,234 and 1.234 take the decimal mark that the rest shows."""
+    """Parses one table's numbers. The other cells decide what an ambiguous 1,234 or 1.234 is."""
 
     def __init__(self, decimal: str | None, delimiter: str | None) -> None:
         self._given, self._delimiter = decimal, delimiter
         self._seen: set[str] = set()
 
-    def survey(self, rows: Rows, names: list[str]) -> None:
+    def detect_marks(self, rows: Rows, names: list[str]) -> None:
+        """Note which decimal marks the first rows of these columns use."""
         for name in names:
             if is_text(rows.table[name].type):
                 marks = self._marks(_cleaned(rows.table[name][:_SAMPLE].combine_chunks()))
                 self._seen.update(marks if len(marks) == 1 else ())
 
-    def share(self, rows: Rows, name: str) -> float:
-        """How many of a column's filled cells are numbers in some spelling, from 0 to 1."""
+    def fraction(self, rows: Rows, name: str) -> float:
+        """The fraction of a column's filled cells that are numbers."""
         kind = rows.table[name].type
         if not is_text(kind):
             return float(is_numeric(kind))
@@ -160,10 +161,10 @@ class Numbers:
             self._seen.add(mark)
         elif not self._seen or not likely:
             # A comma may group digits in any file; a point only where commas are decimal.
-            doubtful = first(pc.match_substring_regex(text, "," if likely else "[.,]"))
-            if doubtful is not None:
+            ambiguous = first(pc.match_substring_regex(text, "," if likely else "[.,]"))
+            if ambiguous is not None:
                 raise DataError(
-                    f"{rows.where(doubtful, name)}: {quoted(text[doubtful].as_py())} may have a "
+                    f"{rows.where(ambiguous, name)}: {quoted(text[ambiguous].as_py())} may have a "
                     "decimal mark or a thousands separator. Set data.decimal to point or comma."
                 )
         text = pc.replace_substring(text, "," if mark == "." else ".", "")
@@ -184,7 +185,7 @@ class Numbers:
 
 
 def _are_numbers(text: pa.Array) -> pa.Array:
-    """Null where a cell is missing."""
+    """Whether each cell is a number; null where it is missing."""
     text = _cleaned(text)
     return pc.or_(*(pc.match_substring_regex(text, form) for form in _SPELLINGS.values()))
 

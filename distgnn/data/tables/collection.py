@@ -1,92 +1,119 @@
-"""A collection from a user's own tables, in which a column says which graph a row belongs to."""
+"""Reads a collection from a user's tables, in which a column gives each row's graph."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from distgnn.data.config import DataConfig
+from distgnn.data.collection import starts_of
+from distgnn.data.config import DataConfig, LabelKind
 from distgnn.data.dataset import Collection, Dataset, Level
-from distgnn.data.features import Column, encode_columns, feature_names, fit_columns
-from distgnn.data.graph_list import starts_of
-from distgnn.data.labels import no_labels
-from distgnn.data.limits import check_matrix
-from distgnn.data.tables import graph_members
-from distgnn.data.tables.graph_labels import Labelled, in_order
-from distgnn.data.tables.node_ids import typed
-from distgnn.data.tables.rows import listed
-from distgnn.data.tables.whole import Table, read_table
+from distgnn.data.features import (
+    Column,
+    all_feature_names,
+)
+from distgnn.data.formats.base import Request, Source
+from distgnn.data.labels import Labels, no_labels, read_labels
+from distgnn.data.tables.cells import as_text, is_list
+from distgnn.data.tables.files import parts_of
+from distgnn.data.tables.node_ids import as_integers_or_text, id_order
+from distgnn.data.tables.rows import first, index_of, listed, quoted
+from distgnn.data.tables.split_column import read_split
+from distgnn.data.tables.table import (
+    ID_NAMES,
+    KEYS,
+    Table,
+    read_table,
+    require_node_table,
+    tables_name,
+)
 from distgnn.errors import DataError
-from distgnn.progress import Progress
 
 # Part of the cache key. Raise it whenever the same files would be read differently.
 VERSION = 1
 _NAMED_ENDS = (("source", "target"), ("src", "dst"), ("src_id", "dst_id"), ("from", "to"))
 
 
-def read(
-    files: Mapping[str, Sequence[Path]],
-    options: DataConfig,
-    progress: Progress,
-    encoding: Mapping[str, Any] | None,
-) -> Dataset:
+def source(request: Request) -> Source:
+    config = request.config
+    files = {key: parts_of(p, f"data.{key}") for key, p in config.paths().items() if key != "path"}
+    counts = {key: len(parts) for key, parts in files.items()}
+    format = f"graph-tables-{VERSION}-{counts}-{config.splits_by_column}"
+    paths, read = sum(files.values(), ()), partial(_read, files, request)
+    return Source(tables_name(config), format, paths, "graph", read, collection=True, keys=KEYS)
+
+
+def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
     """`files` has the parts of `edges`, and of `nodes` and `graphs` if they are given."""
-    notes: list[str] = []
-    graph_id, given, tables = options.graph_id or "", options.paths(), {}
+    config, encoding, notes = request.config, request.encoding, list[str]()
+    require_node_table(config, encoding)
+    graph_id, given, tables = config.graph_id or "", config.paths(), {}
     size = sum(path.stat().st_size for paths in files.values() for path in paths)
-    with progress.stage("Reading the tables", size) as advance:
+    with request.progress.stage("Reading the tables", size) as advance:
         for key, paths in files.items():
-            if key != "graphs" or encoding is None:
-                mark = options.decimal_mark
-                tables[key] = read_table(given[key], paths, [graph_id], mark, notes, advance)
+            if key != "graphs" or request.training:
+                table = read_table(
+                    given[key], paths, [graph_id], config.decimal_mark, notes, advance
+                )
+                table.numbers.detect_marks(table.rows, table.names)
+                tables[key] = table
     edges, nodes = tables["edges"], tables.get("nodes")
-    ends, id_name = _end_columns(edges, options), ""
+    ends, id_name = _end_columns(edges, config), ""
     if nodes:
-        id_name = _id_column(nodes, options)
-        members, order = graph_members.of_nodes(nodes, graph_id, id_name)
-        nodes = replace(nodes, rows=nodes.rows.take(order))
+        id_name = _id_column(nodes, config)
+        members, order = _node_members(nodes, graph_id, id_name)
+        nodes = nodes.take(order)
     else:
-        members = graph_members.of_edges(edges, graph_id, ends)
-    pairs = graph_members.pairs(members, edges, graph_id, ends)
-    starts = starts_of(np.bincount(members.graph_of))
+        graph_ids = pa.concat_arrays([edges.ids(graph_id, "data.graph_id")] * 2)
+        members = _members(graph_ids, pa.concat_arrays(_ends(edges, ends)))[0]
+    pairs, starts = _pairs(members, edges, graph_id, ends), starts_of(np.bincount(members.graph_of))
 
     level: Level = "graph"
     target, splits = no_labels(len(starts) - 1), np.empty((0, len(starts) - 1), np.int8)
-    if options.labels and encoding is None:
-        graphs = in_order(tables["graphs"], graph_id, members) if "graphs" in tables else None
-        labelled = Labelled(graphs, nodes, starts, notes)
-        level, target = labelled.target(options.labels, options.label_kind)
-        if options.split_column and not isinstance(options.split, tuple):
-            splits = labelled.split(options.split_column, level, target.labels)[None]
+    if config.labels and request.training:
+        graphs = _in_graph_order(tables["graphs"], graph_id, members) if config.graphs else None
+        labelled = _LabelTables(graphs, nodes, starts, notes)
+        level, target = labelled.target(config.labels, config.label_kind)
+        if config.split_column and config.splits_by_column:
+            splits = labelled.split(config.split_column, level, target.labels)[None]
 
-    roles = [graph_id, id_name, options.split_column, *options.labels]
-    features, columns = _node_features(nodes, roles, options, encoding, notes)
-    edge_features, edge_columns = _edge_features(edges, [graph_id, *ends], options, encoding, notes)
+    features, columns = np.empty((len(members.keys), 0), np.float32), list[Column]()
+    if nodes:
+        roles = _roles(nodes, [graph_id, id_name, config.split_column, *config.labels])
+        columns = (
+            encoding["columns"] if encoding else nodes.fit(config.feature_columns, roles, notes)
+        )
+        features = nodes.encode(columns, notes)
+    edge_features, edge_columns = _edge_features(edges, [graph_id, *ends], request, notes)
     return Dataset(
         nodes=len(members.keys),
         edges=pairs,
-        features=features if nodes else np.empty((len(members.keys), 0), np.float32),
-        feature_names=[name for column in columns for name in feature_names(column)],
+        features=features,
+        feature_names=all_feature_names(columns),
         columns=columns,
         splits=splits,
-        ids=typed(members.node_ids),
-        collection=Collection(starts, level, edge_features, edge_columns, typed(members.graph_ids)),
+        ids=as_integers_or_text(members.node_ids),
+        collection=Collection(
+            starts, level, edge_features, edge_columns, as_integers_or_text(members.graph_ids)
+        ),
         notes=list(dict.fromkeys(notes)),
         **target._asdict(),
     )
 
 
-def _end_columns(edges: Table, options: DataConfig) -> list[str]:
+def _end_columns(edges: Table, config: DataConfig) -> list[str]:
     usual = next((pair for pair in _NAMED_ENDS if all(map(edges.has, pair))), (None, None))
-    given = (options.source, options.target) if options.source or options.target else usual
+    given = (config.source, config.target) if config.source or config.target else usual
     ends = [
         name and edges.column(name, key)
         for name, key in zip(given, ("data.source", "data.target"), strict=True)
     ]
-    free = _others(edges, [options.graph_id, *ends, *options.edge_columns])
+    free = _others(edges, [config.graph_id, *ends, *config.edge_columns])
     found = [name or (free.pop(0) if free else "") for name in ends]
     if "" in found or found[0] == found[1]:
         raise DataError(
@@ -96,72 +123,189 @@ def _end_columns(edges: Table, options: DataConfig) -> list[str]:
     return found
 
 
-def _id_column(nodes: Table, options: DataConfig) -> str:
-    nodes.column(options.graph_id or "", "data.graph_id")
-    if named := options.id or next(filter(nodes.has, ("id", "node_id", "node")), None):
+def _id_column(nodes: Table, config: DataConfig) -> str:
+    nodes.column(config.graph_id or "", "data.graph_id")
+    if named := config.id or next(filter(nodes.has, ID_NAMES), None):
         return nodes.column(named, "data.id")
-    if free := _others(nodes, [options.graph_id, options.split_column, *options.labels]):
+    if free := _others(nodes, [config.graph_id, config.split_column, *config.labels]):
         return free[0]
     raise DataError(f"{nodes.where} has no column of node ids. Add one, and name it in data.id.")
 
 
-def _others(table: Table, taken: Sequence[str | None]) -> list[str]:
+def _roles(table: Table, taken: Sequence[str | None]) -> dict[str, str]:
+    """The columns that cannot be features, with the reason."""
     found = [table.column(name, "") for name in taken if name and table.has(name)]
-    return [name for name in table.names if name not in found]
+    index = dict.fromkeys(table.names[: table.starts_with_index], "the row index")
+    return index | dict.fromkeys(found, "an id, the label or the split")
 
 
-def _node_features(
-    nodes: Table | None,
-    roles: Sequence[str | None],
-    options: DataConfig,
-    encoding: Mapping[str, Any] | None,
-    notes: list[str],
-) -> tuple[NDArray[Any], list[Column]]:
-    if nodes:
-        chosen = options.feature_columns
-        columns = encoding["columns"] if encoding else _fit(nodes, chosen, roles, notes)
-        return _encode(nodes, columns, notes), columns
-    if encoding and encoding["columns"]:
-        names = listed([column["name"] for column in encoding["columns"]])
-        raise DataError(f"The model was trained on {names}. Set data.nodes to a table with them.")
-    return np.empty((0, 0), np.float32), []
+def _others(table: Table, taken: Sequence[str | None]) -> list[str]:
+    roles = _roles(table, taken)
+    return [name for name in table.names if name not in roles]
 
 
 def _edge_features(
-    edges: Table,
-    roles: Sequence[str],
-    options: DataConfig,
-    encoding: Mapping[str, Any] | None,
-    notes: list[str],
+    edges: Table, taken: Sequence[str], request: Request, notes: list[str]
 ) -> tuple[NDArray[Any], list[Column]]:
-    chosen = options.edge_columns
-    if not (chosen or encoding) and (unused := _others(edges, roles)):
+    chosen, encoding, roles = request.config.edge_columns, request.encoding, _roles(edges, taken)
+    if not (chosen or encoding) and (unused := _others(edges, taken)):
         notes.append(f"Unused in the edges: {listed(unused)}. data.edge_features can name them.")
     try:
-        columns = encoding["edge_columns"] if encoding else _fit(edges, chosen, roles, notes)
-        return _encode(edges, columns, notes), columns
-    except DataError as error:  # the encoders advise as if the table were that of the nodes
+        columns = encoding["edge_columns"] if encoding else edges.fit(chosen, roles, notes)
+        return edges.encode(columns, notes), columns
+    except DataError as error:  # the encoders' messages name the keys of the node table
         advice = str(error).replace("data.features", "data.edge_features")
         raise DataError(advice.replace("data.nodes", "data.edges")) from error
 
 
-def _fit(
-    table: Table, chosen: Sequence[str] | None, roles: Sequence[str | None], notes: list[str]
-) -> list[Column]:
-    names = free = _others(table, roles)
-    if chosen is not None:
-        names = list(dict.fromkeys(table.column(name, "data.features") for name in chosen))
-    if taken := [name for name in names if name not in free]:
+@dataclass(frozen=True)
+class _Members:
+    """The nodes of each graph. Graphs, and the nodes in each, are in the order of their ids."""
+
+    graph_ids: pa.Array
+    names: pa.Array
+    """The distinct node ids, each of which may recur in many graphs."""
+    keys: NDArray[Any]
+    """For each node, sorted: its graph's index times `len(names)`, plus its index in `names`."""
+
+    @property
+    def graph_of(self) -> NDArray[Any]:
+        return self.keys // len(self.names)
+
+    @property
+    def node_ids(self) -> pa.Array:
+        return self.names.take(self.keys % len(self.names))
+
+
+def _node_members(nodes: Table, graph_id: str, node_id: str) -> tuple[_Members, NDArray[Any]]:
+    """Return the members, and each node's row in the table."""
+    graphs, ids = nodes.ids(graph_id, "data.graph_id"), nodes.ids(node_id, "data.id")
+    members, rows, keys = _members(graphs, ids)
+    if len(rows) < len(keys):
+        earliest = rows[np.searchsorted(members.keys, keys)]
+        row = first(earliest != np.arange(len(keys))) or 0
         raise DataError(
-            f"{table.where}: {taken[0]!r} is an id, the label or the split, so it cannot be a "
-            "feature. Take it out of data.features."
+            f"{nodes.rows.where(row, node_id)}: graph {quoted(graphs[row].as_py())} has the node "
+            f"{quoted(ids[row].as_py())} also at {nodes.rows.where(earliest[row])}. Give each node "
+            "one row, or set data.id to the column that tells them apart."
         )
-    return fit_columns(table.rows, names, table.numbers, chosen is not None, notes)
+    return members, rows
 
 
-def _encode(table: Table, columns: Sequence[Column], notes: list[str]) -> NDArray[Any]:
-    width = sum(len(feature_names(column)) for column in columns)
-    check_matrix(table.where, len(table.rows), width, "Name fewer columns as features.")
-    features = np.zeros((len(table.rows), width), np.float32)
-    encode_columns(table.where, table.rows, columns, table.numbers, features, notes)
-    return features
+def _members(graphs: pa.Array, ids: pa.Array) -> tuple[_Members, NDArray[Any], NDArray[Any]]:
+    graph_ids, names = (d.take(id_order(d)) for d in (graphs.unique(), ids.unique()))
+    keys = index_of(graphs, graph_ids).astype(np.int64) * len(names) + index_of(ids, names)
+    distinct, rows = np.unique(keys, return_index=True)
+    return _Members(graph_ids, names, distinct), rows, keys
+
+
+def _ends(edges: Table, ends: list[str]) -> list[pa.Array]:
+    return [edges.ids(ends[0], "data.source"), edges.ids(ends[1], "data.target")]
+
+
+def _pairs(members: _Members, edges: Table, graph_id: str, ends: list[str]) -> NDArray[Any]:
+    """int32 [edges, 2]. An edge need not name its graph if no two nodes have the same id."""
+    ids, width = _ends(edges, ends), len(members.names)
+    names = np.column_stack([index_of(side, members.names) for side in ids])
+    ids_differ = len(members.keys) == width
+    if not (ids_differ or edges.has(graph_id)):
+        raise DataError(
+            f"{edges.where} has no column {graph_id!r}, and node ids recur in several graphs. Add "
+            "that column, to say which graph each edge is in."
+        )
+    if (place := first(names.ravel() < 0)) is not None:
+        row, side = divmod(place, 2)
+        raise DataError(
+            f"{edges.rows.where(row, ends[side])}: {quoted(ids[side][row].as_py())} is not an id "
+            "in data.nodes. Add that node or remove the edge; or name the right columns with "
+            "data.id, data.source and data.target."
+        )
+    if ids_differ:
+        homes = members.graph_of[np.argsort(members.keys % width)][names]
+        if (edge := first(homes[:, 0] != homes[:, 1])) is not None:
+            one, other = (
+                quoted(value) for value in members.graph_ids.take(homes[edge]).to_pylist()
+            )
+            raise DataError(
+                f"{edges.rows.where(edge)}: the edge joins graph {one} to graph {other}. Remove "
+                f"it, or correct its nodes' {graph_id!r}."
+            )
+    named = edges.ids(graph_id, "data.graph_id") if edges.has(graph_id) else None
+    graphs = homes[:, 0] if named is None else index_of(named, members.graph_ids)
+    keys = graphs[:, None].astype(np.int64) * width + names
+    found = np.searchsorted(members.keys, keys).clip(max=len(members.keys) - 1)
+    if named is not None and (place := first((members.keys[found] != keys).ravel())) is not None:
+        row, side = divmod(place, 2)
+        raise DataError(
+            f"{edges.rows.where(row, ends[side])}: graph {quoted(named[row].as_py())} has no node "
+            f"{quoted(ids[side][row].as_py())}. An edge must stay within its graph: add that node "
+            "to data.nodes, or remove the edge."
+        )
+    return found.astype(np.int32)
+
+
+def _in_graph_order(graphs: Table, graph_id: str, members: _Members) -> Table:
+    """The table of graphs, with graph g in row g."""
+    ids = graphs.ids(graph_id, "data.graph_id")
+    empty, again = index_of(ids, members.graph_ids) < 0, index_of(ids, ids) != np.arange(len(ids))
+    if (row := first(empty | again)) is not None:
+        problem = "has no nodes. Add one, or" if empty[row] else "is listed twice. Correct or"
+        raise DataError(
+            f"{graphs.rows.where(row)}: graph {quoted(ids[row].as_py())} {problem} remove the row."
+        )
+    order = index_of(members.graph_ids, ids)
+    if (graph := first(order < 0)) is not None:
+        raise DataError(
+            f"{graphs.where} has no row for graph {quoted(members.graph_ids[graph].as_py())}. Add "
+            "one; its label may be empty."
+        )
+    return graphs.take(order)
+
+
+@dataclass(frozen=True)
+class _LabelTables:
+    """Reads the labels and the split from the table of graphs or of nodes. Both are sorted."""
+
+    graphs: Table | None
+    nodes: Table | None
+    starts: NDArray[Any]
+    notes: list[str]
+
+    def target(self, wanted: Sequence[str], kind: LabelKind | None) -> tuple[Level, Labels]:
+        table = self._table_with(wanted[0])
+        names, rows = [table.column(name, "data.label") for name in wanted], table.rows
+        level: Level = "graph"
+        if table is self.nodes and any(self._first_mismatch(table, name) for name in names):
+            level = "node"
+        elif table is self.nodes:
+            self.notes.append("All nodes of a graph have one label, so it is taken as the graph's.")
+            rows = rows.take(self.starts[:-1])
+        return level, read_labels(table.where, rows, names, kind, table.numbers, self.notes)
+
+    def split(self, wanted: str, level: Level, labels: NDArray[Any]) -> NDArray[Any]:
+        table = self._table_with(wanted)
+        name, rows = table.column(wanted, "data.split_column"), table.rows
+        if table is self.nodes:
+            if row := self._first_mismatch(table, name):
+                raise DataError(
+                    f"{rows.where(row, name)}: other nodes of this graph are in another part. "
+                    "Whole graphs are split, so give all nodes of a graph the same part."
+                )
+            rows = rows.take(self.starts[:-1])
+        if level == "node":
+            labels = np.maximum.reduceat(labels, self.starts[:-1])
+        return read_split(table.where, rows, name, labels, self.notes)
+
+    def _table_with(self, name: str) -> Table:
+        """The first table that has this column, or else the one for the error to name."""
+        tables = [table for table in (self.graphs, self.nodes) if table]
+        return next((table for table in tables if table.has(name)), tables[0])
+
+    def _first_mismatch(self, nodes: Table, name: str) -> int | None:
+        """The first node whose value differs from that of its graph's first node. Never 0."""
+        column = nodes.rows.table[name]
+        if is_list(column.type):
+            values = np.array([repr(value) for value in column.to_pylist()])
+        else:
+            values = as_text(nodes.rows, name).fill_null("").dictionary_encode().indices.to_numpy()
+        return first(values != np.repeat(values[self.starts[:-1]], np.diff(self.starts)))

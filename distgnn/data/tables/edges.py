@@ -1,4 +1,4 @@
-"""A user's table of edges, read in time and memory linear in its size."""
+"""Reads a user's table of edges, in time and memory linear in its size."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from distgnn.data.checks import check_nodes
 from distgnn.data.config import DataConfig
-from distgnn.data.limits import check_nodes
 from distgnn.data.tables.cells import Numbers
 from distgnn.data.tables.files import TableFile, holds_names
 from distgnn.data.tables.node_ids import id_column, id_order
@@ -28,7 +28,7 @@ from distgnn.data.tables.rows import (
 from distgnn.data.tables.text import Record
 from distgnn.errors import DataError
 
-FEWEST_ROWS_AT_ONCE = 1 << 20
+MIN_BATCH_ROWS = 1 << 20
 _NAMED_ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))
 _END_NAME = re.compile(r"(source|target|src|dst|dest|destination|from|to|start|end)(node)?(id)?")
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
@@ -38,33 +38,33 @@ class Edges(NamedTuple):
     pairs: NDArray[Any]
     weights: NDArray[Any] | None
     ids: pa.Array
-    """As text, in node order."""
+    """Each node's id as text, in node order."""
 
 
 def read_edges(
     paths: Sequence[Path],
-    options: DataConfig,
+    config: DataConfig,
     ids: pa.Array | None,
     notes: list[str],
     advance: Callable[[int], None],
 ) -> Edges:
-    """Without the `ids` of a node table, the nodes are those that the edges name."""
+    """Read edges between the node table's `ids` or, without those, between the ids they name."""
     known = pa.array([], pa.large_string()) if ids is None else ids
-    files = [open_edges(path, options, ids, notes) for path in paths]
-    numbers = Numbers(options.decimal_mark, files[0].delimiter)
+    files = [open_edges(path, config, ids, notes) for path in paths]
+    numbers = Numbers(config.decimal_mark, files[0].delimiter)
     pairs, weights = [], []
 
-    def enough() -> int:
-        """Each look-up hashes all known ids again, so it must take more rows than there are ids."""
-        return max(FEWEST_ROWS_AT_ONCE, 2 * len(known))
+    def batch_rows() -> int:
+        """Each batch hashes all known ids again, so it needs more rows than there are ids."""
+        return max(MIN_BATCH_ROWS, 2 * len(known))
 
-    for rows in _gathered(_pieces(files, options, notes, advance), enough):
+    for rows in _batched(_pieces(files, config, notes, advance), batch_rows):
         source, target, *weight = rows.table.column_names
         ends = [id_column(rows, source, "data.source"), id_column(rows, target, "data.target")]
         if ids is None:
             coded = pa.chunked_array([known, *ends]).dictionary_encode()
             known = coded.chunks[-1].dictionary
-            check_nodes(options.edges, len(known))
+            check_nodes(config.edges, len(known))
             found = pa.chunked_array([chunk.indices for chunk in coded.chunks])[-2 * len(rows) :]
         else:
             found = pc.index_in(pa.chunked_array(ends), ids).fill_null(-1)
@@ -74,7 +74,7 @@ def read_edges(
             may_be_header = len(pairs) == 1 and row == 0 and bool((pairs[0][0] < 0).all())
             raise DataError(
                 f"{rows.where(row, (source, target)[side])}: {quoted(ends[side][row].as_py())} is "
-                f"not an id in {options.nodes}, whose ids are like {listed(ids[:3].to_pylist())}. "
+                f"not an id in {config.nodes}, whose ids are like {listed(ids[:3].to_pylist())}. "
                 "Add that node or remove the edge; or name the right columns with data.id, "
                 "data.source and data.target"
                 + ("; or, if this is the header, start the title above with '# '" * may_be_header)
@@ -83,7 +83,7 @@ def read_edges(
         if weight:
             weights.append(_weights(rows, weight[0], numbers))
     if not pairs:
-        raise DataError(f"{options.edges} lists no edge. Set data.edges to the table of edges.")
+        raise DataError(f"{config.edges} lists no edge. Set data.edges to the table of edges.")
     if ids is None:
         _note_odd_id(known, notes)
         order = id_order(known)
@@ -116,11 +116,11 @@ def _weights(rows: Rows, name: str, numbers: Numbers) -> NDArray[Any]:
     return values.astype(np.float32)
 
 
-def _gathered(pieces: Iterator[Rows], enough: Callable[[], int]) -> Iterator[Rows]:
+def _batched(pieces: Iterator[Rows], batch_rows: Callable[[], int]) -> Iterator[Rows]:
     waiting: list[Rows] = []
     count = 0
     for piece in pieces:
-        if waiting and (count >= enough() or piece.table.schema != waiting[0].table.schema):
+        if waiting and (count >= batch_rows() or piece.table.schema != waiting[0].table.schema):
             rows, waiting, count = Rows.joined(waiting), [], 0
             yield rows
         waiting.append(piece)
@@ -130,9 +130,9 @@ def _gathered(pieces: Iterator[Rows], enough: Callable[[], int]) -> Iterator[Row
 
 
 def _pieces(
-    files: list[TableFile], options: DataConfig, notes: list[str], advance: Callable[[int], None]
+    files: list[TableFile], config: DataConfig, notes: list[str], advance: Callable[[int], None]
 ) -> Iterator[Rows]:
-    chosen = [_columns(file, options, notes) for file in files]
+    chosen = [_columns(file, config, notes) for file in files]
     for file, columns in zip(files, chosen, strict=True):
         if file.has_header and files[0].has_header and not holds_names(columns, chosen[0]):
             raise DataError(
@@ -146,13 +146,13 @@ def _pieces(
                 yield replace(rows, table=rows.table.rename_columns(chosen[0]))
 
 
-def _columns(file: TableFile, options: DataConfig, notes: list[str]) -> list[str]:
-    """Those of the source, the target and, if there is one, the weight."""
+def _columns(file: TableFile, config: DataConfig, notes: list[str]) -> list[str]:
+    """The names of the source column, the target column and any weight column."""
     names = file.names
     source, target, weight = (
         wanted and find_column(file.path, names, wanted, f"data.{key}")
         for key in ("source", "target", "weight")
-        for wanted in [getattr(options, key)]
+        for wanted in [getattr(config, key)]
     )
     for pair in _NAMED_ENDS:
         named = [match_column(names, name) for name in pair]
@@ -174,18 +174,16 @@ def _columns(file: TableFile, options: DataConfig, notes: list[str]) -> list[str
     return columns
 
 
-def open_edges(
-    path: Path, options: DataConfig, ids: pa.Array | None, notes: list[str]
-) -> TableFile:
-    named = [name for name in (options.source, options.target, options.weight) if name]
+def open_edges(path: Path, config: DataConfig, ids: pa.Array | None, notes: list[str]) -> TableFile:
+    named = [name for name in (config.source, config.target, config.weight) if name]
 
     def is_known_header(cells: list[str]) -> bool:
         usual = sum(bool(_END_NAME.fullmatch(name_key(cell))) for cell in cells) >= 2
-        return options.header is not False and (holds_names(cells, named) or usual)
+        return config.header is not False and (holds_names(cells, named) or usual)
 
     def is_header(top: Record, below: list[Record]) -> bool:
-        if options.header is not None:
-            return options.header
+        if config.header is not None:
+            return config.header
         if guess := seems_header(top, below):
             notes.append(
                 f"Took {listed(top.cells)} as the header of {path.name}. data.header can say "
@@ -202,7 +200,7 @@ def open_edges(
         ends = top.cells[:2]
         if not ends[0] and len(top.cells) > 2 and all(record.cells[0] for record in below):
             return True  # above the row index of pandas or R
-        if top.is_numbering and below:  # an edge too, if it can be one
+        if top.is_numbering and below:  # 0,1 is pandas' header only if it cannot be an edge
             if ids is not None:
                 return not pc.all(pc.is_in(pa.array(ends, ids.type), ids)).as_py()
             return not any(_NUMBER.fullmatch(cell) for record in below for cell in record.cells[:2])
@@ -230,5 +228,5 @@ def open_edges(
 
 
 def _shape(cell: str) -> str:
-    """What ids such as u17 and u203 have in common."""
+    """The id with its numbers blanked, so that u17 and u203 compare equal."""
     return re.sub(r"\d+", "0", cell)

@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse
 from numpy.typing import NDArray
 
-from distgnn.data.checks import check_finite
-from distgnn.data.limits import MOST_FEATURES, check_matrix
-from distgnn.data.tables.rows import listed, quoted
-from distgnn.data.tables.text_blocks import unreadable
+from distgnn.data.checks import MAX_FEATURES, check_finite, check_matrix, damaged
+from distgnn.data.tables.rows import index_of, listed, quoted
 from distgnn.errors import DataError
 
 _FEWER = "Reduce the features first."
@@ -22,7 +19,7 @@ _FEWER = "Reduce the features first."
 def read_feature_file(
     path: Path, ids: pa.Array, rows: NDArray[Any] | None, width: int | None, notes: list[str]
 ) -> NDArray[Any]:
-    """float32 [nodes, width]. `rows` are the nodes' places in their table; `width` a model's."""
+    """float32 [nodes, width]. `rows` is each node's row in its table; `width` a trained model's."""
     if path.suffix.lower() == ".json":
         return _index_lists(path, ids, width, notes)
     matrix = _matrix(path)
@@ -77,7 +74,7 @@ def _matrix(path: Path) -> Any:
             return matrix
     except Exception as error:  # zipfile, zlib, numpy and scipy each have errors of their own
         pickled = "pickle" in str(error) or "objects" in str(error)
-        raise unreadable(path, "it is no plain array" if pickled else error) from error
+        raise damaged(path, "it is no plain array" if pickled else error) from error
     raise DataError(
         f"{path} holds the arrays {listed(names)}. Set data.feature_file to a file with one "
         "array, or with one SciPy sparse matrix."
@@ -86,7 +83,7 @@ def _matrix(path: Path) -> Any:
 
 def _index_lists(path: Path, ids: pa.Array, width: int | None, notes: list[str]) -> NDArray[Any]:
     lists = _load_json(path)
-    nodes = pc.index_in(pa.array(list(lists), ids.type), ids).fill_null(-1).to_numpy()
+    nodes = index_of(pa.array(list(lists), ids.type), ids)
     for (key, indices), node in zip(lists.items(), nodes, strict=True):
         if node < 0:
             raise DataError(
@@ -94,11 +91,11 @@ def _index_lists(path: Path, ids: pa.Array, width: int | None, notes: list[str])
                 "and data.id."
             )
         if not isinstance(indices, list) or not all(
-            type(index) is int and 0 <= index < MOST_FEATURES for index in indices
+            type(index) is int and 0 <= index < MAX_FEATURES for index in indices
         ):
             raise DataError(
                 f"{path}: {quoted(key)} must have a list of feature indices, from 0 to "
-                f"{MOST_FEATURES - 1:,}. For values, set data.feature_file to a .npy file."
+                f"{MAX_FEATURES - 1:,}. For values, set data.feature_file to a .npy file."
             )
     owners = np.repeat(nodes, [len(indices) for indices in lists.values()])
     columns = np.array([index for indices in lists.values() for index in indices], np.int64)
@@ -125,7 +122,7 @@ def _load_json(path: Path) -> dict[str, Any]:
     try:
         lists = json.loads(path.read_bytes(), object_pairs_hook=distinct)
     except (OSError, ValueError, RecursionError) as error:
-        raise unreadable(path, error) from error
+        raise damaged(path, error) from error
     if not isinstance(lists, dict):
         raise DataError(f'{path} must map ids to feature indices, as in {{"a": [0, 17]}}.')
     return lists

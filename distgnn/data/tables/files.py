@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from distgnn.data.checks import damaged
 from distgnn.data.tables.rows import Rows, name_key, quoted
 from distgnn.data.tables.text import Record, TextTable
-from distgnn.data.tables.text_blocks import unreadable
 from distgnn.errors import DataError
 
 _PART = re.compile(r"(?i)[^._].*\.(csv|tsv|txt|parquet|pq)(\.(gz|bz2|xz|zst|zip))?|part-[^.]*")
 _ID_NAME = re.compile(r"(node)?id\d?|node|name")
-_MOST_TITLE_RECORDS = 30
+_MAX_TITLE_RECORDS = 30
 _PARQUET_BATCH_ROWS = 1 << 18
 
 IsHeader = Callable[[Record, list[Record]], bool]
@@ -54,7 +54,7 @@ class TableFile:
         is_known_header: Callable[[list[str]], bool],
         is_header: IsHeader,
     ) -> None:
-        """A known header is found below any title. Failing that, `is_header` decides."""
+        """The header is the first row that `is_known_header`. Without one, `is_header` decides."""
         self.path, self._text, self._first_line = path, None, 1
         self.has_header = True
         try:
@@ -62,7 +62,7 @@ class TableFile:
                 parquet = file.read(4) == b"PAR1"
             cells = pyarrow.parquet.read_schema(path).names if parquet else []
         except (OSError, pa.ArrowException) as error:
-            raise unreadable(path, error) from error
+            raise damaged(path, error) from error
         if not parquet:
             self._text = TextTable(path, notes)
             cells = self._find_header(self._text, notes, is_known_header, is_header)
@@ -92,7 +92,7 @@ class TableFile:
             r for r in data if len(r.cells) >= text.width and (any(r.cells[1:]) or r is data[-1])
         ]
         body = data if text.width == 1 else body
-        early = [r for r in data[:_MOST_TITLE_RECORDS] if is_known_header(r.cells)]
+        early = [r for r in data[:_MAX_TITLE_RECORDS] if is_known_header(r.cells)]
         early = early or [
             record
             for record in text.sample
@@ -137,17 +137,19 @@ class TableFile:
             with pyarrow.parquet.ParquetFile(self.path) as file:
                 row_bytes = self.path.stat().st_size / max(1, file.metadata.num_rows)
                 for batch in file.iter_batches(_PARQUET_BATCH_ROWS, columns=stored):
-                    table = pa.table([_widened(batch[name]) for name in stored], list(columns))
+                    table = pa.table(
+                        [_as_large_string(batch[name]) for name in stored], list(columns)
+                    )
                     numbers = np.arange(done + 1, done + 1 + len(table))
                     done += len(table)
                     advance(int(row_bytes * len(table)))
                     yield Rows.of(table, f"{self.path}, row", numbers)
         except (OSError, pa.ArrowException) as error:
-            raise unreadable(self.path, error) from error
+            raise damaged(self.path, error) from error
 
 
 def _starts_with_title(text: TextTable, records: list[Record]) -> bool:
-    """As in "Pages, 2019", which is as wide as a row. Only a header below it gives it away."""
+    """Whether a title as wide as a row, such as "Pages, 2019", stands above the header."""
     digits = [[cell.isdigit() for cell in record.cells] for record in records]
     if len(digits) <= 3 or any(digits[1]):
         return False
@@ -158,8 +160,8 @@ def _starts_with_title(text: TextTable, records: list[Record]) -> bool:
     return text.width == 2 and not digits[0][0] and all(map(all, digits[2:]))
 
 
-def _widened(column: pa.Array) -> pa.Array:
-    """Plain text with 64-bit offsets, so that parts agree and a column may pass 2 GB."""
+def _as_large_string(column: pa.Array) -> pa.Array:
+    """Cast text to large_string, so that parts agree and a column may exceed 2 GB."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     text = pa.types.is_string(column.type) or pa.types.is_string_view(column.type)

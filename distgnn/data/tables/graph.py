@@ -1,8 +1,9 @@
-"""A graph from a user's own tables: edges, and optionally nodes and a file of features."""
+"""Reads one graph from a user's tables: edges, and optionally nodes and a feature file."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,190 +12,157 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from distgnn.data.checks import check_nodes
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
-from distgnn.data.features import encode_columns, feature_names, fit_columns
+from distgnn.data.features import all_feature_names
+from distgnn.data.formats.base import Request, Source
 from distgnn.data.labels import no_labels, read_labels
-from distgnn.data.limits import check_matrix, check_nodes
-from distgnn.data.tables.cells import Numbers
 from distgnn.data.tables.edges import read_edges
 from distgnn.data.tables.feature_file import read_feature_file
-from distgnn.data.tables.files import TableFile, parts_of
-from distgnn.data.tables.node_ids import check_distinct, id_column, id_order, typed
-from distgnn.data.tables.rows import Rows, find_column, listed, match_column, name_key, quoted
+from distgnn.data.tables.files import parts_of
+from distgnn.data.tables.node_ids import as_integers_or_text, check_distinct, id_order
+from distgnn.data.tables.rows import match_column, name_key, quoted
 from distgnn.data.tables.split_column import read_split
-from distgnn.data.tables.whole import read_whole
+from distgnn.data.tables.table import (
+    ID_NAMES,
+    KEYS,
+    Table,
+    read_table,
+    require_node_table,
+    tables_name,
+)
 from distgnn.errors import DataError
-from distgnn.progress import Progress
 
 # Part of the cache key. Raise it whenever the same files would be read differently.
 VERSION = 1
-_ID_NAMES = ("id", "node_id", "node")
 _TOTAL = re.compile(r"((grand)?totals?|sum|summe|gesamt):?")
 
 
 @dataclass(frozen=True)
-class TableFiles:
-    edges: tuple[Path, ...]
-    nodes: tuple[Path, ...]
-    features: tuple[Path, ...]
-
-    @classmethod
-    def of(cls, options: DataConfig) -> "TableFiles":
-        extra = Path(options.feature_file).expanduser() if options.feature_file else None
-        if extra and not extra.is_file():
-            raise DataError(f"data.feature_file: there is no file {extra}. Check the path.")
-        return cls(
-            parts_of(options.edges or "", "data.edges"),
-            parts_of(options.nodes, "data.nodes") if options.nodes else (),
-            (extra,) if extra else (),
-        )
-
-
-@dataclass(frozen=True)
 class _Nodes:
-    rows: Rows
+    table: Table
     """In node order."""
     order: NDArray[Any]
-    """Each node's place in the table."""
+    """Each node's row in the file."""
     id_name: str
     ids: pa.Array
-    numbers: Numbers
 
 
-def read(
-    files: TableFiles, options: DataConfig, encoding: Mapping[str, Any] | None, progress: Progress
+def source(request: Request) -> Source:
+    config = request.config
+    matrix = Path(config.feature_file).expanduser() if config.feature_file else None
+    if matrix and not matrix.is_file():
+        raise DataError(f"data.feature_file: there is no file {matrix}. Check the path.")
+    edges = parts_of(config.edges or "", "data.edges")
+    nodes = parts_of(config.nodes, "data.nodes") if config.nodes else ()
+    format = f"tables-{VERSION}-{len(edges)}-{len(nodes)}-{config.splits_by_column}"
+    files = (*edges, *nodes, matrix) if matrix else (*edges, *nodes)
+    read = partial(_read, edges, nodes, matrix, request)
+    return Source(tables_name(config), format, files, "node", read, keys=KEYS)
+
+
+def _read(
+    edge_parts: Sequence[Path], node_parts: Sequence[Path], matrix: Path | None, request: Request
 ) -> Dataset:
-    """With the `encoding` of a trained model, features follow it and labels are not read."""
-    notes: list[str] = []
-    if encoding is not None:
-        _check_files(files, encoding)
-    size = sum(path.stat().st_size for path in (*files.edges, *files.nodes))
-    with progress.stage("Reading the tables", size) as advance:
-        table = _read_nodes(files.nodes, options, encoding, notes, advance) if files.nodes else None
-        # Before the edges, which may take minutes, so that a wrong column is named at once.
-        described = _describe(table, options, encoding, notes) if table else {}
-        edges = read_edges(files.edges, options, table.ids if table else None, notes, advance)
-    if table:
-        _refuse_totals(table, edges.pairs)
-    nodes = len(edges.ids)
-    bare = Dataset(
-        nodes=nodes,
-        edges=edges.pairs,
-        features=np.empty((nodes, 0), np.float32),
-        splits=np.empty((0, nodes), np.int8),
-        weights=edges.weights,
-        repeats_add_up=False,
-        ids=typed(edges.ids),
-        feature_names=[],
-        **no_labels(nodes)._asdict(),
-    )
-    data = replace(bare, **described)
-    for path in files.features:
-        width = encoding["file_width"] if encoding else None
-        extra = read_feature_file(path, edges.ids, table.order if table else None, width, notes)
-        names = [f"{path.stem}[{index}]" for index in range(extra.shape[1])]
-        data = replace(
-            data,
-            features=np.hstack([data.features, extra]) if data.features.shape[1] else extra,
-            feature_names=[*(data.feature_names or []), *names],
-        )
-    if hashes := pc.sum(pc.starts_with(edges.ids, "#")).as_py():
-        notes.append(f"{hashes:,} ids start with '#'. To make such a row a comment, write '# '.")
-    return replace(data, notes=list(dict.fromkeys(notes)))
-
-
-def _check_files(files: TableFiles, encoding: Mapping[str, Any]) -> None:
-    if encoding["columns"] and not files.nodes:
-        names = listed([column["name"] for column in encoding["columns"]])
-        raise DataError(f"The model was trained on {names}. Set data.nodes to a table with them.")
-    if bool(encoding["file_width"]) != bool(files.features):
+    config, encoding, notes = request.config, request.encoding, list[str]()
+    require_node_table(config, encoding)
+    width = encoding["file_width"] if encoding else None
+    if encoding and bool(width) != bool(matrix):
         raise DataError(
-            f"The model was trained on a matrix of {encoding['file_width']:,} features. Set "
-            "data.feature_file to the new graph's."
-            if encoding["file_width"]
+            f"The model was trained on a matrix of {width:,} features. Set data.feature_file to "
+            "the new graph's."
+            if width
             else "The model was trained without data.feature_file. Leave it out."
         )
+    size = sum(path.stat().st_size for path in (*edge_parts, *node_parts))
+    with request.progress.stage("Reading the tables", size) as advance:
+        nodes = _read_nodes(node_parts, request, notes, advance) if node_parts else None
+        # Before the edges, which may take minutes, so that a wrong column is named at once.
+        fields = _node_fields(nodes, request, notes) if nodes else {}
+        edges = read_edges(edge_parts, config, nodes.ids if nodes else None, notes, advance)
+    if nodes:
+        _refuse_totals(nodes, edges.pairs)
+    count, names = len(edges.ids), all_feature_names(fields.get("columns", []))
+    features = fields.pop("features", np.empty((count, 0), np.float32))
+    if matrix:
+        extra = read_feature_file(matrix, edges.ids, nodes.order if nodes else None, width, notes)
+        features = np.hstack([features, extra]) if names else extra
+        names += [f"{matrix.stem}[{index}]" for index in range(extra.shape[1])]
+    if hashes := pc.sum(pc.starts_with(edges.ids, "#")).as_py():
+        notes.append(f"{hashes:,} ids start with '#'. To make such a row a comment, write '# '.")
+    return Dataset(
+        nodes=count,
+        edges=edges.pairs,
+        features=features,
+        feature_names=names,
+        splits=fields.pop("splits", np.empty((0, count), np.int8)),
+        weights=edges.weights,
+        repeats_add_up=False,
+        ids=as_integers_or_text(edges.ids),
+        notes=list(dict.fromkeys(notes)),
+        **no_labels(count)._asdict() | fields,
+    )
 
 
 def _read_nodes(
-    paths: Sequence[Path],
-    options: DataConfig,
-    encoding: Mapping[str, Any] | None,
-    notes: list[str],
-    advance: Callable[[int], None],
+    paths: Sequence[Path], request: Request, notes: list[str], advance: Callable[[int], None]
 ) -> _Nodes:
-    wanted = [options.id, options.split_column, *options.labels, *(options.feature_columns or ())]
-    if encoding is not None:
-        wanted = [options.id, *(column["name"] for column in encoding["columns"])]
-    rows, file = read_whole(options.nodes, paths, wanted, notes, advance)
-    check_nodes(options.nodes, len(rows))
-    id_name = _id_name(file, options, notes)
-    ids = id_column(rows, id_name, "data.id")
-    check_distinct(rows, id_name, ids)
+    config = request.config
+    wanted = [config.id, config.split_column, *config.labels, *(config.feature_columns or ())]
+    if request.encoding:
+        wanted = [config.id, *(column["name"] for column in request.encoding["columns"])]
+    table = read_table(config.nodes or "", paths, wanted, config.decimal_mark, notes, advance)
+    check_nodes(table.where, len(table.rows))
+    id_name = table.column(config.id, "data.id") if config.id else _guess_id_column(table, notes)
+    ids = table.ids(id_name, "data.id")
+    check_distinct(table.rows, id_name, ids)
     order = id_order(ids)
-    rows, numbers = rows.take(order), Numbers(options.decimal_mark, file.delimiter)
-    numbers.survey(rows, [name for name in file.names if name != id_name])
-    return _Nodes(rows, order, id_name, ids.take(order), numbers)
+    table = table.take(order)
+    table.numbers.detect_marks(table.rows, [name for name in table.names if name != id_name])
+    return _Nodes(table, order, id_name, ids.take(order))
 
 
-def _id_name(file: TableFile, options: DataConfig, notes: list[str]) -> str:
-    if options.id:
-        return find_column(options.nodes, file.names, options.id, "data.id")
-    likely = [name for usual in _ID_NAMES if (name := match_column(file.names, usual))]
-    name = likely[0] if likely and file.starts_with_index else file.names[0]
-    if name not in likely and (likely or file.starts_with_index):
+def _guess_id_column(table: Table, notes: list[str]) -> str:
+    likely = [name for usual in ID_NAMES if (name := match_column(table.names, usual))]
+    name = likely[0] if likely and table.starts_with_index else table.names[0]
+    if name not in likely and (likely or table.starts_with_index):
         notes.append(f"The ids are the first column, {quoted(name)}. data.id can name another.")
     return name
 
 
-def _refuse_totals(table: _Nodes, pairs: NDArray[Any]) -> None:
+def _refuse_totals(nodes: _Nodes, pairs: NDArray[Any]) -> None:
     """A last row called Total is a node only if it has an edge."""
-    node = int(table.order.argmax())
-    if _TOTAL.fullmatch(name_key(name := table.ids[node].as_py())) and node not in pairs:
+    node = int(nodes.order.argmax())
+    if _TOTAL.fullmatch(name_key(name := nodes.ids[node].as_py())) and node not in pairs:
         raise DataError(
-            f"{table.rows.where(node)}: {quoted(name)} has no edge, and seems to be a row of "
+            f"{nodes.table.rows.where(node)}: {quoted(name)} has no edge, and seems to be a row of "
             "totals. Remove it, or move it up if it is a node."
         )
 
 
-def _describe(
-    table: _Nodes, options: DataConfig, encoding: Mapping[str, Any] | None, notes: list[str]
-) -> dict[str, Any]:
+def _node_fields(nodes: _Nodes, request: Request, notes: list[str]) -> dict[str, Any]:
     """The fields of the `Dataset` that come from the node table."""
-    fields = {"columns": encoding["columns"]} if encoding else _fit(table, options, notes)
-    names = [name for column in fields["columns"] for name in feature_names(column)]
-    check_matrix(options.nodes, len(table.rows), len(names), "Name fewer in data.features.")
-    features = np.zeros((len(table.rows), len(names)), np.float32)
-    encode_columns(options.nodes, table.rows, fields["columns"], table.numbers, features, notes)
-    return fields | {"features": features, "feature_names": names}
+    encoding = request.encoding
+    fields = {"columns": encoding["columns"]} if encoding else _fit(nodes, request.config, notes)
+    return fields | {"features": nodes.table.encode(fields["columns"], notes)}
 
 
-def _fit(table: _Nodes, options: DataConfig, notes: list[str]) -> dict[str, Any]:
-    where, rows, names = options.nodes, table.rows, table.rows.table.column_names
-    labels = [find_column(where, names, name, "data.label") for name in options.labels]
-    roles = {table.id_name: "the id"}
-    if table.id_name in labels:
-        raise DataError(f"{where}: the label {table.id_name!r} is also the id. Set data.id.")
-    roles |= dict.fromkeys(labels, "the label")
+def _fit(nodes: _Nodes, config: DataConfig, notes: list[str]) -> dict[str, Any]:
+    """Read the labels and the split, and compute the encodings of the other columns."""
+    table, where, rows = nodes.table, nodes.table.where, nodes.table.rows
+    labels = [table.column(name, "data.label") for name in config.labels]
+    if nodes.id_name in labels:
+        raise DataError(f"{where}: the label {nodes.id_name!r} is also the id. Set data.id.")
+    roles = {nodes.id_name: "the id"} | dict.fromkeys(labels, "the label")
     fields: dict[str, Any] = {}
     if labels:
-        target = read_labels(where, rows, labels, options.label_kind, table.numbers, notes)
-        fields |= target._asdict()
-    if options.split_column:
-        split = find_column(where, names, options.split_column, "data.split_column")
+        fields |= read_labels(
+            where, rows, labels, config.label_kind, table.numbers, notes
+        )._asdict()
+    if config.split_column:
+        split = table.column(config.split_column, "data.split_column")
         roles[split] = "the split"
-        if labels and not isinstance(options.split, tuple):
-            fields["splits"] = read_split(where, rows, split, target.labels, notes)[None]
-    chosen = options.feature_columns
-    candidates = [name for name in names if name not in roles]
-    if chosen is not None:
-        found = (find_column(where, names, name, "data.features") for name in chosen)
-        candidates = list(dict.fromkeys(found))
-    if taken := [name for name in candidates if name in roles]:
-        raise DataError(
-            f"{where}: {taken[0]!r} is {roles[taken[0]]}, so it cannot be a feature. Take it out "
-            "of data.features."
-        )
-    columns = fit_columns(rows, candidates, table.numbers, chosen is not None, notes)
-    return fields | {"columns": columns}
+        if labels and config.splits_by_column:
+            fields["splits"] = read_split(where, rows, split, fields["labels"], notes)[None]
+    return fields | {"columns": table.fit(config.feature_columns, roles, notes)}

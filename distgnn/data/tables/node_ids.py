@@ -13,7 +13,7 @@ from distgnn.errors import DataError
 
 
 def id_column(rows: Rows, name: str, key: str) -> pa.Array:
-    """As text, in which the integer 7 of one file meets the "7" of another."""
+    """Read ids as text, so that the integer 7 of one file equals the "7" of another."""
     column = rows.table[name]
     if pa.types.is_floating(column.type):
         values = column.to_numpy()
@@ -42,8 +42,8 @@ def check_distinct(rows: Rows, name: str, ids: pa.Array) -> None:
         )
 
 
-def typed(ids: pa.Array) -> pa.Array:
-    """Integers if that loses nothing, as it would for "007"; else the text."""
+def as_integers_or_text(ids: pa.Array) -> pa.Array:
+    """Convert text to integers, unless that would change a value such as "007"."""
     if pc.all(pc.match_substring_regex(ids, r"^(0|-?[1-9]\d{0,19})$")).as_py():
         for kind in (pa.int64(), pa.uint64()):
             try:
@@ -54,4 +54,4 @@ def typed(ids: pa.Array) -> pa.Array:
 
 
 def id_order(ids: pa.Array) -> NDArray[Any]:
-    return pc.sort_indices(typed(ids)).to_numpy().astype(np.int64)
+    return pc.sort_indices(as_integers_or_text(ids)).to_numpy().astype(np.int64)

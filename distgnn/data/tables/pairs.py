@@ -20,13 +20,13 @@ def read_pairs(
     paths: Sequence[Path], ids: pa.Array, ends: tuple[str | None, str | None], notes: list[str]
 ) -> NDArray[Any]:
     """[pairs, 2] of node numbers. The file may name its columns as the graph's `ends`."""
-    options = DataConfig(edges=str(paths[0]), nodes="the graph")
-    named = DataConfig(edges=options.edges, nodes=options.nodes, source=ends[0], target=ends[1])
+    config = DataConfig(edges=str(paths[0]), nodes="the graph")
+    named = DataConfig(edges=config.edges, nodes=config.nodes, source=ends[0], target=ends[1])
     try:
         if holds_names(open_edges(paths[0], named, ids, []).names, list(filter(None, ends))):
-            options = named
-        pairs = read_edges(paths, options, ids, notes, lambda _: None).pairs
-    except DataError as error:  # the data section's keys would not mend this file
+            config = named
+        pairs = read_edges(paths, config, ids, notes, lambda _: None).pairs
+    except DataError as error:  # advice about data.* keys does not apply to this file
         problem, _, advice = str(error).rpartition(". ")
         if not problem or "data." not in advice:
             raise

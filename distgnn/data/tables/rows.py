@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distgnn.errors import DataError
 
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 
 
 @dataclass(frozen=True)
 class Rows:
     table: pa.Table
     origins: tuple[str, ...]
-    """Such as "nodes.csv, line"."""
+    """For messages: each file and its unit, such as "nodes.csv, line"."""
     origin: NDArray[Any]
     """For each row, an index into `origins`."""
     number: NDArray[Any]
@@ -31,7 +32,7 @@ class Rows:
 
     @classmethod
     def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
-        """The pieces must have the same columns, in the same order."""
+        """Concatenate pieces that have the same columns, in the same order."""
         origins = {name: None for piece in pieces for name in piece.origins}
         place = {name: index for index, name in enumerate(origins)}
         try:
@@ -57,7 +58,7 @@ class Rows:
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one name have in common."""
+    """Normalise a column name for comparison: no case, spaces, dashes or underscores."""
     return re.sub(r"[\s_\-#]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
@@ -79,8 +80,8 @@ def find_column(where: object, names: Sequence[str], wanted: str, key: str) -> s
 
 
 def listed(names: Sequence[Any]) -> str:
-    shown = ", ".join(map(quoted, names[:_MOST_LISTED]))
-    return shown + (f" and {len(names) - _MOST_LISTED:,} more" if names[_MOST_LISTED:] else "")
+    shown = ", ".join(map(quoted, names[:_MAX_LISTED]))
+    return shown + (f" and {len(names) - _MAX_LISTED:,} more" if names[_MAX_LISTED:] else "")
 
 
 def quoted(value: Any) -> str:
@@ -93,3 +94,8 @@ def first(mask: Any) -> int | None:
     if not isinstance(mask, np.ndarray):
         mask = mask.fill_null(False).to_numpy(zero_copy_only=False)
     return int(mask.argmax()) if mask.any() else None
+
+
+def index_of(values: pa.Array, among: pa.Array) -> NDArray[Any]:
+    """int32: each value's index in `among`, or -1."""
+    return pc.index_in(values, among).fill_null(-1).to_numpy()

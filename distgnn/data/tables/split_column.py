@@ -38,8 +38,8 @@ def read_split(
             f"{rows.where(row, name)}: {quoted(text[row].as_py())} is not train, valid, test or "
             "empty. Correct it, or set data.split_column to another column."
         )
-    if bare := int(((codes != UNUSED) & (labels == UNLABELLED)).sum()):
-        notes.append(f"{bare:,} rows in the split have no label, and are only predicted.")
+    if unlabelled := int(((codes != UNUSED) & (labels == UNLABELLED)).sum()):
+        notes.append(f"{unlabelled:,} rows in the split have no label, and are only predicted.")
         codes[labels == UNLABELLED] = UNUSED
     for code in (TRAIN, VALID, TEST):
         if not (codes == code).any():

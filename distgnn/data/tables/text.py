@@ -1,4 +1,4 @@
-"""Delimited text as people and spreadsheets write it: its layout, and its rows as text."""
+"""Reads delimited text as people and spreadsheets write it, and detects its delimiter."""
 
 import csv
 import re
@@ -51,7 +51,7 @@ class TextTable:
         ]
 
     def is_prose(self, record: Record) -> bool:
-        """Whether it alone has a space after a comma, as a title would have."""
+        """Whether only this record has a space after a comma, as a title would."""
         return self.delimiter == "," and self._spaced == [record.line]
 
     def read(
@@ -66,17 +66,17 @@ class TextTable:
             block = unfinished + block
             if not block:
                 continue
-            rows, unfinished = self._plain(block, names, line), b""
+            rows, unfinished = self._parse_fast(block, names, line), b""
             if rows is None:
-                rows, unfinished = self._untidy(block, names, line)
+                rows, unfinished = self._parse_by_record(block, names, line)
             line += block.count(b"\n") - unfinished.count(b"\n")
             if len(rows := _tidied(rows)):
                 yield rows
         if unfinished:
             raise self._bad_quote(line)
 
-    def _plain(self, block: bytes, names: Sequence[str], line: int) -> Rows | None:
-        """The fast way, for a block in which each line is one row."""
+    def _parse_fast(self, block: bytes, names: Sequence[str], line: int) -> Rows | None:
+        """Parse with Arrow. Returns None unless each line of the block is one row."""
         if b"#" in block and re.search(rb"(?m)^[ \t]*#+\s", block):
             return None
         if b'"' in block and (block.count(b'"') % 2 or b' "' in block):
@@ -96,8 +96,8 @@ class TextTable:
             return None
         return Rows.of(table, f"{self.path}, line", np.arange(line, line + len(table)))
 
-    def _untidy(self, block: bytes, names: Sequence[str], line: int) -> tuple[Rows, bytes]:
-        """Record by record. Also returns the lines of one that the block leaves open."""
+    def _parse_by_record(self, block: bytes, names: Sequence[str], line: int) -> tuple[Rows, bytes]:
+        """Parse with the csv module. Also returns a last record that the block cuts off."""
         lines, width, kept, unfinished = block.decode().split("\n")[:-1], len(names), [], ""
         try:
             for record in _records(lines, self.delimiter, line):
@@ -167,7 +167,7 @@ def _sample(lines: list[str], delimiter: str) -> list[Record]:
 
 
 def _usual_width(records: list[Record]) -> int:
-    """Of equally common widths the later one, since titles come first."""
+    """The most common number of cells. A tie goes to the later rows, since titles come first."""
     widths = Counter(len(record.cells) for record in reversed(records) if not record.commented)
     return widths.most_common(1)[0][0] if widths else 0
 
@@ -190,7 +190,7 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _tidied(rows: Rows) -> Rows:
-    """Trimmed, without empty rows, and without the headers of files that were joined."""
+    """Trim cells, and drop empty rows and the repeated headers of concatenated files."""
     names = rows.table.column_names
     columns = [pc.utf8_trim_whitespace(column) for column in rows.table.columns]
     rows = Rows(pa.table(columns, names), rows.origins, rows.origin, rows.number)
