@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
+from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from distgnn.report.markup import Html, data, tag
+from distgnn.report.markup import data, tag
 
-_MOST_POINTS = 1000
+_MAX_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Series:
-    """One without a name is left out of the legend. Points that are not finite are not drawn."""
+    """A line or set of points. Unnamed series have no legend, and NaN points are skipped."""
 
     name: str
     x: ArrayLike
@@ -29,8 +30,8 @@ class Series:
     style: Literal["line", "faint", "guide", "dots", "bars"] = "line"
 
 
-def chart(x: Axis, y: Axis, *series: Series, mark: tuple[float, str] | None = None) -> Html:
-    """`mark` is a place on the x axis, and its label."""
+def chart(x: Axis, y: Axis, *series: Series, mark: tuple[float, str] | None = None) -> Markup:
+    """A plot of the series. `mark` is a position on the x axis, and its label."""
     drawn = [points for points in map(_points, series) if points["x"]]
     return tag("div.chart", data({"x": asdict(x), "y": asdict(y), "series": drawn, "mark": mark}))
 
@@ -42,7 +43,7 @@ def rounded(values: ArrayLike) -> list[float]:
 def _points(series: Series) -> dict[str, Any]:
     x, y = np.asarray(series.x, float), np.asarray(series.y, float)
     kept = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
-    if len(kept) > _MOST_POINTS:
-        even = kept[np.linspace(0, len(kept) - 1, _MOST_POINTS).astype(int)]
+    if len(kept) > _MAX_POINTS:
+        even = kept[np.linspace(0, len(kept) - 1, _MAX_POINTS).astype(int)]
         kept = np.union1d(even, kept[[y[kept].argmin(), y[kept].argmax()]])
     return vars(series) | {"x": rounded(x[kept]), "y": rounded(y[kept])}

@@ -1,14 +1,15 @@
-"""Several runs on one page: what sets them apart, and their curves together."""
+"""Compares several runs on one page: their scores, curves and differing settings."""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
 from distgnn.config.files import as_typed
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import Html, join, tag
+from distgnn.report.markup import join, tag
 from distgnn.report.page import Number, Section, beside, count, duration, page, panel, table
 from distgnn.report.record import Record, metric_name
 from distgnn.report.scores import EPOCH, score, score_axis
@@ -26,10 +27,10 @@ def comparison(records: Sequence[Record]) -> bytes:
         Section("Learning", curves) if (curves := join(*_curves(named))) else None,
         Section("Settings", _settings(named)),
     ]
-    return page(f"{len(records)} runs compared", "/".join(shared), Html(), sections)
+    return page(f"{len(records)} runs compared", "/".join(shared), Markup(), sections)
 
 
-def _scores(named: dict[str, Record]) -> Html:
+def _scores(named: dict[str, Record]) -> Markup:
     rows: list[list[str | Number]] = []
     for colour, (name, record) in enumerate(named.items()):
         best, metrics = record.best, record.metrics
@@ -51,8 +52,8 @@ def _scores(named: dict[str, Record]) -> Html:
     return panel("At the best validation epoch", table(headers, rows), note=" ".join(notes))
 
 
-def _curves(named: dict[str, Record]) -> Iterator[Html]:
-    """Only runs with the same metric share a plot."""
+def _curves(named: dict[str, Record]) -> Iterator[Markup]:
+    """Validation curves, with one pair of plots for each metric."""
     trained = {name for name, record in named.items() if record.best and record.has_trained}
     for metric in sorted({named[name].metric for name in trained}):
         by_epoch, by_time = [], []
@@ -70,11 +71,11 @@ def _curves(named: dict[str, Record]) -> Iterator[Html]:
         )
 
 
-def _settings(named: dict[str, Record]) -> Html:
+def _settings(named: dict[str, Record]) -> Markup:
     jobs = [_flat(record.job) for record in named.values()]
     keys = dict.fromkeys(key for job in jobs for key in job)
     rows = [[key, *(job.get(key, "–") for job in jobs)] for key in keys]
-    # That only some models have a key is no news, unless it was set.
+    # A key that only some of the models have counts as a difference only if it was set.
     chosen = {key for record in named.values() for key in record.chosen}
     differing = [
         row for row in rows if len(set(row[1:]) - (set() if row[0] in chosen else {"–"})) > 1

@@ -1,25 +1,26 @@
-"""G-NAMRFF's part of the page. Making it reads the cache, so on a cluster it is made there."""
+"""The report's section on explanations. It reads the cache, so on a cluster it runs there."""
 
 import base64
 
 import numpy as np
+from markupsafe import Markup
 
 from distgnn.errors import DataError
 from distgnn.explain import curves, spectrum, terms
 from distgnn.explain.additive import Additive, is_additive
 from distgnn.progress import Progress
 from distgnn.report.chart import Axis, Series, chart, rounded
-from distgnn.report.markup import Html, data, join, tag
+from distgnn.report.markup import data, join, tag
 from distgnn.report.molecule import drawing
 from distgnn.report.page import beside, panel
 from distgnn.training.saved_data import ModelInputs
 
-# Of 16-bit values, which take 2.7 bytes each in the page.
-_MOST_VALUES, _MOST_AT_FULL_DETAIL = 2_000_000, 400_000
+# Limits on the curves' 16-bit values, which take 2.7 bytes each in the page.
+_MAX_VALUES, _MAX_AT_FULL_DETAIL = 2_000_000, 400_000
 _FEATURES_AT_ONCE = 512
 
 
-def explanations(inputs: ModelInputs, _: Progress) -> Html:
+def explanations(inputs: ModelInputs, _: Progress) -> Markup:
     if inputs.new:
         raise DataError("The data that was named is not the run's training data.")
     if not is_additive(inputs.job):
@@ -29,10 +30,10 @@ def explanations(inputs: ModelInputs, _: Progress) -> Html:
     return join(_picker(model), graphs, _filter(model.filter))
 
 
-def _picker(model: Additive) -> Html:
+def _picker(model: Additive) -> Markup:
     sample, rows = curves.sample(model), len(model.classes) + 1
-    points = 64 if len(model.names) * rows * 64 <= _MOST_AT_FULL_DETAIL else 32
-    most = max(1, _MOST_VALUES // (rows * points))
+    points = 64 if len(model.names) * rows * 64 <= _MAX_AT_FULL_DETAIL else 32
+    most = max(1, _MAX_VALUES // (rows * points))
     numbers, importance = (part[:most] for part in curves.ranking(model, sample))
     names = [model.names[number] for number in numbers]
     spans, packed = [], []
@@ -73,7 +74,7 @@ def _picker(model: Additive) -> Html:
     return panel("What each feature does", picker, note=note)
 
 
-def _graphs(model: Additive) -> Html | None:
+def _graphs(model: Additive) -> Markup | None:
     drawings = []
     for example in terms.examples(model):
         prediction, label = (
@@ -95,7 +96,7 @@ def _graphs(model: Additive) -> Html | None:
     return panel("Why these graphs", legend, tag("div.molecules", *drawings), note=note)
 
 
-def _filter(learned: spectrum.Filter) -> Html:
+def _filter(learned: spectrum.Filter) -> Markup:
     weights, gains = spectrum.coefficients(learned), spectrum.response(learned)
     bars = Series("", weights["power"].to_numpy(), weights["alpha"].to_numpy(), style="bars")
     line = Series("", gains["frequency"].to_numpy(), gains["gain"].to_numpy())

@@ -1,35 +1,29 @@
-"""The only place where text becomes markup. Whatever is not `Html` already is escaped."""
+"""Builds HTML elements. Any text that is not already `Markup` is escaped."""
 
 import json
-from html import escape
 from typing import Any
 
+from markupsafe import Markup
 
-class Html(str):
-    """Markup that is safe as it is."""
-
-
+Html = Markup
 Content = str | None
 
 
-def join(*children: Content) -> Html:
-    return Html("".join(c if isinstance(c, Html) else escape(c) for c in children if c))
+def join(*children: Content) -> Markup:
+    return Markup().join(filter(None, children))
 
 
-def tag(selector: str, /, *children: Content, **attributes: Any) -> Html:
-    """`selector` is a name with any classes, as `p.note`. `aria_label` stands for `aria-label`."""
+def tag(selector: str, /, *children: Content, **attributes: Any) -> Markup:
+    """Build an element. `selector` is like `p.note`, and `aria_label` becomes `aria-label`."""
     name, *classes = selector.split(".")
     given = {"class": " ".join(classes) or None, **attributes}
-    opening = name + "".join(
-        f' {key.replace("_", "-")}="{escape(str(value))}"'
-        for key, value in given.items()
-        if value is not None
-    )
-    closing = "" if name in ("meta", "link", "input") else f"</{name}>"
-    return Html(f"<{opening}>{join(*children)}{closing}")
+    pairs = [(key.replace("_", "-"), value) for key, value in given.items() if value is not None]
+    opening = Markup("<{}{}>").format(name, join(*(Markup(' {}="{}"').format(*p) for p in pairs)))
+    closing = None if name in ("meta", "link", "input") else Markup("</{}>").format(name)
+    return join(opening, *children, closing)
 
 
-def data(value: Any) -> Html:
-    """JSON for the page's script. Without a `<`, nothing in it can end its element."""
+def data(value: Any) -> Markup:
+    """Embed JSON for the page's script. Without a `<`, nothing in it can end its element."""
     text = json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    return tag("script", Html(text), type="application/json")
+    return tag("script", Markup(text), type="application/json")

@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 
 import numpy as np
+from markupsafe import Markup
 
 from distgnn.kernels.adjacency import Array
-from distgnn.report.markup import Html, tag
+from distgnn.report.markup import tag
 
 _BOND, _MARGIN, _SMALLEST_SIDE = 36, 18, 190
 _SWEEPS, _LEAF_LENGTH = 200, 0.8
 
 
-def drawing(names: Sequence[str], shares: Array, edges: Array) -> Html:
-    """Warm for a positive share and cool for a negative one, and deepest for the largest."""
-    places = (layout(len(shares), edges) * _BOND).round(1)
-    low, high = places.min(0), places.max(0)
+def drawing(names: Sequence[str], shares: Array, edges: Array) -> Markup:
+    """Draw a graph, with nodes in warm colours for positive shares and cool ones for negative."""
+    positions = (layout(len(shares), edges) * _BOND).round(1)
+    low, high = positions.min(0), positions.max(0)
     size = np.maximum(high - low + 2 * _MARGIN, _SMALLEST_SIDE)
     box = " ".join(f"{value:.0f}" for value in (*(low + high - size) / 2, *size))
-    bonds = "".join("M{} {}L{} {}".format(*ends.ravel()) for ends in places[edges])
+    bonds = "".join("M{} {}L{} {}".format(*ends.ravel()) for ends in positions[edges])
     atoms, largest = [], np.abs(shares).max() or 1
-    for name, share, (x, y) in zip(names, shares, places, strict=True):
+    for name, share, (x, y) in zip(names, shares, positions, strict=True):
         atom = tag(
             "g.for" if share > 0 else "g.against",
             tag("title", f"{name} {share:+.3g}"),
@@ -33,7 +34,7 @@ def drawing(names: Sequence[str], shares: Array, edges: Array) -> Html:
 
 
 def layout(nodes: int, edges: Array) -> Array:
-    """Places [nodes, 2], with edges about 1 long and the long side level.
+    """Node positions [nodes, 2], with edges about 1 long and the longer side horizontal.
 
     As a chemist draws: the skeleton first, and then its leaves wherever they have most room.
     """
@@ -41,17 +42,19 @@ def layout(nodes: int, edges: Array) -> Array:
     joined[edges[:, 0], edges[:, 1]] = joined[edges[:, 1], edges[:, 0]] = True
     degrees = joined.sum(1)
     is_leaf = (degrees == 1) & (joined @ degrees > 1)
-    places = np.zeros(nodes, complex)
-    places[~is_leaf] = _skeleton(joined[~is_leaf][:, ~is_leaf]) @ [1, 1j]
+    positions = np.zeros(nodes, complex)
+    positions[~is_leaf] = _skeleton(joined[~is_leaf][:, ~is_leaf]) @ [1, 1j]
     for node in np.flatnonzero(joined @ is_leaf):
         leaves = np.flatnonzero(joined[node] & is_leaf)
-        taken = np.angle(places[joined[node] & ~is_leaf] - places[node])
-        places[leaves] = places[node] + _LEAF_LENGTH * np.exp(1j * _free_angles(taken, len(leaves)))
-    return np.column_stack([places.real, places.imag])
+        taken = np.angle(positions[joined[node] & ~is_leaf] - positions[node])
+        positions[leaves] = positions[node] + _LEAF_LENGTH * np.exp(
+            1j * _free_angles(taken, len(leaves))
+        )
+    return np.column_stack([positions.real, positions.imag])
 
 
 def _skeleton(joined: Array) -> Array:
-    """By stress majorisation, from a start by classical scaling."""
+    """Lay out a graph by stress majorisation, starting from classical scaling."""
     nodes = len(joined)
     hops = np.where(joined, 1, np.inf)
     np.fill_diagonal(hops, 0)
@@ -62,16 +65,16 @@ def _skeleton(joined: Array) -> Array:
     wanted = np.sqrt(0.75 * hops**2 + 0.25 * (hops % 2 == 1))
     centring = np.eye(nodes) - 1 / nodes
     values, vectors = np.linalg.eigh(-0.5 * centring @ wanted**2 @ centring)
-    # The noise parts twins, such as the two sides of a ring, which would start in one place.
-    places = np.random.default_rng(0).normal(0, 0.05, (nodes, 2))
-    places[:, : min(2, nodes)] += (vectors * np.sqrt(values.clip(0)))[:, :-3:-1]
+    # Noise separates symmetric nodes, such as a ring's two sides, which would start in one place.
+    positions = np.random.default_rng(0).normal(0, 0.05, (nodes, 2))
+    positions[:, : min(2, nodes)] += (vectors * np.sqrt(values.clip(0)))[:, :-3:-1]
     weights = np.divide(1, wanted**3, out=np.zeros_like(wanted), where=wanted > 0)
     # The constant keeps the centre at 0, which the weights leave free.
     inverse = np.linalg.inv(np.diag(weights.sum(1)) - weights + 1)
     for _ in range(_SWEEPS):
-        pull = weights * wanted / np.linalg.norm(places[:, None] - places, axis=2).clip(1e-9)
-        places = inverse @ (pull.sum(1)[:, None] * places - pull @ places)
-    return places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]
+        pull = weights * wanted / np.linalg.norm(positions[:, None] - positions, axis=2).clip(1e-9)
+        positions = inverse @ (pull.sum(1)[:, None] * positions - pull @ positions)
+    return positions @ np.linalg.eigh(positions.T @ positions)[1][:, ::-1]
 
 
 def _free_angles(taken: Array, count: int) -> Array:

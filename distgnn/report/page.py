@@ -1,4 +1,4 @@
-"""One self-contained page, and the blocks that it is made of. Nothing here knows of runs."""
+"""One self-contained page, and the blocks that it is made of."""
 
 import base64
 import hashlib
@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
+from markupsafe import Markup
+
 import distgnn
-from distgnn.report.markup import Content, Html, join, tag
+from distgnn.report.markup import Content, join, tag
 
 _SCRIPTS = ("chart.js", "picker.js", "page.js")
 
@@ -15,7 +17,7 @@ _SCRIPTS = ("chart.js", "picker.js", "page.js")
 @dataclass(frozen=True)
 class Section:
     title: str
-    body: Html
+    body: Markup
 
     @property
     def anchor(self) -> str:
@@ -24,14 +26,14 @@ class Section:
 
 @dataclass(frozen=True)
 class Number:
-    """A table's cell, which sorts by `value`. Beside the text is a bar, if `bar` is from 0 to 1."""
+    """A table cell that sorts by `value`. `bar`, from 0 to 1, draws a bar beside the text."""
 
     text: str
     value: float
     bar: float | None = None
 
 
-def page(title: str, subtitle: str, lead: Html, sections: Iterable[Section | None]) -> bytes:
+def page(title: str, subtitle: str, lead: Markup, sections: Iterable[Section | None]) -> bytes:
     present = [section for section in sections if section]
     script = "".join(map(_asset, _SCRIPTS))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -44,7 +46,7 @@ def page(title: str, subtitle: str, lead: Html, sections: Iterable[Section | Non
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", title),
         tag("link", rel="icon", href="data:,"),
-        tag("style", Html(_asset("page.css"))),
+        tag("style", Markup(_asset("page.css"))),
     )
     body = tag(
         "body",
@@ -57,7 +59,7 @@ def page(title: str, subtitle: str, lead: Html, sections: Iterable[Section | Non
             *(tag("section", tag("h2", s.title), s.body, id=s.anchor) for s in present),
         ),
         tag("footer.note", f"Drawn by distgnn {distgnn.__version__}"),
-        tag("script", Html(script)),
+        tag("script", Markup(script)),
     )
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n".encode(errors="replace")
 
@@ -66,21 +68,21 @@ def _asset(name: str) -> str:
     return (files("distgnn.report") / "assets" / name).read_text(encoding="utf-8")
 
 
-def notice(text: str) -> Html:
+def notice(text: str) -> Markup:
     return tag("p.notice", text)
 
 
-def panel(title: str, *body: Content, note: str | None = None) -> Html:
+def panel(title: str, *body: Content, note: str | None = None) -> Markup:
     return tag("figure", tag("h3", title), *body, note and tag("figcaption.note", note))
 
 
-def beside(*panels: Html | None) -> Html:
-    """In a row, or in a column on a narrow screen."""
+def beside(*panels: Markup | None) -> Markup:
+    """Panels side by side, or stacked on a narrow screen."""
     return tag("div.beside", *panels)
 
 
-def cards(figures: Iterable[tuple[str, str, str]]) -> Html:
-    """Each has a name, a value and a remark. The first stands out."""
+def cards(figures: Iterable[tuple[str, str, str]]) -> Markup:
+    """Headline figures, each a name, a value and a remark. The first stands out."""
     shown = (
         tag("div", tag("dt", name), tag("dd", value), tag("dd.note", remark))
         for name, value, remark in figures
@@ -88,12 +90,12 @@ def cards(figures: Iterable[tuple[str, str, str]]) -> Html:
     return tag("dl.cards", *shown)
 
 
-def facts(pairs: Iterable[tuple[str, str]]) -> Html:
+def facts(pairs: Iterable[tuple[str, str]]) -> Markup:
     return tag("dl.facts", *(join(tag("dt", name), tag("dd", value)) for name, value in pairs))
 
 
-def table(headers: Sequence[str], rows: Sequence[Sequence[str | Number]]) -> Html:
-    """A click on a header sorts by its column."""
+def table(headers: Sequence[str], rows: Sequence[Sequence[str | Number]]) -> Markup:
+    """A table that a click on a header sorts."""
     numeric = [any(isinstance(row[i], Number) for row in rows) for i in range(len(headers))]
     heads = (
         tag("th.number" if is_number else "th", tag("button", header))
@@ -103,7 +105,7 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[str | Number]]) -> Htm
     return tag("div.scroll", tag("table.sortable", tag("thead", tag("tr", *heads)), body))
 
 
-def _cell(cell: str | Number) -> Html:
+def _cell(cell: str | Number) -> Markup:
     if not isinstance(cell, Number):
         return tag("td", cell)
     bar = None if cell.bar is None else tag("span.bar", style=f"--share:{cell.bar:.3f}")

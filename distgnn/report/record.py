@@ -1,4 +1,4 @@
-"""What a run folder says of its run, finished or not. The job is only read, never validated."""
+"""What the report reads from a run folder, finished or not."""
 
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -50,7 +50,7 @@ class Record:
 
     @property
     def has_trained(self) -> bool:
-        """A baseline has one epoch, in which it learns nothing."""
+        """False for a baseline without parameters, whose one epoch has no loss."""
         return any(line["loss"] is not None for line in self.history)
 
     @property

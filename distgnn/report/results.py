@@ -1,4 +1,4 @@
-"""A closer look at the saved model's predictions for the test rows."""
+"""The report's section on test predictions: by class, as errors, or as a Hits@K curve."""
 
 from collections.abc import Sequence
 
@@ -6,16 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
+from markupsafe import Markup
 
 from distgnn.kernels.adjacency import Array
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import Html, join, tag
+from distgnn.report.markup import join, tag
 from distgnn.report.page import Number, Section, beside, count, notice, panel, share, table
 from distgnn.report.record import Record
 from distgnn.report.scores import PARTS
 
 _FILE, _TITLE = "predictions.parquet", "Test results"
-_MOST_CLASSES, _MOST_IN_A_MATRIX, _MOST_DOTS = 500, 12, 1000
+_MAX_CLASSES, _MAX_IN_A_MATRIX, _MAX_DOTS = 500, 12, 1000
 
 
 def results(record: Record) -> Section | None:
@@ -47,7 +48,7 @@ def _read(record: Record, parts: Sequence[str]) -> pa.Table:
         return pa.Table.from_batches([b.filter(pc.is_in(b["split"], wanted)) for b in batches])
 
 
-def _links(rows: pa.Table) -> Html:
+def _links(rows: pa.Table) -> Markup:
     curves = []
     for colour, (part, name) in enumerate(PARTS.items()):
         mine = rows.filter(pc.equal(rows["split"], part))
@@ -67,7 +68,7 @@ def hits_curve(positives: Array, negatives: Array) -> tuple[Array, Array]:
     return ks, 1 - beaten / len(positives)
 
 
-def _classes(rows: pa.Table) -> Html:
+def _classes(rows: pa.Table) -> Markup:
     both = pa.chunked_array(rows["label"].chunks + rows["prediction"].chunks)
     classes = both.unique().sort()
     labels, chosen = pc.index_in(both, classes).to_numpy().reshape(2, -1)
@@ -76,13 +77,13 @@ def _classes(rows: pa.Table) -> Html:
         np.bincount(c, minlength=len(names)) for c in (labels[labels == chosen], chosen, labels)
     )
     by_class = _by_class("Class", names, *counts)
-    if len(names) > _MOST_IN_A_MATRIX:
+    if len(names) > _MAX_IN_A_MATRIX:
         return by_class
     matrix = np.bincount(labels * len(names) + chosen, minlength=len(names) ** 2)
     return beside(by_class, _confusion(names, matrix.reshape(len(names), -1)))
 
 
-def _flags(rows: pa.Table) -> Html:
+def _flags(rows: pa.Table) -> Markup:
     names = [name.removeprefix("label_") for name in rows.column_names if name.startswith("label_")]
     counts = []
     for name in names:
@@ -92,11 +93,11 @@ def _flags(rows: pa.Table) -> Html:
     return _by_class("Label", names, *np.array(counts).T)
 
 
-def _by_class(noun: str, names: Sequence[str], right: Array, chosen: Array, true: Array) -> Html:
+def _by_class(noun: str, names: Sequence[str], right: Array, chosen: Array, true: Array) -> Markup:
     def ratio(part: int, whole: int) -> Number:
         return share(float(part / whole)) if whole else Number("–", -1, 0)
 
-    shown = np.sort(np.argsort(-true, kind="stable")[:_MOST_CLASSES])
+    shown = np.sort(np.argsort(-true, kind="stable")[:_MAX_CLASSES])
     rows: list[list[str | Number]] = [
         [
             names[i],
@@ -112,8 +113,8 @@ def _by_class(noun: str, names: Sequence[str], right: Array, chosen: Array, true
     return panel(f"By {noun.lower()}", table(headers, rows), note=note)
 
 
-def _confusion(names: Sequence[str], matrix: Array) -> Html:
-    def heading(name: str) -> Html:
+def _confusion(names: Sequence[str], matrix: Array) -> Markup:
+    def heading(name: str) -> Markup:
         return tag("th", tag("span", name), title=name)
 
     rows = []
@@ -131,9 +132,9 @@ def _confusion(names: Sequence[str], matrix: Array) -> Html:
     return panel("Confusion", grid, note="Rows are true classes, and columns predictions.")
 
 
-def _quantity(rows: pa.Table) -> Html:
+def _quantity(rows: pa.Table) -> Markup:
     labels, predicted = (rows[name].to_numpy() for name in ("label", "prediction"))
-    some = np.random.default_rng(0).permutation(len(labels))[:_MOST_DOTS]
+    some = np.random.default_rng(0).permutation(len(labels))[:_MAX_DOTS]
     ends = [labels.min(), labels.max()]
     dots = Series("", labels[some], predicted[some], style="dots")
     scatter = chart(Axis("label"), Axis("prediction"), Series("", ends, ends, style="guide"), dots)

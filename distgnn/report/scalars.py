@@ -1,10 +1,11 @@
-"""`train.tensorboard`: the history as TensorBoard's scalars, written by the command as it comes."""
+"""`train.tensorboard`: logs each epoch's loss and scores for TensorBoard, from the driver."""
 
-import io
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from distgnn.config.job import Job
@@ -28,32 +29,38 @@ def check_tensorboard(job: Job) -> None:
 
 @contextmanager
 def with_scalars(job: Job, folder: Folder, progress: Progress) -> Iterator[Progress]:
-    """The same progress, which also writes each epoch's scalars if the job asks for them."""
+    """Wrap `progress` so that it also logs each epoch, if the job asks for TensorBoard."""
     if not job.train.tensorboard:
         yield progress
         return
-    scalars = _Scalars(folder / "tensorboard", progress)
-    try:
-        yield scalars
-        # A run's last epoch may be scored after its record has come.
-        for line in {line["run"]: line for line in History(folder).records}.values():
-            scalars.add(line)
-    finally:
-        scalars.flush()
+    with TemporaryDirectory() as scratch:
+        scalars = _Scalars(folder / "tensorboard", Path(scratch), progress)
+        try:
+            yield scalars
+            # A run's last epoch may be scored after its record has come.
+            for line in {line["run"]: line for line in History(folder).records}.values():
+                scalars.add(line)
+        finally:
+            scalars.close()
 
 
 class _Scalars(Progress):
-    def __init__(self, folder: Folder, inner: Progress) -> None:
-        self._folder, self._inner, self._metric = folder, inner, "score"
-        self._files: dict[int, _EventFile] = {}
+    """Passes progress on, and logs each epoch. Event files for S3 are staged in `scratch`."""
+
+    def __init__(self, folder: Folder, scratch: Path, inner: Progress) -> None:
+        self._folder, self._scratch, self._inner, self._metric = folder, scratch, inner, "score"
+        self._root = folder.path if isinstance(folder, LocalFolder) else scratch
+        self._writer: Any = None
+        self._run: int | None = None
+        self._latest: dict[int, tuple[int, set[str]]] = {}
+        """For each run, its latest epoch and the tags that were logged for it."""
+        self._uploaded_at = time.monotonic()
 
     def note(self, message: str) -> None:
         self._inner.note(message)
 
-    @contextmanager
-    def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-        with self._inner.stage(title, total_bytes) as advance:
-            yield advance
+    def stage(self, title: str, total_bytes: int | None = None) -> Any:
+        return self._inner.stage(title, total_bytes)
 
     def start_training(self, runs: int, epochs: int, metric: str) -> None:
         self._metric = metric
@@ -68,53 +75,37 @@ class _Scalars(Progress):
         for key in filter(is_score, record):
             part, _, metric = key.partition("_")
             values[f"{part}/{metric or self._metric}"] = record[key]
-        if (run := record["run"]) not in self._files:
-            self.flush()
-            self._files[run] = _EventFile(self._folder / f"run-{run}")
-        self._files[run].add(record["epoch"], values)
-
-    def flush(self) -> None:
-        for file in self._files.values():
-            file.flush()
-
-
-class _EventFile:
-    """TensorBoard's own writer has a thread, and reaches S3 only through another library."""
-
-    def __init__(self, folder: Folder) -> None:
-        from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.summary.writer.record_writer import RecordWriter
-
-        self._folder, self._name = folder, f"events.out.tfevents.{time.time():.6f}.distgnn"
-        self._bytes, self._saved, self._saved_at = io.BytesIO(), 0, time.monotonic()
-        self._event, self._records = Event, RecordWriter(self._bytes)
-        self._epoch: int | None = None
-        self._tags: set[str] = set()
-        self._write(file_version="brain.Event:2")
-
-    def add(self, epoch: int, values: Mapping[str, float | None]) -> None:
-        if self._epoch is None or epoch < self._epoch:
-            # This tells a reader to forget the epochs that a resumed run does again.
-            self._write(step=epoch, session_log={"status": "START"})
-        if epoch != self._epoch:
-            self._epoch, self._tags = epoch, set()
-        new = {tag: v for tag, v in values.items() if v is not None and tag not in self._tags}
-        self._tags |= new.keys()
-        scalars = [{"tag": tag, "simple_value": value} for tag, value in new.items()]
-        self._write(step=epoch, summary={"value": scalars})
-        is_local = isinstance(self._folder, LocalFolder)
-        if is_local or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_UPLOADS:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._saved == self._bytes.tell():
+        values = {tag: value for tag, value in values.items() if value is not None}
+        run, epoch = record["run"], record["epoch"]
+        latest, logged = self._latest.get(run, (-1, set()))
+        if epoch == latest and values.keys() <= logged:
             return
-        if self._saved and isinstance(self._folder, LocalFolder):
-            with (self._folder.path / self._name).open("ab") as file:
-                file.write(self._bytes.getbuffer()[self._saved :])
-        else:
-            self._folder.write(self._name, self._bytes.getvalue())
-        self._saved, self._saved_at = self._bytes.tell(), time.monotonic()
+        if run != self._run or epoch < latest:
+            self._open(run, epoch)
+            logged = set()
+        for tag in values.keys() - (logged if epoch == latest else set()):
+            self._writer.add_scalar(tag, values[tag], epoch)
+        self._writer.flush()
+        self._run, self._latest[run] = run, (epoch, set(values))
+        if time.monotonic() - self._uploaded_at > _SECONDS_BETWEEN_UPLOADS:
+            self._upload()
 
-    def _write(self, **fields: Any) -> None:
-        self._records.write(self._event(wall_time=time.time(), **fields).SerializeToString())
+    def _open(self, run: int, epoch: int) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        self.close()
+        # TensorBoard orders event files by name, and a name has the time only to the second.
+        if any(f".{int(time.time())}." in name for name in (self._folder / f"run-{run}").names()):
+            time.sleep(1 - time.time() % 1)
+        # purge_step tells a reader to forget the epochs that a resumed run does again.
+        self._writer = SummaryWriter(str(self._root / f"run-{run}"), purge_step=epoch)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+            self._upload()
+
+    def _upload(self) -> None:
+        for path in self._scratch.glob(f"run-{self._run}/*"):
+            self._folder.write(f"{path.parent.name}/{path.name}", path.read_bytes())
+        self._uploaded_at = time.monotonic()

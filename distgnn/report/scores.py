@@ -1,11 +1,13 @@
-"""The top of a run's page: its scores, and how they came about."""
+"""The top of a run's page: its scores and learning curves."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from markupsafe import Markup
+
 from distgnn.metrics import as_text, is_score, merit
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import Html, join
+from distgnn.report.markup import join
 from distgnn.report.page import (
     Number,
     Section,
@@ -21,7 +23,7 @@ from distgnn.report.record import Record, metric_name
 
 EPOCH = Axis("epoch", "whole")
 PARTS = {"valid": "validation", "test": "test"}
-_MOST_FAINT_RUNS = 20
+_MAX_FAINT_RUNS = 20
 
 
 def score_axis(metric: str) -> Axis:
@@ -33,7 +35,7 @@ def score(metric: str, value: float) -> Number:
     return Number(as_text(metric, value), value)
 
 
-def headline(record: Record) -> Html:
+def headline(record: Record) -> Markup:
     notes = [] if record.metrics else [_unfinished(record)]
     return join(*map(notice, notes + record.metrics.get("notes", [])), cards(_figures(record)))
 
@@ -76,7 +78,7 @@ def learning(record: Record) -> Section | None:
         scores = _all_scores(record)
         return Section("Scores", scores) if scores else None
     shown = record.best.get("run", 0)
-    others = [run for run in record.runs() if run != shown][:_MOST_FAINT_RUNS]
+    others = [run for run in record.runs() if run != shown][:_MAX_FAINT_RUNS]
 
     def curves(key: str, name: str, colour: int) -> Iterator[Series]:
         for run in others:
@@ -93,7 +95,7 @@ def learning(record: Record) -> Section | None:
     return Section("Learning", join(beside(*panels), _all_scores(record)))
 
 
-def _all_scores(record: Record) -> Html | None:
+def _all_scores(record: Record) -> Markup | None:
     runs: list[Mapping[str, Any]] = record.metrics.get("runs") or [{}]
     metrics = {key: key.partition("_")[2] or record.metric for key in runs[0] if is_score(key)}
     if len(runs) == 1 and len(metrics) <= len(PARTS):

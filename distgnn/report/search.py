@@ -5,12 +5,14 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
+from markupsafe import Markup
+
 from distgnn.config.files import as_typed
 from distgnn.config.search import Search
 from distgnn.config.space import Choices, Range, is_number
 from distgnn.metrics import with_spread
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import Html, join
+from distgnn.report.markup import join
 from distgnn.report.page import (
     Number,
     Section,
@@ -40,9 +42,9 @@ def search_page(search: Search, trials: Sequence[Trial], address: str, notes: li
     scores = _score_axis(trials, best.metric)
     plots = [_by_key(search, key, trials, scores) for key in search.space]
     rows = (beside(*plots[first : first + 2]) for first in range(0, len(plots), 2))
-    course = None if search.grid else panel("By trial", _by_trial(trials, scores))
+    by_trial = None if search.grid else panel("By trial", _by_trial(trials, scores))
     sections = [
-        Section("Best trial", beside(panel("Its settings", chosen), course)),
+        Section("Best trial", beside(panel("Its settings", chosen), by_trial)),
         Section("Each key", join(*rows)),
         Section("Trials", _table(trials, list(search.space))),
     ]
@@ -52,7 +54,7 @@ def search_page(search: Search, trials: Sequence[Trial], address: str, notes: li
 
 
 def _score_axis(trials: Sequence[Trial], metric: str) -> Axis:
-    """An error has no upper bound, and one wild trial would flatten all the others."""
+    """Use a log axis for errors of very different sizes, so that one trial cannot hide the rest."""
     axis = score_axis(metric)
     scores = [s for trial in trials for s in (trial.valid, trial.test) if s is not None]
     is_wide = axis.kind == "linear" and 0 < _LOG_SPAN * min(scores) <= max(scores)
@@ -69,7 +71,7 @@ def _figures(trials: Sequence[Trial], best: Trial) -> Iterator[tuple[str, str, s
     yield "All trials", duration(sum(trial.seconds or 0 for trial in trials)), "added up"
 
 
-def _by_trial(trials: Sequence[Trial], scores: Axis) -> Html:
+def _by_trial(trials: Sequence[Trial], scores: Axis) -> Markup:
     complete = [trial for trial in trials if trial.state == "complete"]
     leaders = list(accumulate(complete, _better))
     line = Series("best so far", [t.number for t in complete], _scores(leaders, "valid"), 1)
@@ -81,7 +83,7 @@ def _better(one: Trial, other: Trial) -> Trial:
     return other if other.merit > one.merit else one
 
 
-def _by_key(search: Search, key: str, trials: Sequence[Trial], scores: Axis) -> Html:
+def _by_key(search: Search, key: str, trials: Sequence[Trial], scores: Axis) -> Markup:
     values, note = search.space[key], None
     places = [trial.values[key] for trial in trials]
     if all(map(is_number, values.extremes)):
@@ -120,7 +122,7 @@ def _scores(trials: Sequence[Trial], part: str) -> list[float]:
     return [getattr(trial, part) for trial in trials]
 
 
-def _table(trials: Sequence[Trial], keys: list[str]) -> Html:
+def _table(trials: Sequence[Trial], keys: list[str]) -> Markup:
     failed = any(trial.error for trial in trials)
     ranked = sorted(trials, key=lambda t: (t.state == "failed", t.state, t.valid and -t.merit))
     rows: list[list[str | Number]] = [

@@ -1,31 +1,34 @@
-"""From run folders to a page in a file."""
+"""Writes the report of one run, or a comparison of several."""
 
 import re
 from collections.abc import Callable, Sequence
 
+from markupsafe import Markup
+
+from distgnn.config.files import as_typed, to_yaml
 from distgnn.errors import DistgnnError, JobError
 from distgnn.progress import Progress
 from distgnn.report.comparison import comparison
-from distgnn.report.effort import effort, setup
-from distgnn.report.markup import Html
-from distgnn.report.page import Section, notice, page
+from distgnn.report.markup import tag
+from distgnn.report.page import Section, facts, notice, page, panel
 from distgnn.report.record import Record, read_record
 from distgnn.report.results import results
 from distgnn.report.scores import headline, learning
+from distgnn.report.timing import timing
 from distgnn.storage.address import absolute
 from distgnn.storage.folder import explaining, open_folder
 
 NAME, COMPARISON = "report.html", "comparison.html"
 _has_explanations = re.compile(rb'<h2>Explanations</h2>(?!<p class="notice">)').search
 
-Explain = Callable[[str], Html]
-"""Given the address of a finished G-NAMRFF run, its `explanations`."""
+Explain = Callable[[str], Markup]
+"""Draws the explanations of the finished run at an address."""
 
 
 def write_report(
     run_dirs: Sequence[str], out: str | None, explain: Explain, progress: Progress
 ) -> str:
-    """One run's page, or a comparison of several. Returns where it is."""
+    """Write one run's page, or a comparison of several. Returns its address."""
     if out is not None and not out.lower().endswith((".html", ".htm")):
         raise JobError(f"--out is {out}, but must name a file that ends in .html.")
     records = list({r.folder.address: r for r in map(read_record, run_dirs)}.values())
@@ -45,7 +48,7 @@ def write_report(
 
 
 def report_quietly(run_dir: str, explain: Explain, progress: Progress) -> None:
-    """For the end of a run, which has succeeded whatever happens here."""
+    """Write a finished run's report. A failure is only a note, since the run has succeeded."""
     try:
         progress.note(f"The report is {write_report([run_dir], None, explain, progress)}")
     except Exception as error:
@@ -60,9 +63,20 @@ def _run_page(record: Record, explain: Explain, progress: Progress) -> bytes:
         except Exception as error:  # the rest of the page is still worth having
             progress.note(missing := f"The explanations cannot be drawn. {_reason(error)}")
             explained = Section("Explanations", notice(missing))
-    sections = [learning(record), explained, results(record), effort(record), setup(record)]
+    sections = [learning(record), explained, results(record), timing(record), _job_section(record)]
     return page(record.title, record.folder.address, headline(record), sections)
 
 
 def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, DistgnnError) else f"{type(error).__name__}: {error}"
+
+
+def _job_section(record: Record) -> Section:
+    chosen = facts((key, as_typed(value)) for key, value in record.chosen.items())
+    whole = tag("details", tag("summary", "Every setting"), tag("pre", to_yaml(record.job)))
+    panels = [panel("Settings", chosen, whole)]
+    if record.metrics:
+        note = "A hit means that an earlier run had built it."
+        panels.append(panel("Cache", facts(record.metrics["cache"].items()), note=note))
+        panels.append(panel("Versions", facts(record.metrics["versions"].items())))
+    return Section("Job", tag("div.beside.narrow", *panels))

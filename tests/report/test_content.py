@@ -86,7 +86,7 @@ def test_a_ring_is_laid_out_as_a_hexagon():
 def test_too_many_curves_give_way_to_the_most_important(train, report, tmp_path, monkeypatch):
     run = train(table_job(tmp_path) | GNAMRFF)
     names = plots(section(run, "explanations"))[0]["names"]
-    monkeypatch.setattr(explanations, "_MOST_VALUES", 2 * 4 * 64)
+    monkeypatch.setattr(explanations, "_MAX_VALUES", 2 * 4 * 64)
     report(run.path)
     assert plots(section(run, "explanations"))[0]["names"] == names[:2]
     assert "the first 2 of 5" in page_of(run)

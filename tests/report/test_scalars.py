@@ -1,10 +1,13 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from distgnn.errors import JobError
+from distgnn.progress import Progress
 from distgnn.report import scalars
+from distgnn.storage.local import LocalFolder
 from tests.users_tables import table_job
 
 
@@ -27,6 +30,17 @@ def test_tensorboard_reads_the_history_of_an_extended_run(train, tmp_path, monke
             values = [event.value for event in events.Scalars(tag)]
             assert values == pytest.approx([line[key] for line in lines])
     assert train(job, train__epochs=5, **options).metrics == run.metrics
+
+
+def test_epochs_that_are_done_again_replace_the_lost_ones(tmp_path):
+    job = SimpleNamespace(train=SimpleNamespace(tensorboard=True))
+    with scalars.with_scalars(job, LocalFolder(tmp_path), Progress()) as progress:
+        for epoch, loss in [(1, 8.0), (2, 7.0), (3, 6.0), (2, 5.0), (3, 4.0)]:
+            progress.epoch({"run": 0, "epoch": epoch, "loss": loss})
+        progress.epoch({"run": 0, "epoch": 3, "loss": 4.0, "valid": 0.5})
+    events = EventAccumulator(str(tmp_path / "tensorboard/run-0")).Reload()
+    assert [(e.step, e.value) for e in events.Scalars("train/loss")] == [(1, 8), (2, 5), (3, 4)]
+    assert [(e.step, e.value) for e in events.Scalars("valid/score")] == [(3, 0.5)]
 
 
 def test_a_missing_tensorboard_is_named_before_any_work(train, tmp_path, monkeypatch):

@@ -1,14 +1,14 @@
-"""Where the time went, how the graph was shared out, and what the run was."""
+"""The report's section on time: seconds an epoch, worker statistics and partition balance."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
-from distgnn.config.files import as_typed, to_yaml
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import Html, join, tag
-from distgnn.report.page import Number, Section, beside, count, duration, facts, panel, share, table
+from distgnn.report.markup import join, tag
+from distgnn.report.page import Number, Section, beside, count, duration, panel, share, table
 from distgnn.report.record import Record
 from distgnn.report.scores import EPOCH
 
@@ -20,7 +20,7 @@ _SPLIT_NOTE = (
 _GPU_NOTE = "A GPU queues its exchanges with its other work, so they are not timed apart."
 
 
-def effort(record: Record) -> Section | None:
+def timing(record: Record) -> Section | None:
     if not record.has_trained:
         return None
     run, workers = record.best.get("run", 0), record.metrics.get("by_worker", [])
@@ -38,7 +38,7 @@ def effort(record: Record) -> Section | None:
     return Section("Time", panel("Seconds an epoch", epochs, note=first + alone))
 
 
-def _times(workers: Sequence[dict[str, Any]]) -> Html:
+def _times(workers: Sequence[dict[str, Any]]) -> Markup:
     kinds = _KINDS if "compute_seconds" in workers[0] else ()
     rows = []
     for rank, worker in enumerate(workers):
@@ -56,7 +56,7 @@ def _times(workers: Sequence[dict[str, Any]]) -> Html:
     return panel("Where the time went", tag("div.legend", *keys), body, note=note)
 
 
-def _balance(workers: Sequence[dict[str, Any]]) -> Html:
+def _balance(workers: Sequence[dict[str, Any]]) -> Markup:
     def scaled(key: str, unit: str = "") -> list[Number]:
         values = [worker[key] for worker in workers]
         return [Number(f"{value:,}{unit}", value, value / max(1, *values)) for value in values]
@@ -76,14 +76,3 @@ def _balance(workers: Sequence[dict[str, Any]]) -> Html:
     columns["Peak memory"] = scaled("peak_memory_mb", " MiB")
     rows = list(zip(*columns.values(), strict=True))
     return panel("Partition balance", table(list(columns), rows), note=note)
-
-
-def setup(record: Record) -> Section:
-    chosen = facts((key, as_typed(value)) for key, value in record.chosen.items())
-    whole = tag("details", tag("summary", "Every setting"), tag("pre", to_yaml(record.job)))
-    panels = [panel("Settings", chosen, whole)]
-    if record.metrics:
-        note = "A hit means that an earlier run had built it."
-        panels.append(panel("Cache", facts(record.metrics["cache"].items()), note=note))
-        panels.append(panel("Versions", facts(record.metrics["versions"].items())))
-    return Section("Job", tag("div.beside.narrow", *panels))
