@@ -5,25 +5,17 @@ Run `python -m tests.releases.record` once for each release. Never rewrite a rel
 
 import inspect
 import json
+import re
 import shutil
 import tempfile
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import typer.main
 
 import distgnn
 import distgnn.nn
-from distgnn import api
-from distgnn.cli.main import app
-from distgnn.config.files import read_job, shipped_jobs
-from distgnn.config.job import ClusterConfig, Job, TrainConfig
-from distgnn.config.search import SearchConfig
-from distgnn.data.config import DataConfig
-from distgnn.models.catalogue import MODELS
-from distgnn.progress import Progress
+from tests.releases.interface import command, exists, flags
 from tests.users_tables import EDGES, IDS, node_table, write_tables
 
 HERE = "/the-unpacked-archive"
@@ -39,31 +31,23 @@ NODE_MODELS = {
 
 
 def interface():
-    """Every public name, as a line of text."""
-    sections = [("data.", DataConfig), ("train.", TrainConfig), ("cluster.", ClusterConfig)]
-    sections += [
-        ("search.", SearchConfig),
-        ("", Job),
-        *((f"{name}: model.", kind) for name, kind in MODELS.items()),
-    ]
-    names = [f"key {start}{field.name}" for start, kind in sections for field in fields(kind)]
-    names += [f"job {name}" for name in shipped_jobs()]
-    names += _commands(typer.main.get_command(app), "distgnn")
+    """Every name that the docs show and that works, as a line of text."""
+    docs = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    words = set(re.findall(r"`(?:\w+\.)?([a-z][\w-]*)[`=:]", docs))
+    sections = ("", "data.", "model.", "train.", "cluster.", "search.")
+    names = [f"key {section}{word}" for word in words for section in sections]
+    names += [name for word in words for name in (f"key {word}: model.name", f"job {word}")]
+    for path in ["", "cache list", "cache remove", *words]:
+        if exists(name := f"distgnn {path}".strip()):
+            names += [name, *(f"{name} {flag}" for flag in flags(*path.split()) if flag in docs)]
     public = {name: getattr(distgnn, name) for name in distgnn.__all__}
     public |= {f"nn.{name}": getattr(distgnn.nn, name) for name in distgnn.nn.__all__}
     public |= {f"Run.{name}": value for name, value in vars(distgnn.Run).items() if name[0] != "_"}
     for name, value in public.items():
-        arguments = inspect.signature(value).parameters if inspect.isfunction(value) else ()
-        names += [f"python {name}", *(f"python {name}({argument})" for argument in arguments)]
-    return sorted(names)
-
-
-def _commands(command, name):
-    flags = [flag for each in command.params for flag in each.opts if flag.startswith("-")]
-    names = [name, *(f"{name} {flag}" for flag in flags)]
-    for word, inner in getattr(command, "commands", {}).items():
-        names += _commands(inner, f"{name} {word}")
-    return names
+        if name.rpartition(".")[2] in docs:
+            arguments = inspect.signature(value).parameters if inspect.isfunction(value) else ()
+            names += [f"python {name}", *(f"python {name}({each})" for each in arguments)]
+    return sorted(filter(exists, names))
 
 
 def jobs(folder):
@@ -91,9 +75,9 @@ def _collection(folder):
 
 
 def tune(folder, trials):
-    job = read_job(folder / "runs/gnamrff/job.yaml")
-    search = {"space": {"train.lr": {"log": [0.001, 0.1]}}, "trials": trials, "parallel": 1}
-    return api.tune(job, {"search": search, "run_dir": str(folder / "search")}, Progress())
+    search = f"search={{space: {{train.lr: {{log: [0.001, 0.1]}}}}, trials: {trials}, parallel: 1}}"
+    job, run_dir = str(folder / "runs/gnamrff/job.yaml"), f"run_dir={folder / 'search'}"
+    assert command("tune", job, search, run_dir)[0] == 0
 
 
 def move(folder, old, new):

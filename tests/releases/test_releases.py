@@ -1,4 +1,4 @@
-"""What each release offered still exists, and what it stored still opens."""
+"""What each release documented still works, and what it stored still opens."""
 
 import json
 import shutil
@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import distgnn
-from tests.releases.record import HERE, NODE_MODELS, interface, move, tune
+from tests.releases.interface import exists
+from tests.releases.record import HERE, NODE_MODELS, move, tune
 
 RUNS = [*NODE_MODELS, "link", "collection"]
 
@@ -25,7 +26,15 @@ def test_there_is_a_release_to_test():
 
 
 def test_every_command_flag_key_job_and_function_still_exists(release):
-    assert set(json.loads((release / "interface.json").read_text())) <= set(interface())
+    names = json.loads((release / "interface.json").read_text())
+    assert [name for name in names if not exists(name)] == []
+
+
+def test_a_name_that_is_gone_would_be_noticed():
+    gone = ["distgnn gone", "distgnn predict --gone", "job gone", "key gone: model.name"]
+    gone += ["key gone", "key train.gone", "key search.gone", "key gcn: model.gone"]
+    gone += ["python gone", "python Run.gone", "python load(gone)", "python load(overrides)"]
+    assert [name for name in gone if exists(name)] == []
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -49,5 +58,6 @@ def test_a_stored_run_goes_on_from_its_checkpoint_and_its_cache(release, name):
 
 def test_a_stored_search_goes_on(release):
     before = (release / "search/trials.csv").read_text().splitlines()
-    assert len(tune(release, 3).trials) == 3
-    assert (release / "search/trials.csv").read_text().splitlines()[:-1] == before
+    tune(release, 3)
+    *kept, _ = after = (release / "search/trials.csv").read_text().splitlines()
+    assert (kept, len(after)) == (before, 1 + 3)
