@@ -1,55 +1,56 @@
-"""METIS for graphs on which it would take minutes and many gigabytes.
+"""The partition of large graphs, on which METIS could take minutes and many gigabytes.
 
-Label propagation first gathers tightly knit nodes into clusters, a few to a block. METIS cuts
-the graph of clusters, and single nodes then change sides in each bisection, from the first down.
+Label propagation first gathers tightly knit nodes into clusters, a few to a block. The graph of
+clusters is bisected, and single nodes then change sides in each bisection, from the first down.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency, Array
-from distgnn.kernels.cpu import clusters, csr
-from distgnn.prepare.metis import metis
+from distgnn.kernels.adjacency import Adjacency, Array
+from distgnn.kernels.cpu import clusters
+from distgnn.prepare.bisection import (
+    find_clusters,
+    recursive_bisection,
+    until_settled,
+    weighted_graph,
+)
 
-# Fewer clusters leave METIS too little to balance with. More split communities: at
-# ogbn-products' size, 16 to a block cut 70% more edges than 4.
-_CLUSTERS_IN_A_BLOCK, _FEWEST_CLUSTERS = 4, 512
-_SWEEPS = 6
+# Fewer clusters leave too little to balance with, and more split communities.
+_CLUSTERS_IN_A_BLOCK, _FEWEST_CLUSTERS = 2, 512
 _COARSE_EDGES = 2_000_000
 _IMBALANCE = 1.03
+# The last bisections mostly lie inside a worker, where keeping neighbours close matters more.
+_SPARE_BLOCKS = 0.25
+# Without it, all the nodes that a side has room for would crowd into the block of their hub.
+_FULLEST_BLOCK = 1.5
 
 
-def coarsened_metis(graph: Adjacency, cost: Array, parts: int) -> Array:
-    """As `metis`, for a power of two of parts."""
+def coarsened_partition(graph: Adjacency, cost: Array, parts: int) -> Array:
+    """As `metis`, for a power of two of parts, in time that is near-linear on any graph."""
     lists, part_cost = (graph.indptr, graph.indices), int(cost.sum()) / parts
-    labels = np.arange(graph.nodes, dtype=np.int32)
     visit = np.argsort(cost, kind="stable")  # low degrees first, so that hubs find groups to join
     limit = int(part_cost / max(_CLUSTERS_IN_A_BLOCK, _FEWEST_CLUSTERS / parts))
-    _until_settled(partial(clusters.propagate, *lists, cost, visit, labels, limit), graph.nodes)
-    cluster = np.unique(labels, return_inverse=True)[1].astype(np.int32)
-    block = _cut_clusters(graph, cluster, np.bincount(cluster, cost).astype(np.int64), parts)[
-        cluster
-    ]
+    cluster = find_clusters(*lists, np.empty(0, np.int32), cost, visit, limit)
+    cluster_cost = np.bincount(cluster, cost).astype(np.int64)
+    block = recursive_bisection(_graph_of_clusters(graph, cluster), cluster_cost, parts)[cluster]
     for bit in reversed(range(parts.bit_length() - 1)):
-        limit = int(part_cost * 2**bit * _IMBALANCE)
-        _until_settled(
-            partial(clusters.refine_bisections, *lists, cost, block, bit, limit), graph.nodes
+        size = 2**bit
+        spare = max(size * (_IMBALANCE - 1), _SPARE_BLOCKS if parts // size > 16 else 0)
+        limits = int(part_cost * (size + spare)), int(part_cost * _FULLEST_BLOCK)
+        until_settled(
+            partial(clusters.refine_bisections, *lists, cost, block, bit, *limits), graph.nodes
         )
     return block
 
 
-def _cut_clusters(graph: Adjacency, cluster: Array, weights: Array, parts: int) -> Array:
-    # DGL's METIS takes no edge weights, but counts repeats: a sample of the edges stands in.
+def _graph_of_clusters(graph: Adjacency, cluster: Array) -> csr_array:
+    """Weighted by a sample of the edges between clusters, which bounds the time and memory."""
     crossing = partial(clusters.crossing_edges, graph.indptr, graph.indices, cluster)
     edges = np.empty((2 * _COARSE_EDGES, 2), np.int32)
     kept = crossing(_COARSE_EDGES / max(crossing(1.0, edges[:0]), 1), edges)
-    indptr, indices, _ = csr.by_source(edges[:kept], NO_WEIGHTS, len(weights), True)
-    return metis(indptr, indices, weights, parts).astype(np.int32)
-
-
-def _until_settled(sweep: Callable[[], int], nodes: int) -> None:
-    for _ in range(_SWEEPS):
-        if sweep() <= nodes // 1000:
-            return
+    sources, targets = edges[:kept].T
+    one_way = weighted_graph(sources, targets, np.ones_like(sources), cluster.max() + 1)
+    return one_way + one_way.T

@@ -5,15 +5,17 @@ import numpy as np
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.kernels.adjacency import Adjacency, Array, inverse
-from distgnn.prepare.coarsen import coarsened_metis
+from distgnn.prepare.coarsen import coarsened_partition
 from distgnn.prepare.formats import read_adjacency, write_adjacency
 from distgnn.prepare.metis import metis
 
 VERSION = 1
 # In an epoch, a node's matrix products cost about as much as aggregating over this many edges.
 NODE_COST = 32
-COARSEN_ABOVE = 8_000_000
-"""Entries of the adjacency matrix, two for each edge."""
+# METIS takes quadratic time on isolated nodes and on a hub's leaves: about a second at this many.
+METIS_MOST_NODES = 65_536
+# Above this many entries, two for each edge, it also spills into the current folder.
+METIS_MOST_ENTRIES = 8_000_000
 
 
 def partition_stage(cache: Cache, graph: Entry, name: str) -> Entry:
@@ -42,6 +44,6 @@ def _blocks(adjacency: Adjacency, cost: Array) -> Array:
     count = block_count(adjacency.nodes)
     if adjacency.directed:  # METIS takes only symmetric lists
         adjacency = Adjacency.from_edges(adjacency.pairs()[0], adjacency.nodes)
-    if len(adjacency.indices) > COARSEN_ABOVE:
-        return coarsened_metis(adjacency, cost, count)
+    if adjacency.nodes > METIS_MOST_NODES or len(adjacency.indices) > METIS_MOST_ENTRIES:
+        return coarsened_partition(adjacency, cost, count)
     return metis(adjacency.indptr, adjacency.indices, cost, count)
