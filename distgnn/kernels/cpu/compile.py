@@ -7,6 +7,7 @@ import numba
 from numpy.typing import NDArray
 
 from distgnn.kernels.backend import start_pool
+from distgnn.kernels.cpu.code_cache import cached
 
 Array = NDArray[Any]
 Loop = Callable[..., Any]
@@ -24,7 +25,7 @@ def parallel(function: Loop) -> Loop:
         ["comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"],
         False,
     )
-    loop: Any = numba.njit(cache=True, nogil=True, parallel=only_prange, **_FLAGS)(function)
+    loop: Any = cached(numba.njit(nogil=True, parallel=only_prange, **_FLAGS)(function))
     compile_or_load = loop.compile
 
     def with_the_pool_started(signature: Any) -> Any:
@@ -37,7 +38,7 @@ def parallel(function: Loop) -> Loop:
 
 def serial(function: Loop) -> Loop:
     """An entry point on one thread."""
-    return numba.njit(cache=True, nogil=True, **_FLAGS)(function)
+    return cached(numba.njit(nogil=True, **_FLAGS)(function))
 
 
 def inline(function: Loop) -> Loop:

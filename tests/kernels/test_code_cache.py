@@ -1,0 +1,71 @@
+import importlib
+import os
+import sys
+import tempfile
+
+import numba
+import pytest
+
+SOURCE = """
+from distgnn.kernels.cpu.compile import serial
+
+@serial
+def double(x):
+    return 2 * x
+"""
+
+
+@pytest.fixture
+def was_cached(tmp_path, monkeypatch):
+    """Imports a kernel afresh, as a new process would, runs it, and says whether it was loaded."""
+    (tmp_path / "kernel.py").write_text(SOURCE)
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+
+    def run():
+        kernel = importlib.import_module("kernel").double
+        assert kernel(21) == 42
+        del sys.modules["kernel"]
+        return bool(kernel.stats.cache_hits)
+
+    return run
+
+
+@pytest.fixture
+def read_only(tmp_path, monkeypatch):
+    """Files stand where the folders should be, since permissions do not stop root."""
+    for name in ("__pycache__", "home"):
+        (tmp_path / name).touch()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept", [0, 40])
+def test_a_file_that_was_cut_short_is_replaced(was_cached, tmp_path, suffix, kept):
+    assert [was_cached(), was_cached()] == [False, True]
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    os.truncate(file, kept)
+    assert [was_cached(), was_cached()] == [False, True]
+
+
+def test_an_index_that_can_be_neither_read_nor_replaced_only_costs_time(was_cached, tmp_path):
+    was_cached()
+    (index,) = tmp_path.rglob("*.nbi")
+    index.unlink()
+    index.mkdir()
+    assert not was_cached()
+
+
+def test_a_read_only_install_and_home_still_compile_only_once(was_cached, read_only):
+    assert [was_cached(), was_cached()] == [False, True]
+    assert numba.config.CACHE_DIR == ""
+
+
+def test_no_code_is_taken_from_a_folder_that_others_can_write(was_cached, read_only, tmp_path):
+    was_cached()
+    (folder,) = (tmp_path / "tmp").iterdir()
+    folder.chmod(0o777)
+    assert not was_cached()
