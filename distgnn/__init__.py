@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from distgnn.dgl_import import clear_way_for_dgl
 from distgnn.errors import DistgnnError
 
 if TYPE_CHECKING:
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["DistgnnError", "Run", "load", "train"]
+
+clear_way_for_dgl()
 
 
 def __getattr__(name: str) -> Any:

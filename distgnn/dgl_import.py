@@ -9,7 +9,7 @@ from distgnn.errors import DistgnnError
 
 
 def clear_way_for_dgl() -> None:
-    """Let a plain `import dgl` succeed, such as the one in a user's model. Imports nothing."""
+    """Let a plain `import dgl` succeed, in a user's script or model. Imports nothing."""
     if "dgl" not in sys.modules:
         # A failed import, such as the one that ogb tries, leaves parts that would break this one.
         for name in [name for name in sys.modules if name.startswith("dgl.")]:
@@ -21,12 +21,10 @@ def clear_way_for_dgl() -> None:
 
 
 def import_dgl() -> Any:
-    clear_way_for_dgl()
     try:
         import dgl
     except (ImportError, OSError) as error:
         raise DistgnnError(
-            f"DGL, which partitions the graph, does not load: {error}. "
-            "Install it with: pip install dgl packaging pandas"
+            f"DGL does not load: {error}. Install it with: pip install 'dgl<2.2' packaging pandas"
         ) from error
     return dgl
