@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-cluster lint benchmark gpu results studies
+.PHONY: demo test test-slow test-cluster lint resolve benchmark gpu results studies
 
 demo: .venv/installed
 	$(BIN)/distgnn train jobs/demo-gnamrff.yaml cluster.workers=2 cluster.device=cpu
@@ -23,6 +23,17 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# From the index's metadata alone, so that an installed CPU build of torch hides no conflict.
+RESOLVE = $(BIN)/uv pip compile pyproject.toml --quiet --only-binary :all: \
+	--python-platform x86_64-manylinux_2_28
+resolve: .venv/installed-dev
+	for python in 3.11 3.12; do \
+		$(RESOLVE) --python-version $$python --all-extras --constraint constraints.txt && \
+		$(RESOLVE) --python-version $$python --all-extras && \
+		$(RESOLVE) --python-version $$python --extra tensorboard --resolution lowest-direct \
+		|| exit; \
+	done > /dev/null
 
 # For example: make benchmark ARGS="gcn --data path/to/ogbn_arxiv"
 benchmark: .venv/installed-dev

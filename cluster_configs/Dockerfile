@@ -7,9 +7,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /opt/distgnn-source
-# A CUDA build of torch picks its own Triton.
-RUN grep -v '^triton' /opt/distgnn-source/constraints.txt > /opt/constraints.txt \
-    && pip install --no-cache-dir --constraint /opt/constraints.txt /opt/distgnn-source
+RUN pip install --no-cache-dir --constraint /opt/distgnn-source/constraints.txt /opt/distgnn-source
 
 # torch brings the CUDA libraries. The host lends its driver, which GKE mounts at this path.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64

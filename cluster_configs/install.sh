@@ -4,9 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 
 "${PYTHON:-python3}" -m venv ~/distgnn-env
-# Hosts that join later need the same versions. A CUDA build of torch picks its own Triton.
-grep -v '^triton' constraints.txt > ~/distgnn-env/constraints.txt
-~/distgnn-env/bin/pip install --constraint ~/distgnn-env/constraints.txt .
+# Hosts that join later need the same versions.
+~/distgnn-env/bin/pip install --constraint constraints.txt .
 
 line='export PATH="$HOME/distgnn-env/bin:$PATH"'
 grep -qsxF "$line" ~/.bashrc || printf '\n%s\n' "$line" >> ~/.bashrc
