@@ -6,7 +6,7 @@ the `mean` and `scale` of a number, the `values` of a category or the `width` of
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgnn.data.checks import MAX_CATEGORIES
+from distgnn.data.checks import MAX_CATEGORIES, check_matrix
 from distgnn.data.tables.cells import (
-    Numbers,
     as_categories,
     as_text,
     first_non_number,
@@ -29,6 +28,7 @@ from distgnn.data.tables.cells import (
 )
 from distgnn.data.tables.rows import Rows, first, index_of, listed, match_column, name_key, quoted
 from distgnn.data.tables.split_column import is_split
+from distgnn.data.tables.table import Table
 from distgnn.errors import DataError
 
 Column = dict[str, Any]
@@ -44,19 +44,27 @@ _INDEX_NAME = re.compile(r"(?i)index|column 1|unnamed: 0|__index_level_0__")
 
 
 def fit_columns(
-    rows: Rows, names: Sequence[str], numbers: Numbers, chosen: bool, notes: list[str]
+    table: Table, chosen: Sequence[str] | None, roles: Mapping[str, str], notes: list[str]
 ) -> list[Column]:
-    """Compute encodings, sorted by name. Unless `chosen`, unsuitable columns are left out."""
+    """Compute the encodings of the `chosen` columns, or of all suitable ones without a role."""
+    names = [name for name in table.names if name not in roles]
+    if chosen is not None:
+        names = list(dict.fromkeys(table.column(name, "data.features") for name in chosen))
+    if taken := [name for name in names if name in roles]:
+        raise DataError(
+            f"{table.where}: {taken[0]!r} is {roles[taken[0]]}, so it cannot be a feature. Take it "
+            "out of data.features."
+        )
     columns: list[Column] = []
     left_out: dict[str, list[str]] = {}
     for name in sorted(names, key=name_key):
-        fitted = _fit(rows, name, numbers, chosen, notes)
+        fitted = _fit(table, name, chosen is not None, notes)
         if isinstance(fitted, dict):
             columns.append({"name": name, **fitted})
         elif chosen:
             raise DataError(
-                f"{rows.where(0, name)} is {fitted}, so it cannot be a feature. Take it out of "
-                "data.features."
+                f"{table.rows.where(0, name)} is {fitted}, so it cannot be a feature. Take it out "
+                "of data.features."
             )
         else:
             left_out.setdefault(fitted, []).append(name)
@@ -67,9 +75,9 @@ def fit_columns(
     return columns
 
 
-def _fit(rows: Rows, name: str, numbers: Numbers, chosen: bool, notes: list[str]) -> Column | str:
+def _fit(table: Table, name: str, chosen: bool, notes: list[str]) -> Column | str:
     """Return the column's encoding, or the reason why it has none."""
-    column = rows.table[name]
+    rows, numbers, column = table.rows, table.numbers, table.rows.table[name]
     if column.null_count == len(rows):
         return "empty"
     if is_list(column.type) and is_numeric(column.type.value_type):
@@ -139,27 +147,22 @@ def all_feature_names(columns: Sequence[Column]) -> list[str]:
     return [name for column in columns for name in feature_names(column)]
 
 
-def encode_columns(
-    where: object,
-    rows: Rows,
-    columns: Sequence[Column],
-    numbers: Numbers,
-    out: NDArray[Any],
-    notes: list[str],
-) -> None:
-    """Fill the zeroed `out`. A missing number takes the mean; an unseen category is all zeros."""
-    names = [match_column(rows.table.column_names, column["name"]) for column in columns]
+def encode_columns(table: Table, columns: Sequence[Column], notes: list[str]) -> NDArray[Any]:
+    """float32 [rows, features]. A missing number takes the mean; an unseen category is all 0."""
+    rows, width = table.rows, len(all_feature_names(columns))
+    check_matrix(table.where, len(rows), width, "Name fewer in data.features.")
+    names = [match_column(table.names, column["name"]) for column in columns]
     if absent := [column["name"] for column, name in zip(columns, names, strict=True) if not name]:
         raise DataError(
-            f"{where} lacks {listed(absent)}, which the model was trained on; it has "
-            f"{listed(rows.table.column_names)}. Add what is missing, even if empty, or set "
+            f"{table.where} lacks {listed(absent)}, which the model was trained on; it has "
+            f"{listed(table.names)}. Add what is missing, even if empty, or set "
             "data.nodes to another table."
         )
-    start = 0
+    out, start = np.zeros((len(rows), width), np.float32), 0
     for column, name in zip(columns, filter(None, names), strict=True):
         block = out[:, start : (start := start + len(feature_names(column)))]
         if column["kind"] == "number":
-            values = numbers.read(rows, name, _LEAVE_OUT)
+            values = table.numbers.read(rows, name, _LEAVE_OUT)
             missing = np.isnan(values)
             block[:, 0] = np.where(missing, 0, (values - column["mean"]) / column["scale"])
         elif column["kind"] == "category":
@@ -172,6 +175,7 @@ def encode_columns(
             notes.append(
                 f"{quoted(name)} is empty in {_count(missing)}, as it never was in training."
             )
+    return out
 
 
 def _encode_category(

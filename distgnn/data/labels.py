@@ -14,14 +14,15 @@ from distgnn.data.dataset import UNLABELLED
 from distgnn.data.tables.cells import (
     Numbers,
     as_categories,
+    as_integers_or_text,
     is_code,
     is_dirty_numeric,
     is_list,
     is_numeric,
     is_text,
 )
-from distgnn.data.tables.node_ids import as_integers_or_text
 from distgnn.data.tables.rows import Rows, first, index_of, listed, quoted
+from distgnn.data.tables.table import Table
 from distgnn.errors import DataError
 
 _FEW_CLASSES = 20
@@ -43,14 +44,9 @@ def no_labels(nodes: int) -> Labels:
 
 
 def read_labels(
-    where: object,
-    rows: Rows,
-    names: Sequence[str],
-    kind: LabelKind | None,
-    numbers: Numbers,
-    notes: list[str],
+    table: Table, names: Sequence[str], kind: LabelKind | None, notes: list[str]
 ) -> Labels:
-    place = f"{where}, column {listed(names)}"
+    rows, place = table.rows, f"{table.where}, column {listed(names)}"
     several = len(names) > 1 or is_list(rows.table[names[0]].type)
     if several and kind not in (None, "multilabel"):
         raise DataError(f"{place}: data.label_kind is {kind}, which takes one value for a row.")
@@ -59,7 +55,7 @@ def read_labels(
     elif several:
         found = _from_lists(place, names[0], rows.table[names[0]].combine_chunks())
     else:
-        found = _from_column(place, rows, names[0], kind, numbers, notes)
+        found = _from_column(place, rows, names[0], kind, table.numbers, notes)
     if (found.labels == UNLABELLED).all():
         raise DataError(f"{place}: no row has a label. Set data.label to another column.")
     if kind is None:

@@ -17,6 +17,7 @@ from distgnn.data.labels import Labels, no_labels, read_labels
 from distgnn.data.tables.cells import Numbers
 from distgnn.data.tables.feature_file import dense_features
 from distgnn.data.tables.rows import Rows, first
+from distgnn.data.tables.table import Table
 from distgnn.errors import DataError
 
 MASKS = ("train_mask", "val_mask", "test_mask")
@@ -116,7 +117,7 @@ def _array_labels(
         notes.append(f"{(labels == -1).sum():,} nodes have the label -1, taken as no label.")
         column = pa.array(labels, mask=labels == -1)
     rows = Rows.of(pa.table({"label": column}), f"{where}, node", np.arange(len(labels)))
-    return read_labels(where, rows, ["label"], kind, Numbers(".", None), notes)
+    return read_labels(Table(where, rows, Numbers(".", None)), ["label"], kind, notes)
 
 
 def _counts_from_minus_one(labels: NDArray[Any]) -> bool:

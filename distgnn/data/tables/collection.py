@@ -16,12 +16,13 @@ from distgnn.data.dataset import Collection, Dataset, Level
 from distgnn.data.features import (
     Column,
     all_feature_names,
+    encode_columns,
+    fit_columns,
 )
 from distgnn.data.formats.base import Request, Source
 from distgnn.data.labels import Labels, no_labels, read_labels
-from distgnn.data.tables.cells import as_text, is_list
+from distgnn.data.tables.cells import as_integers_or_text, as_text, id_order, is_list
 from distgnn.data.tables.files import parts_of
-from distgnn.data.tables.node_ids import as_integers_or_text, id_order
 from distgnn.data.tables.rows import first, index_of, listed, quoted
 from distgnn.data.tables.split_column import read_split
 from distgnn.data.tables.table import (
@@ -86,9 +87,11 @@ def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
     if nodes:
         roles = _roles(nodes, [graph_id, id_name, config.split_column, *config.labels])
         columns = (
-            encoding["columns"] if encoding else nodes.fit(config.feature_columns, roles, notes)
+            encoding["columns"]
+            if encoding
+            else fit_columns(nodes, config.feature_columns, roles, notes)
         )
-        features = nodes.encode(columns, notes)
+        features = encode_columns(nodes, columns, notes)
     edge_features, edge_columns = _edge_features(edges, [graph_id, *ends], request, notes)
     return Dataset(
         nodes=len(members.keys),
@@ -151,8 +154,8 @@ def _edge_features(
     if not (chosen or encoding) and (unused := _others(edges, taken)):
         notes.append(f"Unused in the edges: {listed(unused)}. data.edge_features can name them.")
     try:
-        columns = encoding["edge_columns"] if encoding else edges.fit(chosen, roles, notes)
-        return edges.encode(columns, notes), columns
+        columns = encoding["edge_columns"] if encoding else fit_columns(edges, chosen, roles, notes)
+        return encode_columns(edges, columns, notes), columns
     except DataError as error:  # the encoders' messages name the keys of the node table
         advice = str(error).replace("data.features", "data.edge_features")
         raise DataError(advice.replace("data.nodes", "data.edges")) from error
@@ -273,28 +276,28 @@ class _LabelTables:
 
     def target(self, wanted: Sequence[str], kind: LabelKind | None) -> tuple[Level, Labels]:
         table = self._table_with(wanted[0])
-        names, rows = [table.column(name, "data.label") for name in wanted], table.rows
+        names = [table.column(name, "data.label") for name in wanted]
         level: Level = "graph"
         if table is self.nodes and any(self._first_mismatch(table, name) for name in names):
             level = "node"
         elif table is self.nodes:
             self.notes.append("All nodes of a graph have one label, so it is taken as the graph's.")
-            rows = rows.take(self.starts[:-1])
-        return level, read_labels(table.where, rows, names, kind, table.numbers, self.notes)
+            table = table.take(self.starts[:-1])
+        return level, read_labels(table, names, kind, self.notes)
 
     def split(self, wanted: str, level: Level, labels: NDArray[Any]) -> NDArray[Any]:
         table = self._table_with(wanted)
-        name, rows = table.column(wanted, "data.split_column"), table.rows
+        name = table.column(wanted, "data.split_column")
         if table is self.nodes:
             if row := self._first_mismatch(table, name):
                 raise DataError(
-                    f"{rows.where(row, name)}: other nodes of this graph are in another part. "
-                    "Whole graphs are split, so give all nodes of a graph the same part."
+                    f"{table.rows.where(row, name)}: other nodes of this graph are in another "
+                    "part. Whole graphs are split, so give all nodes of a graph the same part."
                 )
-            rows = rows.take(self.starts[:-1])
+            table = table.take(self.starts[:-1])
         if level == "node":
             labels = np.maximum.reduceat(labels, self.starts[:-1])
-        return read_split(table.where, rows, name, labels, self.notes)
+        return read_split(table, name, labels, self.notes)
 
     def _table_with(self, name: str) -> Table:
         """The first table that has this column, or else the one for the error to name."""

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from distgnn.data.checks import check_nodes
 from distgnn.data.config import DataConfig
-from distgnn.data.tables.cells import Numbers
+from distgnn.data.tables.cells import Numbers, id_column, id_order
 from distgnn.data.tables.files import TableFile, holds_names
-from distgnn.data.tables.node_ids import id_column, id_order
 from distgnn.data.tables.rows import (
     Rows,
     find_column,

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from distgnn.data.checks import check_nodes
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
-from distgnn.data.features import all_feature_names
+from distgnn.data.features import all_feature_names, encode_columns, fit_columns
 from distgnn.data.formats.base import Request, Source
 from distgnn.data.labels import no_labels, read_labels
+from distgnn.data.tables.cells import as_integers_or_text, check_distinct, id_order
 from distgnn.data.tables.edges import read_edges
 from distgnn.data.tables.feature_file import read_feature_file
 from distgnn.data.tables.files import parts_of
-from distgnn.data.tables.node_ids import as_integers_or_text, check_distinct, id_order
 from distgnn.data.tables.rows import match_column, name_key, quoted
 from distgnn.data.tables.split_column import read_split
 from distgnn.data.tables.table import (
@@ -145,24 +145,22 @@ def _node_fields(nodes: _Nodes, request: Request, notes: list[str]) -> dict[str,
     """The fields of the `Dataset` that come from the node table."""
     encoding = request.encoding
     fields = {"columns": encoding["columns"]} if encoding else _fit(nodes, request.config, notes)
-    return fields | {"features": nodes.table.encode(fields["columns"], notes)}
+    return fields | {"features": encode_columns(nodes.table, fields["columns"], notes)}
 
 
 def _fit(nodes: _Nodes, config: DataConfig, notes: list[str]) -> dict[str, Any]:
     """Read the labels and the split, and compute the encodings of the other columns."""
-    table, where, rows = nodes.table, nodes.table.where, nodes.table.rows
+    table = nodes.table
     labels = [table.column(name, "data.label") for name in config.labels]
     if nodes.id_name in labels:
-        raise DataError(f"{where}: the label {nodes.id_name!r} is also the id. Set data.id.")
+        raise DataError(f"{table.where}: the label {nodes.id_name!r} is also the id. Set data.id.")
     roles = {nodes.id_name: "the id"} | dict.fromkeys(labels, "the label")
     fields: dict[str, Any] = {}
     if labels:
-        fields |= read_labels(
-            where, rows, labels, config.label_kind, table.numbers, notes
-        )._asdict()
+        fields |= read_labels(table, labels, config.label_kind, notes)._asdict()
     if config.split_column:
         split = table.column(config.split_column, "data.split_column")
         roles[split] = "the split"
         if labels and config.splits_by_column:
-            fields["splits"] = read_split(where, rows, split, fields["labels"], notes)[None]
-    return fields | {"columns": table.fit(config.feature_columns, roles, notes)}
+            fields["splits"] = read_split(table, split, fields["labels"], notes)[None]
+    return fields | {"columns": fit_columns(table, config.feature_columns, roles, notes)}

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, UNUSED, VALID
 from distgnn.data.tables.cells import as_text
-from distgnn.data.tables.rows import Rows, first, name_key, quoted
+from distgnn.data.tables.rows import first, name_key, quoted
+from distgnn.data.tables.table import Table
 from distgnn.errors import DataError
 
 _CODES = {
@@ -26,17 +27,15 @@ def is_split(distinct: pa.Array) -> bool:
     return None not in codes and TRAIN in codes and bool(codes & {VALID, TEST})
 
 
-def read_split(
-    where: object, rows: Rows, name: str, labels: NDArray[Any], notes: list[str]
-) -> NDArray[Any]:
+def read_split(table: Table, name: str, labels: NDArray[Any], notes: list[str]) -> NDArray[Any]:
     """int8 [nodes] of split codes."""
-    text = as_text(rows, name).fill_null("").dictionary_encode()
+    text = as_text(table.rows, name).fill_null("").dictionary_encode()
     meanings = [_CODES.get(name_key(value), -1) for value in text.dictionary.to_pylist()]
     codes = np.array(meanings, np.int8)[text.indices.to_numpy()]
     if (row := first(codes < 0)) is not None:
         raise DataError(
-            f"{rows.where(row, name)}: {quoted(text[row].as_py())} is not train, valid, test or "
-            "empty. Correct it, or set data.split_column to another column."
+            f"{table.rows.where(row, name)}: {quoted(text[row].as_py())} is not train, valid, "
+            "test or empty. Correct it, or set data.split_column to another column."
         )
     if unlabelled := int(((codes != UNUSED) & (labels == UNLABELLED)).sum()):
         notes.append(f"{unlabelled:,} rows in the split have no label, and are only predicted.")
@@ -44,7 +43,7 @@ def read_split(
     for code in (TRAIN, VALID, TEST):
         if not (codes == code).any():
             raise DataError(
-                f"{where}, column {name!r}: no labelled row is marked {SPLIT_NAMES[code]}. Mark "
-                "some, or leave data.split_column out for a random split."
+                f"{table.where}, column {name!r}: no labelled row is marked {SPLIT_NAMES[code]}. "
+                "Mark some, or leave data.split_column out for a random split."
             )
     return codes

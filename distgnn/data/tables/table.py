@@ -1,21 +1,17 @@
-"""A table with a header, read whole from all its parts, and its columns as features."""
+"""A table with a header, read whole from all its parts."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distgnn.data.checks import check_matrix
 from distgnn.data.config import DataConfig
-from distgnn.data.features import Column, all_feature_names, encode_columns, fit_columns
 from distgnn.data.formats.base import Encoding
-from distgnn.data.tables.cells import Numbers
+from distgnn.data.tables.cells import Numbers, id_column
 from distgnn.data.tables.files import TableFile, holds_names
-from distgnn.data.tables.node_ids import id_column
 from distgnn.data.tables.rows import Rows, find_column, listed, match_column, quoted
 from distgnn.data.tables.text import Record
 from distgnn.errors import DataError
@@ -31,7 +27,7 @@ class Table:
     where: str
     rows: Rows
     numbers: Numbers
-    starts_with_index: bool
+    starts_with_index: bool = False
     """Whether the first column is the row index that pandas and R add."""
 
     @property
@@ -50,27 +46,6 @@ class Table:
 
     def take(self, rows: NDArray[Any]) -> "Table":
         return replace(self, rows=self.rows.take(rows))
-
-    def fit(
-        self, chosen: Sequence[str] | None, roles: Mapping[str, str], notes: list[str]
-    ) -> list[Column]:
-        """Compute the encodings of the `chosen` columns, or else of all that have no other role."""
-        names = [name for name in self.names if name not in roles]
-        if chosen is not None:
-            names = list(dict.fromkeys(self.column(name, "data.features") for name in chosen))
-        if taken := [name for name in names if name in roles]:
-            raise DataError(
-                f"{self.where}: {taken[0]!r} is {roles[taken[0]]}, so it cannot be a feature. Take "
-                "it out of data.features."
-            )
-        return fit_columns(self.rows, names, self.numbers, chosen is not None, notes)
-
-    def encode(self, columns: Sequence[Column], notes: list[str]) -> NDArray[Any]:
-        width = len(all_feature_names(columns))
-        check_matrix(self.where, len(self.rows), width, "Name fewer in data.features.")
-        features = np.zeros((len(self.rows), width), np.float32)
-        encode_columns(self.where, self.rows, columns, self.numbers, features, notes)
-        return features
 
 
 def tables_name(config: DataConfig) -> str:
