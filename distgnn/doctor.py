@@ -1,8 +1,9 @@
-"""Checks of what training needs, each tried for real."""
+"""`distgnn doctor`: try out each thing that training needs."""
 
 import platform
 import shutil
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,8 +17,9 @@ from distgnn.cache.remote import open_cache
 from distgnn.config.files import overridden
 from distgnn.config.job import Job
 from distgnn.config.validate import validate
-from distgnn.distributed.communicator import Communicator
+from distgnn.distributed.communicator import Communicator, probe_collectives
 from distgnn.errors import DistgnnError, TrainingError
+from distgnn.kernels.gpu import self_check
 from distgnn.launch import choose, host_checks
 from distgnn.launch.resources import find_gpus
 from distgnn.prepare.metis import metis
@@ -26,7 +28,6 @@ from distgnn.training.summary import versions
 
 Verdict = Literal["ok", "warning", "failed"]
 _GB = 10**9
-_EXCHANGED_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Finding:
 
 
 def examine(overrides: Mapping[str, Any], progress: Progress) -> Iterator[Finding]:
-    """`overrides` are a job's keys, of which `cluster`, `cache_dir` and `run_dir` matter."""
+    """Run each check. Of the job's keys in `overrides`, `cluster` and the folders matter."""
     workers = [1, 2] if "cluster.address" in overrides else max(2, find_gpus().count)
     cluster = {"workers": workers, "restarts": 0}
     settings = {"data": {"name": "demo"}, "model": {"name": "gcn"}, "cluster": cluster}
@@ -50,6 +51,7 @@ def examine(overrides: Mapping[str, Any], progress: Progress) -> Iterator[Findin
         "shared memory": _shared_memory,
         "disk": lambda: _disk(job),
         "collective": lambda: _collective(job),
+        "GPU kernels": lambda: _kernels(job),
     }
     for subject, check in checks.items():
         try:
@@ -117,21 +119,37 @@ def _collective(job: Job) -> tuple[Verdict, str]:
     return "ok", choose.launcher(job)(_exchange, Progress(), Event())
 
 
+def _kernels(job: Job) -> tuple[Verdict, str]:
+    job = replace(job, cluster=replace(job.cluster, workers=(1, job.cluster.most)))
+    found = {}
+    if job.cluster.device != "cpu" and (job.cluster.address or find_gpus().count):
+        found = choose.launcher(job)(_self_check, Progress(), Event())
+    if not found:
+        return "ok", "not checked: no worker has a GPU"
+    if failed := [name for name, reason in found.items() if reason]:
+        reason = " ".join(found[failed[0]].split())
+        return "warning", f"slower torch code stands in for {', '.join(failed)}. {reason}"
+    return "ok", f"all {len(found)} match their references"
+
+
+def _self_check(comm: Communicator, _: Progress, __: Event) -> dict[str, str | None]:
+    """For each Triton kernel, why it falls back on some worker, or None."""
+    with warnings.catch_warnings(action="ignore", category=self_check.KernelFallback):
+        own = self_check.check_all(comm.device) if comm.device.type == "cuda" else {}
+    reports = comm.all_gather_object(own)
+    return {name: next((r[name] for r in reports if r[name]), None) for name in own}
+
+
 def _exchange(comm: Communicator, _: Progress, __: Event) -> str:
-    share = [_EXCHANGED_VALUES // comm.world_size] * comm.world_size
-    mine = torch.full((sum(share),), float(comm.rank), device=comm.device)
-    total, started = comm.all_reduce(mine[:1]).item(), time.perf_counter()
-    arrived = comm.all_to_all_async(mine, share, share)().cpu()
+    if comm.world_size == 1:
+        return f"one worker on {comm.device.type} runs; there is no second to exchange with"
+    started = time.perf_counter()
+    probe_collectives(comm, 60)
     seconds = time.perf_counter() - started
-    expected = torch.arange(float(comm.world_size)).repeat_interleave(share[0])
-    if total != sum(range(comm.world_size)) or not arrived.equal(expected):
-        raise TrainingError("The workers' sum or exchange gave wrong values. Reinstall torch.")
     hosts, builds = zip(*comm.all_gather_object((platform.node(), str(versions()))), strict=True)
     if len(set(builds)) > 1:
         raise TrainingError(f"The hosts' versions differ: {' and '.join(sorted(set(builds)))}.")
-    if comm.world_size == 1:
-        return f"one worker on {comm.device.type} runs; there is no second to exchange with"
     return (
         f"{comm.world_size} workers on {comm.device.type}, on {len(set(hosts))} host(s), summed "
-        f"and exchanged {mine.nbytes / 1e6:.0f} MB each in {seconds:.2f} s"
+        f"and exchanged rows correctly in {seconds:.2f} s"
     )

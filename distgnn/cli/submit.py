@@ -1,4 +1,4 @@
-"""`submit`, and the commands that look after a submitted job."""
+"""`submit`, and the commands that follow or stop a submitted job."""
 
 import shlex
 import sys
@@ -23,8 +23,8 @@ Address = Annotated[
 JobId = Annotated[str, typer.Argument(metavar="ID", help="As submit printed it.")]
 
 
-class _Asides(Progress):
-    """Standard output is for the id, or the log."""
+class _NotesOnStderr(Progress):
+    """Keeps standard output for the job's id or its log."""
 
     def note(self, message: str) -> None:
         print(message, file=sys.stderr)
@@ -40,7 +40,7 @@ def submit(
     from distgnn import api
     from distgnn.config.files import parse_overrides
 
-    name = api.submit(job, parse_overrides(overrides or []), address, _Asides())
+    name = api.submit(job, parse_overrides(overrides or []), address, _NotesOnStderr())
     if no_wait:
         print(name)
     else:
@@ -52,7 +52,7 @@ def status(name: JobId, address: Address) -> None:
     """Print a submitted job's state. Exits with 0 unless it has failed or was stopped."""
     found = Jobs(address).status(name)
     print(found.state)
-    _exit_as(found)
+    _exit_with(found)
 
 
 def logs(
@@ -74,7 +74,7 @@ def logs(
         where = shlex.join([name, "--address", address])
         print(f"\nThe job goes on. To stop it: distgnn stop {where}", file=sys.stderr)
         raise
-    _exit_as(jobs.status(name))
+    _exit_with(jobs.status(name))
 
 
 def stop(name: JobId, address: Address) -> None:
@@ -82,7 +82,7 @@ def stop(name: JobId, address: Address) -> None:
     print(Jobs(address).stop(name).state)
 
 
-def _exit_as(found: Status) -> None:
+def _exit_with(found: Status) -> None:
     if found.problem:
         raise ClusterError(f"Ray could not run the job: {found.problem} Submit it again to resume.")
     raise typer.Exit(found.exit_code or 0)

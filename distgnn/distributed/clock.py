@@ -1,4 +1,4 @@
-"""How long a worker stands in collectives. The clock sends nothing, and never waits for a GPU."""
+"""Timing a worker's collectives, without communicating or synchronising with a GPU."""
 
 import time
 from collections import deque
@@ -7,15 +7,17 @@ from contextlib import contextmanager
 
 import numpy as np
 
-_REMEMBERED = 1 << 14
-# One for the process, since an autograd function's backward knows no communicator.
+_MAX_RECORDED = 1 << 14
+# Global, since an autograd function's backward has no communicator to find it through.
 _running: "Clock | None" = None
 
 
 class Clock:
+    """A worker's elapsed seconds, and how many of them it was blocked in collectives."""
+
     def __init__(self) -> None:
         self.elapsed = self.blocked = 0.0
-        self.stops: deque[float] = deque(maxlen=_REMEMBERED)
+        self.stops: deque[float] = deque(maxlen=_MAX_RECORDED)
         """The seconds in each of the latest collectives."""
 
     @contextmanager
@@ -31,6 +33,7 @@ class Clock:
 
 @contextmanager
 def blocked() -> Iterator[None]:
+    """Count the body as one collective, if a clock is running."""
     started = time.perf_counter()
     yield
     if _running:
@@ -40,10 +43,10 @@ def blocked() -> Iterator[None]:
 
 
 def divide(clocks: Sequence[Clock]) -> list[dict[str, float]]:
-    """Each worker's seconds of compute, exchange and waiting.
+    """Split each worker's time into compute, exchange and waiting.
 
     All make the same collectives in the same order, and the last to reach one waits for nobody.
-    So the shortest stay in it is the exchange itself, and the rest of any other stay is waiting.
+    So the shortest time in a collective is the exchange itself, and anything more is waiting.
     """
     stops = np.array([clock.stops for clock in clocks])
     shortest, parts = stops.min(0).sum(), []

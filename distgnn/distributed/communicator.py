@@ -1,4 +1,4 @@
-"""The workers of one run, and the collectives between them. One worker alone sends nothing."""
+"""The process group of a run's workers, and its collectives. A single worker sends nothing."""
 
 import pickle
 import platform
@@ -33,7 +33,10 @@ _ADVICE = (
 
 @dataclass(frozen=True)
 class Communicator:
-    """Every worker must make the same calls in the same order, even one that owns nothing."""
+    """A worker's rank and device, and its collectives.
+
+    Every worker must make the same calls in the same order, even one that owns no node.
+    """
 
     rank: int = 0
     world_size: int = 1
@@ -86,7 +89,7 @@ class Communicator:
     def all_to_all_async(
         self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int]
     ) -> Callable[[], Tensor]:
-        """Send runs of rows to the workers in rank order. Call the result to wait for theirs."""
+        """Send `sending[r]` consecutive rows to rank r. Call the result to wait for the replies."""
         if self.world_size == 1:
             return lambda: rows
         received = buffers.empty((sum(receiving), *rows.shape[1:]), rows)
@@ -204,7 +207,7 @@ def probe_collectives(comm: Communicator, seconds: float) -> None:
     failures = [(hung, rank, host, why) for rank, (why, hung, host) in enumerate(reports) if why]
     if failures:
         _, rank, host, why = min(failures)  # a rank that hangs may only wait for one that failed
-        raise ClusterError(f"The GPUs cannot communicate. Rank {rank} on {host}: {why}. {_ADVICE}")
+        raise ClusterError(f"Collectives fail on rank {rank}, on {host}: {why}. {_ADVICE}")
 
 
 def _collectives_are_right(comm: Communicator) -> bool:
@@ -248,7 +251,7 @@ def _quoted(error: Exception) -> str:
 
 
 class _AllReduce(torch.autograd.Function):
-    """Each worker's loss is its share of the whole, so the backward of a sum is a sum again."""
+    """A sum over the workers. Each has a share of the loss, so the gradients are summed too."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Several workers inside one process, as threads that take turns. For small trials only."""
+"""A process group of threads in one process, for checks on small graphs."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -19,61 +19,62 @@ class OutOfStep(Exception):
 
 
 def run_threaded(work: Callable[[Communicator], Result], workers: int) -> list[Result]:
-    """Each worker's result, or the error of the first one that fails."""
-    stage, errors = _Stage(workers), []
+    """Run the work on each rank. Returns their results, or raises the first error."""
+    group, errors = _ThreadedGroup(workers), []
 
-    def member(rank: int) -> Any:
-        with stage.turn:
+    def run_rank(rank: int) -> Any:
+        with group.lock:
             try:
-                result = work(_ThreadCommunicator(rank, workers, stage=stage))
-                stage.meet(rank, "end", None)
+                result = work(_ThreadCommunicator(rank, workers, group=group))
+                group.all_gather(rank, "end", None)
                 return result
             except BaseException as error:
                 errors.append(error)
-                stage.barrier.abort()
+                group.barrier.abort()
 
     with ThreadPoolExecutor(workers) as pool:
-        results = list(pool.map(member, range(workers)))
+        results = list(pool.map(run_rank, range(workers)))
     if errors:
         raise errors[0]
     return results
 
 
-class _Stage:
+class _ThreadedGroup:
     def __init__(self, workers: int) -> None:
         # One thread runs at a time: neither numba's pool nor a user's code need be thread-safe.
-        self.turn, self.barrier = threading.Lock(), threading.Barrier(workers)
-        self._posted: list[Any] = [None] * workers
+        self.lock, self.barrier = threading.Lock(), threading.Barrier(workers)
+        self._slots: list[Any] = [None] * workers
 
-    def meet(self, rank: int, purpose: object, value: Any) -> list[Any]:
-        self.turn.release()
+    def all_gather(self, rank: int, operation: object, value: Any) -> list[Any]:
+        """Every rank's value. `operation` names the collective, which must be the same on all."""
+        self.lock.release()
         try:
-            self._posted[rank] = purpose, value
+            self._slots[rank] = operation, value
             self.barrier.wait()
-            purposes, values = zip(*self._posted, strict=True)
+            operations, values = zip(*self._slots, strict=True)
             self.barrier.wait()
         finally:
-            self.turn.acquire()
-        if any(other != purpose for other in purposes):
+            self.lock.acquire()
+        if any(other != operation for other in operations):
             raise OutOfStep
         return list(values)
 
 
 @dataclass(frozen=True)
 class _ThreadCommunicator(Communicator):
-    stage: _Stage = field(kw_only=True)
+    group: _ThreadedGroup = field(kw_only=True)
 
     def all_reduce(self, x: Tensor) -> Tensor:
         return _AllReduce.apply(x, self)
 
     def all_gather_object(self, value: Any) -> list[Any]:
-        return self.stage.meet(self.rank, "each", value)
+        return self.group.all_gather(self.rank, "all_gather", value)
 
     def all_to_all_async(
         self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int]
     ) -> Callable[[], Tensor]:
         runs = rows.detach().clone().split(list(sending))
-        sent = self.stage.meet(self.rank, ("exchange", rows.shape[1:], rows.dtype), runs)
+        sent = self.group.all_gather(self.rank, ("all_to_all", rows.shape[1:], rows.dtype), runs)
         return lambda: torch.cat([runs[self.rank] for runs in sent])
 
 
@@ -81,7 +82,7 @@ class _AllReduce(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, comm: _ThreadCommunicator) -> Tensor:
         ctx.comm = comm
-        parts = comm.stage.meet(comm.rank, ("total", x.shape, x.dtype), x.clone())
+        parts = comm.group.all_gather(comm.rank, ("all_reduce", x.shape, x.dtype), x.clone())
         return torch.stack(parts).sum(0)
 
     @staticmethod

@@ -15,7 +15,7 @@ def missing_packages() -> list[str]:
     return [name for name in _NEEDED if not find_spec(name)]
 
 
-def unseen(paths: dict[str, str]) -> list[str]:
+def missing_paths(paths: dict[str, str]) -> list[str]:
     return [key for key, path in paths.items() if not is_remote(path) and not Path(path).exists()]
 
 

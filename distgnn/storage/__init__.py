@@ -1,1 +1,1 @@
-"""Folders on a file system or in object storage, behind the same few verbs."""
+"""Folders on a file system or in object storage, behind one interface."""

@@ -13,7 +13,7 @@ def is_remote(address: str) -> bool:
 
 
 def absolute(key: str, address: str) -> str:
-    """The one spelling of the value of a job's `key`."""
+    """Normalise a path or an S3 address. `key` names it in an error."""
     if re.match(r"[A-Za-z][\w+]*://", address):
         return _object_address(key, address)
     try:

@@ -14,7 +14,7 @@ PARTIAL = ".partial"
 
 @contextmanager
 def atomically(target: Path) -> Iterator[Path]:
-    """Yields a free name beside `target`. What is made there is flushed, then renamed to it."""
+    """Yield a temporary path beside `target`, and afterwards flush it and rename it to that."""
     draft = target.with_name(f"{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
         yield draft

@@ -1,4 +1,4 @@
-"""What the cache and the run folder ask of storage. Every failure is an OSError."""
+"""The interface to storage for the cache and run folders. Every failure is an OSError."""
 
 import errno
 import platform
@@ -16,7 +16,7 @@ from distgnn.storage.s3 import S3Folder
 
 
 class Folder(Protocol):
-    """It need not exist yet. Names may have slashes. A file appears whole or not at all."""
+    """A folder, which need not exist yet. Names may have slashes, and writes are atomic."""
 
     @property
     def address(self) -> str: ...
@@ -29,7 +29,7 @@ class Folder(Protocol):
     def has(self, name: str) -> bool: ...
 
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+        """A file's content, or None if there is no such file."""
 
     def write(self, name: str, content: bytes) -> None: ...
 
@@ -37,13 +37,13 @@ class Folder(Protocol):
         """The file on a local disk. If there is no such file, nothing is at that path."""
 
     def writing(self, name: str) -> AbstractContextManager[Path]:
-        """A free local path. What is made there becomes the file."""
+        """Yield a temporary local path, whose content then becomes the file."""
 
     def remove(self, name: str) -> None:
         """Remove a file or a folder, if it is there."""
 
     def claimed(self, lost: Event, progress: Progress) -> AbstractContextManager[bool]:
-        """Whether this process now holds the folder. `lost` is set if another takes it over."""
+        """Try to lock the folder, and yield whether that worked. `lost` is set if it is taken."""
 
 
 def open_folder(address: str) -> Folder:

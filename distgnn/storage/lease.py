@@ -1,8 +1,8 @@
 """A lock in object storage, which has none of its own.
 
 Each contender writes a claim and then lists the claims. Of two, at least one sees the other, and
-withdraws. The holder keeps rewriting its claim; one that stands still for long is a dead
-process's. No two clocks are compared.
+withdraws. The holder keeps rewriting its claim; one that stays unchanged for long belongs to
+a dead process. No two clocks are compared.
 """
 
 import random
@@ -25,6 +25,7 @@ EXPIRY_SECONDS = 30.0
 
 @contextmanager
 def leased(claims: "S3Folder", lost: Event, progress: Progress) -> Iterator[bool]:
+    """Hold the lease meanwhile, or yield False if another process has it."""
     mine, folder = uuid.uuid4().hex, claims.address.rpartition("/")[0]
     if claims.files():
         progress.note(
@@ -73,7 +74,7 @@ def _acquire(claims: "S3Folder", mine: str) -> bool:
 
 
 def _lapses(claims: "S3Folder", name: str) -> bool:
-    """Watch a claim until it is renewed, withdrawn or too old."""
+    """Watch a claim, and return whether it was withdrawn or expired before any renewal."""
     first, deadline = claims.read(name), time.monotonic() + EXPIRY_SECONDS
     while (now := claims.read(name)) is not None:
         if now != first:

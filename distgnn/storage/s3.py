@@ -61,7 +61,7 @@ class S3Folder:
         return {i.path[start:]: Stamp(i.size, i.mtime_ns / 1e9) for i in found if i.is_file}
 
     def stamp(self, name: str) -> Stamp | None:
-        """None unless it is a file."""
+        """A file's size and time, or None if it is not a file."""
         info = self._store.get_file_info(self._key(name))
         return Stamp(info.size, info.mtime_ns / 1e9) if info.is_file else None
 
@@ -69,7 +69,7 @@ class S3Folder:
         return bool(self._store.get_file_info(self._key(name)).type.name != "NotFound")
 
     def open(self, name: str) -> Any:
-        """For reading. Several threads may call its `read_at` at once."""
+        """Open a file for reading. Several threads may call its `read_at` at once."""
         return self._store.open_input_file(self._key(name))
 
     def read(self, name: str) -> bytes | None:

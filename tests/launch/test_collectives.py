@@ -58,7 +58,7 @@ def test_working_collectives_pass(gloo):
 )
 def test_a_failure_on_any_rank_is_quoted_by_all_with_the_remedies(gloo, fates, rank, words):
     (message,) = set(messages(gloo, *fates))
-    for expected in (f"Rank {rank} on", words, "--shm-size", "NCCL_P2P_DISABLE=1"):
+    for expected in (f"rank {rank}, on", words, "--shm-size", "NCCL_P2P_DISABLE=1"):
         assert expected in message
     assert "\n" not in message
 

@@ -79,3 +79,21 @@ def test_a_gpu_that_is_taken_fails_in_one_line(monkeypatch):
     monkeypatch.setattr(torch, "ones", Mock(side_effect=busy))
     with pytest.raises(ClusterError, match=r"^Cannot use cuda:1 .*unavailable\)\. [^\n]*$"):
         resources.open_device(torch.device("cuda:1"))
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"),
+    [
+        (None, ("ok", "all 2 match their references")),
+        ("no C\ncompiler", ("warning", "slower torch code stands in for norm. no C compiler")),
+    ],
+)
+def test_doctor_runs_the_self_check_on_a_gpu_worker(cards, monkeypatch, reason, expected):
+    check_all = Mock(return_value={"norm": reason, "sum": None})
+    monkeypatch.setattr(doctor.self_check, "check_all", check_all)
+    monkeypatch.setattr(choose, "open_device", Mock())
+    cards()
+    assert doctor._kernels(job_with(workers=2)) == ("ok", "not checked: no worker has a GPU")
+    cards((8, 0))
+    assert doctor._kernels(job_with(workers=2)) == expected
+    check_all.assert_called_once_with(torch.device("cuda"))

@@ -119,11 +119,14 @@ def _shortfall(request: Request, found: int) -> str:
 
 
 def _check_hosts(request: Request) -> Host | None:
+    """Check the hosts' packages and storage. Returns the host to prepare on, if one is needed."""
     hosts, needs = _hosts(), worker_resources(request).items()
-    suitable = [host for host in hosts if all(host.resources.get(k, 0) >= n for k, n in needs)]
+    eligible = [host for host in hosts if all(host.resources.get(k, 0) >= n for k, n in needs)]
     driver = next(host for host in hosts if host.id == ray.get_runtime_context().get_node_id())
-    preparer = None if request.data is None else _preparer(request, request.data, hosts, suitable)
-    working = suitable + ([preparer] if preparer and preparer not in suitable else [])
+    # Data is prepared where there is most memory, and if possible on a worker's host.
+    hosts.sort(key=lambda host: (host not in eligible, -host.resources.get("memory", 0)))
+    preparer = None if request.data is None else _first_with_data(request, request.data, hosts)
+    working = eligible + ([preparer] if preparer and preparer not in eligible else [])
     answers = _call_on(request, working, host_checks.missing_packages)
     for host, missing in zip(working, answers, strict=True):
         if missing:
@@ -132,22 +135,16 @@ def _check_hosts(request: Request) -> Host | None:
                 "dependencies on every host, in the environment that runs Ray."
             )
     for key, address in request.shared.items():
-        _check_shared(request, key, address, [driver, *suitable] if key == "run_dir" else working)
+        _check_shared(request, key, address, [driver, *eligible] if key == "run_dir" else working)
     return preparer
 
 
-def _preparer(
-    request: Request, data: dict[str, str], hosts: list[Host], suitable: list[Host]
-) -> Host:
-    """The worker's host with the most memory, unless only another can see the data."""
-    ranked = sorted(
-        hosts, key=lambda host: (host not in suitable, -host.resources.get("memory", 0))
-    )
-    for host in ranked:
-        if not (unseen := _call_on(request, [host], host_checks.unseen, data)[0]):
+def _first_with_data(request: Request, data: dict[str, str], hosts: list[Host]) -> Host:
+    for host in hosts:
+        if not (missing := _call_on(request, [host], host_checks.missing_paths, data)[0]):
             return host
     raise DataError(
-        f"{unseen[0]}: {data[unseen[0]]} does not exist on any host of the cluster. Put the data "
+        f"{missing[0]}: {data[missing[0]]} does not exist on any host of the cluster. Put the data "
         "on a file system that they share, or at an s3:// address."
     )
 
@@ -165,12 +162,12 @@ def _check_shared(request: Request, key: str, address: str, hosts: list[Host]) -
 
     ask(hosts[:1], "write")
     try:
-        blind = [host for host, seen in zip(hosts, ask(hosts, "has"), strict=True) if not seen]
+        apart = [host for host, seen in zip(hosts, ask(hosts, "has"), strict=True) if not seen]
     finally:
         ask(hosts[:1], "remove")
-    if blind:
+    if apart:
         raise StorageError(
-            f"{key} is {address}, which the hosts do not share: {blind[0].address} does not see "
+            f"{key} is {address}, which the hosts do not share: {apart[0].address} does not see "
             f"what {hosts[0].address} writes there. Set {key} to an s3:// address, or to a folder "
             "on a file system that every host mounts at the same path."
         )

@@ -37,6 +37,8 @@ class Status:
 
 
 class Jobs:
+    """A client of one cluster's Jobs API, whose every failure is a `ClusterError`."""
+
     def __init__(self, address: str) -> None:
         if not re.fullmatch(r"https?://[^\s@?]+", address):
             raise ClusterError(  # not quoted back: it may hold a secret
@@ -51,8 +53,8 @@ class Jobs:
                 return super()._do_request(*arguments, **{"timeout": _ANSWER_SECONDS} | options)
 
         self._address = address
-        for talker in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env"):
-            logging.getLogger(talker).setLevel(logging.ERROR)
+        for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env"):
+            logging.getLogger(name).setLevel(logging.ERROR)
         for variable in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):  # Ray would let these win
             os.environ.pop(variable, None)
         with self._explaining():
@@ -71,7 +73,7 @@ class Jobs:
 
     def status(self, name: str) -> Status:
         with self._explaining(name):
-            job = self._client.get_job_info(_checked(name))
+            job = self._client.get_job_info(_checked_id(name))
         state = job.status.value.lower()
         if not job.status.is_terminal():
             return Status(state, None, None)
@@ -84,22 +86,22 @@ class Jobs:
 
     def log(self, name: str) -> str:
         with self._explaining(name):
-            return _PREAMBLE.sub("", self._client.get_job_logs(_checked(name)))
+            return _PREAMBLE.sub("", self._client.get_job_logs(_checked_id(name)))
 
     def follow(self, name: str) -> Iterator[str]:
-        """The log in pieces of whole lines, until the job ends. It sits out a short outage."""
-        shown, heard = 0, None
+        """The log in pieces of whole lines, until the job ends. It outlasts a short outage."""
+        shown, last_reply = 0, None
         while True:
             try:
                 ended, log = self.status(name).exit_code is not None, self.log(name)
             except ClusterError as error:
-                if heard is None:
+                if last_reply is None:
                     raise
-                if time.monotonic() - heard > _OUTAGE_SECONDS:
+                if time.monotonic() - last_reply > _OUTAGE_SECONDS:
                     advice = f"The job may be going on: see distgnn logs {name} --follow."
                     raise ClusterError(f"{error} {advice}") from None
             else:
-                whole, heard = len(log) if ended else log.rfind("\n") + 1, time.monotonic()
+                whole, last_reply = len(log) if ended else log.rfind("\n") + 1, time.monotonic()
                 yield log[shown:whole]
                 shown = max(shown, whole)
                 if ended:
@@ -110,7 +112,7 @@ class Jobs:
     def stop(self, name: str) -> Status:
         """Ask the job to save a checkpoint and stop, and wait until it has."""
         with self._explaining(name):
-            self._client.stop_job(_checked(name))
+            self._client.stop_job(_checked_id(name))
         while (status := self.status(name)).exit_code is None:
             time.sleep(_POLL_SECONDS)
         return status
@@ -140,8 +142,8 @@ class Jobs:
             ) from None
 
 
-def _checked(name: str) -> str:
-    """An id becomes part of a URL."""
+def _checked_id(name: str) -> str:
+    """Refuse an id that is not safe as part of a URL."""
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise ClusterError(f"{name!r} is not a job's id. Give the one that distgnn submit printed.")
     return name

@@ -1,4 +1,4 @@
-"""The code that goes to a cluster: source files, and nothing else that lies among them."""
+"""Shipping code to a cluster: only source files, never the data or secrets beside them."""
 
 import shutil
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ _ASSETS = "report/assets"
 
 
 def runtime_environment(scratch: Path, own: Iterable[str], job: str = "") -> dict[str, Any]:
-    """For Ray: copies of distgnn, of the user's `own` files and packages, and of a job's text."""
+    """A Ray `runtime_env` with distgnn, the user's `own` files and packages, and a job's text."""
     # The package apart from the rest, so that hosts keep it, and its compiled kernels.
     package, work = scratch / "package", scratch / "work"
     _copy_sources(Path(distgnn.__file__).parent, package)
