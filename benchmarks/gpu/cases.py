@@ -1,4 +1,4 @@
-"""The jobs that are checked: every model, task and path through the trainer, all of them small."""
+"""The jobs that are checked: every model, task and path through the trainer."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,7 +6,11 @@ from typing import Any
 
 from benchmarks.gpu.graphs import GraphFile, Shape, graph_file
 
-SHAPE = Shape("check", 1501, 6000, largest_degree=600, features=20, classes=7, train_share=0.5)
+SMALL = Shape("check", 1501, 6000, largest_degree=600, features=20, classes=7, train_share=0.5)
+# Tall enough, also when two workers share it, for the products to take the tensor cores.
+TALL = Shape(
+    "tall", 20_011, 100_000, largest_degree=5000, features=100, classes=47, train_share=0.5
+)
 EPOCHS = 2
 # Adam moves a weight by about this much, even where rounding chose the gradient's sign. At such a
 # rate the outputs stay comparable, and float32 still resolves the move to three digits.
@@ -26,10 +30,14 @@ class Case:
     predict: tuple[str, ...] = ("--probabilities",)
     """The options of `distgnn predict`."""
     streamed: bool = False
+    shape: Shape = SMALL
 
     @property
     def dtype(self) -> str:
         return str(self.train.get("dtype", "float32"))
+
+    def graph(self, folder: Path) -> GraphFile:
+        return graph_file(self.shape, folder)
 
     def job(self, folder: Path) -> Section:
         """`folder` holds the generated data."""
@@ -37,13 +45,9 @@ class Case:
         if "graph_id" in data:
             data = data | {key: str(folder / data[key]) for key in _TABLES if key in data}
         elif "name" not in data:
-            data = data | {"path": str(checked_graph(folder).path)}
+            data = data | {"path": str(self.graph(folder).path)}
         job = {"task": self.task, "data": data, "model": self.model, "cluster": self.cluster}
         return job | {"train": train | self.train}
-
-
-def checked_graph(folder: Path) -> GraphFile:
-    return graph_file(SHAPE, folder)
 
 
 def _model(name: str, **keys: Any) -> Section:
@@ -76,12 +80,12 @@ _OWN = {"name": "benchmarks.gpu.own_model:Model"}
 
 CASES = {
     "gcn": Case(_GCN),
-    "gcn-wide": Case(_model("gcn", hidden=256, dropout=0.5)),
+    "gcn-large": Case(_model("gcn", hidden=256, dropout=0.5), shape=TALL),
     "gcn-residual": Case(_model("gcn", layers=4, residual=True, norm="layer", input_dropout=0.2)),
     "gcn-embedding": Case(_model("gcn", embedding=12), train={"clip": 0.1, "weight_decay": 1e-3}),
     "gcn-bfloat16": Case(_GCN, train={"dtype": "bfloat16"}),
     "lrga": Case(_LRGA),
-    "lrga-wide": Case(_model("gcn", hidden=150, lrga_rank=50, dropout=0)),
+    "lrga-large": Case(_model("gcn", hidden=150, lrga_rank=50, dropout=0), shape=TALL),
     "lrga-recomputed": Case(_LRGA, cluster={"recompute": True}),
     "lrga-float64": Case(_LRGA, train={"dtype": "float64"}),
     "mlp": Case(_model("mlp", norm="none")),
@@ -96,6 +100,7 @@ CASES = {
     "sign": Case(_SIGN),
     "sign-streamed": Case(_SIGN, cluster={"recompute": True}, streamed=True),
     "gnamrff": Case(_GNAMRFF, train={"optimizer": "adamw"}),
+    "gnamrff-large": Case(_GNAMRFF | {"frequencies": 40, "bandwidth": 2.3}, shape=TALL),
     "gnamrff-streamed": Case(_GNAMRFF, streamed=True),
     "link-gnamrff": _link(_GNAMRFF | {"hidden": 32, "decoder": "dot"}),
     "link-lrga": _link(_LRGA, clip=1),

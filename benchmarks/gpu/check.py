@@ -18,7 +18,7 @@ import psutil
 import torch
 
 from benchmarks.gpu import compare
-from benchmarks.gpu.cases import CASES, checked_graph
+from benchmarks.gpu.cases import CASES
 from benchmarks.gpu.graphs import write_collection
 from benchmarks.gpu.worker import REFERENCE, case_folder
 
@@ -57,7 +57,8 @@ def check(folder: Path, groups: Sequence[Group], names: Sequence[str], timeout: 
     """Print a line for each case. Returns whether all of them agree with the reference."""
     shutil.rmtree(folder / "check", ignore_errors=True)
     (folder / "check").mkdir(parents=True)
-    checked_graph(folder / "data")
+    for name in names:  # before the workers, which would all write the same file
+        CASES[name].graph(folder / "data")
     write_collection(folder / "data")
     described = ", ".join(f"{g.name} ({g.workers} on {g.device})" for g in groups)
     print(f"\nWorst errors against float64 on the CPU, over the groups {described}", flush=True)

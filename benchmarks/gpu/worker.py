@@ -3,7 +3,6 @@
 python -m benchmarks.gpu.worker FOLDER GROUP DEVICE CASE ...
 """
 
-import itertools
 import json
 import os
 import sys
@@ -14,10 +13,9 @@ from pathlib import Path
 import torch
 
 from benchmarks.gpu import internals
-from benchmarks.gpu.cases import CASES, EPOCHS, checked_graph
+from benchmarks.gpu.cases import CASES, EPOCHS
 
 REFERENCE = "reference"
-_calls = itertools.count()
 
 
 def case_folder(folder: Path, group: str, name: str) -> Path:
@@ -35,24 +33,20 @@ def run_case(folder: Path, group: str, device: str, name: str) -> None:
     streamed = case.streamed and group != REFERENCE
     with internals.streamed_hops() if streamed else nullcontext():
         if group == REFERENCE:
-            _command(*train, f"train.epochs={EPOCHS}", "train.dtype=float64")
+            internals.command(*train, f"train.epochs={EPOCHS}", "train.dtype=float64")
         else:
-            _command(*train, "train.epochs=1")
+            internals.command(*train, "train.epochs=1")
             before = _first_epoch_seconds(run_dir) if rank == "0" else None
-            _command(*train, f"train.epochs={EPOCHS}")
+            internals.command(*train, f"train.epochs={EPOCHS}")
             if rank == "0" and _first_epoch_seconds(run_dir) != before:
                 raise RuntimeError("The run started again instead of resuming.")
-        _command("predict", run_dir, "--out", out / "predicted.parquet", *case.predict, *cluster)
+        internals.command(
+            "predict", run_dir, "--out", out / "predicted.parquet", *case.predict, *cluster
+        )
 
 
 def _first_epoch_seconds(run_dir: Path) -> float:
     return float(json.loads((run_dir / "history.jsonl").read_text().splitlines()[0])["seconds"])
-
-
-def _command(*arguments: object) -> None:
-    # Each command of a torchrun group meets in a part of the store of its own.
-    os.environ["TORCHELASTIC_RESTART_COUNT"] = str(next(_calls))
-    internals.command(*arguments)
 
 
 def main(where: str, group: str, device: str, *names: str) -> None:
@@ -63,7 +57,7 @@ def main(where: str, group: str, device: str, *names: str) -> None:
         out.mkdir(parents=True, exist_ok=True)
         print(f"Case {name}", flush=True)
         with (
-            internals.partitioning(checked_graph(folder / "data")),
+            internals.partitioning(CASES[name].graph(folder / "data")),
             internals.recorded_fallbacks() as faults,
         ):
             try:

@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 import distgnn
 from benchmarks.gpu import check, internals, timing, worker
 from benchmarks.gpu.__main__ import main
-from benchmarks.gpu.cases import CASES, checked_graph
+from benchmarks.gpu.cases import CASES
 from benchmarks.gpu.graphs import graph_file, write_collection
 from distgnn.graph.view import Graph
 from distgnn.kernels.gpu.self_check import KernelFallback
@@ -30,11 +30,6 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gpu")
     worker.main(str(folder), worker.REFERENCE, "cpu", "gcn")
     return folder
-
-
-@pytest.fixture(autouse=True)
-def restored_environment(monkeypatch):
-    monkeypatch.setenv("TORCHELASTIC_RESTART_COUNT", "0")
 
 
 def faults_of_gcn(folder):
@@ -135,7 +130,7 @@ def test_every_case_is_a_valid_job_on_the_generated_data(folder):
     for name, case in CASES.items():
         if name != "edges-lrga":  # whose tours take long to compile
             job = case.job(folder / "data") | {"cache_dir": internals.cache_dir(folder)}
-            with internals.partitioning(checked_graph(folder / "data")):
+            with internals.partitioning(case.graph(folder / "data")):
                 internals.prepare(job)
 
 
