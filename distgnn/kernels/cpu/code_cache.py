@@ -1,14 +1,12 @@
 """numba's cache of machine code, made so that trouble with it costs only a compilation."""
 
-import os
-import stat
-import tempfile
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+
+from distgnn.scratch import private_folder
 
 
 def cached(dispatcher: Any) -> Any:
@@ -23,7 +21,8 @@ class _TolerantCache(FunctionCache):
         try:
             super().__init__(function)
         except RuntimeError:  # both the install and the home are read-only
-            usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_private_folder())
+            usual = numba.config.CACHE_DIR
+            numba.config.CACHE_DIR = str(private_folder() / "kernels")
             try:
                 super().__init__(function)
             finally:
@@ -40,13 +39,3 @@ class _TolerantCache(FunctionCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):  # a full disk, or a damaged index that could not be replaced
             super().save_overload(signature, compiled)
-
-
-def _private_folder() -> Path:
-    """A temporary folder that only this user can write, since the code in it will be run."""
-    folder = Path(tempfile.gettempdir()) / f"distgnn-kernels-{os.getuid()}"
-    folder.mkdir(0o700, exist_ok=True)
-    status = folder.lstat()
-    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode) or status.st_mode & 0o022:
-        raise PermissionError(f"Others can write {folder}")
-    return folder
