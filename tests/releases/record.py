@@ -37,7 +37,7 @@ def interface():
     sections = ("", "data.", "model.", "train.", "cluster.", "search.")
     names = [f"key {section}{word}" for word in words for section in sections]
     names += [name for word in words for name in (f"key {word}: model.name", f"job {word}")]
-    for path in ["", "cache list", "cache remove", *words]:
+    for path in ["", "cache list", "cache remove", *words, *re.findall(r"distgnn (\w+)", docs)]:
         if exists(name := f"distgnn {path}".strip()):
             names += [name, *(f"{name} {flag}" for flag in flags(*path.split()) if flag in docs)]
     public = {name: getattr(distgnn, name) for name in distgnn.__all__}
@@ -47,7 +47,7 @@ def interface():
         if name.rpartition(".")[2] in docs:
             arguments = inspect.signature(value).parameters if inspect.isfunction(value) else ()
             names += [f"python {name}", *(f"python {name}({each})" for each in arguments)]
-    return sorted(filter(exists, names))
+    return sorted(filter(exists, set(names)))
 
 
 def jobs(folder):
