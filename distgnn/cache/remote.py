@@ -21,9 +21,10 @@ from numpy.typing import NDArray
 
 from distgnn.cache.digests import key_of
 from distgnn.cache.entry import FORMAT, MANIFEST, Entry, EntryWriter, write_entry
-from distgnn.cache.store import COPIES, ENTRY_NAMES, Cache, Listing, default_cache_dir
+from distgnn.cache.store import COPIES, ENTRY_NAMES, Cache, Listing
 from distgnn.errors import StorageError
 from distgnn.progress import Progress
+from distgnn.scratch import user_cache_folder
 from distgnn.storage import atomic
 from distgnn.storage.address import is_remote
 from distgnn.storage.folder import explaining
@@ -49,7 +50,7 @@ def _layout_of(path: Path) -> dict[str, Any]:
 
 def _copy_of(name: str, digest: str) -> Path:
     """This host's folder for an entry."""
-    return Path(default_cache_dir()).expanduser() / COPIES / f"{name}-{digest}"
+    return user_cache_folder() / COPIES / f"{name}-{digest}"
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class RemoteEntry(Entry):
 
 class RemoteCache(Cache):
     def __init__(self, address: str, progress: Progress | None = None) -> None:
-        super().__init__(Path(default_cache_dir()).expanduser(), progress)
+        super().__init__(user_cache_folder(), progress)
         self.address, self.folder = address, S3Folder(address)
 
     def _find(self, name: str) -> Entry | None:

@@ -1,7 +1,6 @@
 """The cache folder: entries that are built once, listed and removed."""
 
 import json
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from distgnn.cache.entry import (
 from distgnn.data.known import NAMES
 from distgnn.errors import DataError, StorageError
 from distgnn.progress import Progress
+from distgnn.scratch import user_cache_folder
 from distgnn.storage import atomic
 from distgnn.storage.folder import explaining
 
@@ -33,7 +33,7 @@ COPIES = "copies"
 
 
 def default_cache_dir() -> str:
-    return str(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "distgnn")
+    return str(user_cache_folder())
 
 
 @dataclass(frozen=True)
