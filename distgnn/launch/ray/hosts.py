@@ -154,7 +154,7 @@ def _check_shared(request: Request, key: str, address: str, hosts: list[Host]) -
     marker = host_checks.Marker(key, address)
 
     def ask(some: list[Host], action: str) -> list[Any]:
-        answers = _call_on(request, some, marker.attempt, action)
+        answers = _call_on(request, some, host_checks.Marker.attempt, marker, action)
         for host, answer in zip(some, answers, strict=True):
             if isinstance(answer, StorageError):
                 raise StorageError(f"On the host {host.address}: {answer}")
