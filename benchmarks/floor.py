@@ -19,7 +19,7 @@ from distgnn.distributed.communicator import Communicator
 from distgnn.kernels import buffers, lowrank, matmul, narrow
 from distgnn.kernels.sparse import SparseMatrix
 from distgnn.progress import Progress
-from distgnn.training.assemble import build_task
+from distgnn.training.trainer import build_task
 
 
 @cache

@@ -35,13 +35,14 @@ from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.backend import set_threads
 from distgnn.kernels.gpu.self_check import KernelFallback
 from distgnn.kernels.precision import half_width
+from distgnn.models.checkpointing import set_activation_checkpointing
 from distgnn.models.embedding import Embedded, sharded_parameters
 from distgnn.models.gnamrff import Gnamrff, GnamrffConfig
-from distgnn.models.link import LinkModel
+from distgnn.models.links.model import LinkModel
 from distgnn.models.stack import Stack, StackConfig
+from distgnn.tasks.base import Task
 from distgnn.tasks.link import Batches, LinkSplit, LinkTask
 from distgnn.tasks.node import TRAIN, NodeTask
-from distgnn.tasks.task import Task
 
 FEATURES, CLASSES, ORDER, STEPS = 128, 40, 4, 3
 NORMS: tuple[Norm, ...] = ("symmetric", "mean")
@@ -113,7 +114,7 @@ def build_task(case: Case, inputs: Inputs, comm: Communicator) -> Task:
     torch.manual_seed(0)
     model = options.build(FEATURES + options.embedding, options.hidden if case.link else CLASSES)
     if isinstance(model, Stack):
-        model.recompute = case.recompute
+        set_activation_checkpointing(model, case.recompute)
     if options.embedding:
         model = Embedded(model, graph, options.embedding)
     if not case.link:

@@ -13,10 +13,10 @@ import torch
 from distgnn import api
 from distgnn.cli.display import PlainProgress
 from distgnn.dgl_import import import_dgl
+from distgnn.graph.cached import read_partition
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.prepare.formats import read_adjacency
 from distgnn.training import memory
-from distgnn.training.shard import read_partition
 
 
 def cut(graph: Adjacency, owner: Array) -> float:

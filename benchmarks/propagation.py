@@ -21,12 +21,12 @@ from distgnn.config.files import parse_overrides
 from distgnn.data.dataset import TRAIN
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DistgnnError
+from distgnn.graph.cached import open_view
 from distgnn.kernels.backend import set_threads
 from distgnn.models.correction import CorrectAndSmooth
 from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropConfig
 from distgnn.models.stack import StackConfig
 from distgnn.prepare.stages import Prepared
-from distgnn.training.shard import open_view
 
 _TOLERANCE = 1e-3
 Contenders = dict[str, tuple[Callable[[], Tensor], Callable[[], Tensor]]]

@@ -17,8 +17,8 @@ from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DistgnnError
 from distgnn.kernels.backend import set_threads
 from distgnn.prepare.split import run_split
-from distgnn.training.assemble import build_task
 from distgnn.training.state import TrainingState
+from distgnn.training.trainer import build_task
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ class TrainingError(DistgnnError):
 
 
 class ClusterError(DistgnnError):
-    """A cluster's Jobs API cannot be reached, or has refused a request."""
+    """The workers cannot be set up, or a cluster's Jobs API fails. A restart would not help."""
 
 
 class Stopped(DistgnnError):

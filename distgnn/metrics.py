@@ -1,4 +1,4 @@
-"""What a score means."""
+"""Comparing and formatting scores."""
 
 _ERRORS = ("mae", "rmse")
 
@@ -8,7 +8,7 @@ def is_score(key: str) -> bool:
 
 
 def merit(metric: str, score: float) -> float:
-    """Of two scores, the better has the higher merit."""
+    """Sign a score so that higher is better."""
     return -score if metric in _ERRORS else score
 
 

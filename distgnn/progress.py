@@ -1,5 +1,6 @@
-"""How long work tells its caller what it is doing. The base class is silent."""
+"""Progress reporting. The base class is silent."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -9,11 +10,11 @@ class Progress:
     """Override what you want to show."""
 
     def note(self, message: str) -> None:
-        """Something that the user should know, in one line."""
+        """Show something that the user should know, in one line."""
 
     @contextmanager
     def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-        """A step that takes a while. Yields a function to call with each count of bytes done."""
+        """Show a step that takes a while. Yield a function to call with each count of bytes."""
         yield lambda _: None
 
     def start_training(self, runs: int, epochs: int, metric: str) -> None:
@@ -21,3 +22,11 @@ class Progress:
 
     def epoch(self, record: Mapping[str, Any]) -> None:
         """An epoch has ended; `record` is its line of `history.jsonl`."""
+
+
+class LoggedProgress(Progress):
+    def note(self, message: str) -> None:
+        logging.getLogger("distgnn").info("%s", message)
+
+    def epoch(self, record: Mapping[str, Any]) -> None:
+        logging.getLogger("distgnn").debug("%s", record)

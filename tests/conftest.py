@@ -1,9 +1,12 @@
 import itertools
 import os
+import random
 import signal
 import sys
 
+import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 
 from distgnn import api
@@ -13,8 +16,6 @@ from tests.gloo import GlooWorkers
 
 # Otherwise `import ogb` asks the package index for its latest version.
 sys.modules["outdated"] = None
-# Otherwise ogb's attempt to import DGL writes a settings file into the user's home.
-os.environ["DGLBACKEND"] = "pytorch"
 # Triton reads this as it is imported, which torch may do in any test.
 os.environ["TRITON_INTERPRET"] = "1"
 # A shell's background job ignores Ctrl-C, and so would every command that a test interrupts.
@@ -22,6 +23,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """No test, and no fixture that it sets up, draws numbers that depend on the tests before it."""
+    random.seed(0)
+    np.random.seed(0)
+    torch.default_generator.manual_seed(0)
 
 
 @pytest.fixture(scope="session", autouse=True)

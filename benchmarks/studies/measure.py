@@ -16,7 +16,7 @@ from distgnn.errors import TrainingError
 from distgnn.kernels.backend import set_threads
 from distgnn.models.gnamrff import Gnamrff
 from distgnn.progress import Progress
-from distgnn.training.assemble import build_task
+from distgnn.training.trainer import build_task
 
 Settings = Mapping[str, Any]
 

@@ -13,12 +13,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from benchmarks.studies.gnan import Gnan, shell_means, shell_shares
+from distgnn.config.resolve import Inputs
 from distgnn.data.dataset import TRAIN
 from distgnn.distributed.communicator import Communicator
 from distgnn.prepare.split import run_split
-from distgnn.training.assemble import build_task
-from distgnn.training.inputs import Inputs
 from distgnn.training.state import TrainingState
+from distgnn.training.trainer import build_task
 
 _TURNS, _LEAST_SECONDS = 3, 0.2
 

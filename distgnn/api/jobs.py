@@ -1,15 +1,17 @@
 """From a job to a finished run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
 
-from distgnn.api.runs import draw_explanations
+from distgnn.api.inference import draw_explanations
+from distgnn.api.run import Run
 from distgnn.config.files import JobSource, overridden, settings_of, to_yaml
 from distgnn.config.job import Job
+from distgnn.config.resolve import Inputs, resolve
 from distgnn.config.validate import validate
 from distgnn.errors import JobError
 from distgnn.launch import choose
@@ -19,24 +21,14 @@ from distgnn.progress import Progress
 from distgnn.report.markup import Html
 from distgnn.report.scalars import check_tensorboard, with_scalars
 from distgnn.report.write import report_quietly
+from distgnn.runs.folder import RunFolder
+from distgnn.runs.restore import ModelInputs
+from distgnn.runs.saved import open_run
+from distgnn.runs.writer import RunWriter
 from distgnn.storage.address import is_remote
 from distgnn.storage.folder import open_folder
-from distgnn.training.folder import RunFolder
-from distgnn.training.inputs import Inputs, prepare_inputs
-from distgnn.training.saved import open_run
-from distgnn.training.saved_data import ModelInputs
 from distgnn.training.summary import versions
-from distgnn.training.worker import Assignment, work
-
-
-@dataclass(frozen=True)
-class Run:
-    address: str
-    metrics: dict[str, Any]
-
-    @property
-    def path(self) -> Path:
-        return Path(self.address)
+from distgnn.training.trainer import train_on_worker
 
 
 def prepare(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Inputs:
@@ -74,7 +66,7 @@ def submit(job: JobSource, overrides: Mapping[str, Any], address: str, progress:
 
 
 def _prepare(job: Job, progress: Progress, before_training: bool = False) -> Inputs:
-    task = partial(prepare_inputs, job, str(Path.cwd()))
+    task = partial(resolve, job, str(Path.cwd()))
     return choose.near_the_data(job, task, progress, before_training)
 
 
@@ -86,11 +78,12 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
     with folder.claimed(job, inputs.content, stop, progress):
         if (metrics := folder.metrics()) and metrics["epochs"] == job.train.epochs:
             progress.note("This run has already finished. To train it again, set a new run_dir.")
-            return Run(folder.address, metrics)
+            return Run(folder.address, metrics, True)
         folder.begin(job)
         progress.note(f"Training in {folder.address}")
         with deferred_signals(stop), with_scalars(job, folder.files, progress) as shown:
-            metrics = launch(partial(work, Assignment(job, inputs.prepared, folder)), shown, stop)
+            work = partial(train_on_worker, job, inputs.prepared, RunWriter(folder))
+            metrics = launch(work, shown, stop)
             metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
             metrics["notes"] = inputs.prepared.graph.info["notes"]
             folder.finish(metrics)
@@ -100,4 +93,4 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
         return draw_explanations(trained, progress)
 
     report_quietly(folder.address, explained, progress)
-    return Run(folder.address, metrics)
+    return Run(folder.address, metrics, True)

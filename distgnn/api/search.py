@@ -15,9 +15,9 @@ from distgnn.progress import Progress
 from distgnn.report.search import search_page
 from distgnn.report.write import NAME
 from distgnn.storage.folder import open_folder
-from distgnn.tuning.course import SearchCourse
 from distgnn.tuning.folder import SearchFolder, default_search_dir, identity_of
-from distgnn.tuning.stock import prepare_stock
+from distgnn.tuning.scheduler import TrialScheduler
+from distgnn.tuning.shared_data import prepare_shared_data
 from distgnn.tuning.trial import Trial, best_of
 
 
@@ -38,28 +38,31 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
         raise JobError("tune starts its own workers. Run it without torchrun.")
     search, stop = read_search(settings_of(job, overrides), progress), Event()
     choose.resolve_cluster(search.job, progress)
-    task = partial(prepare_stock, search)
-    stock = choose.near_the_data(search.probes[0], task, progress, before_training=True)
-    identity = identity_of(search, stock)
-    default = f"{Path.cwd()}/{default_search_dir(search, stock, identity)}"
+    task = partial(prepare_shared_data, search)
+    shared = choose.near_the_data(search.probes[0], task, progress, before_training=True)
+    identity = identity_of(search, shared)
+    default = f"{Path.cwd()}/{default_search_dir(search, shared, identity)}"
     folder = SearchFolder(open_folder(search.job.run_dir or default), identity, list(search.space))
     with folder.claimed(stop, progress):
-        course = SearchCourse(search, stock, folder, progress)
-        if course.remaining:
-            folder.begin(course.trials)
+        scheduler = TrialScheduler(search, shared, folder, progress)
+        if scheduler.remaining:
+            folder.begin(scheduler.trials)
             progress.note(f"Searching {', '.join(search.space)} in {folder.address}")
-            if course.trials:
-                progress.note(f"Resuming: {len(course.trials)} of {search.trials} trials are done.")
+            if scheduler.trials:
+                progress.note(
+                    f"Resuming: {len(scheduler.trials)} of {search.trials} trials are done."
+                )
             launch = choose.trial_launcher(search, partial(folder.files.write, "ray.log"))
-            launch(course, progress, stop)
+            launch(scheduler, progress, stop)
         else:
             progress.note("This search has already finished.")
-        trials = course.trials
+        trials = scheduler.trials
         if not (best := best_of(trials)):
             raise TrainingError(
                 f"Every trial failed, as {folder.address}/trials.csv shows. The first: "
                 f"{trials[0].error}"
             )
-        folder.files.write(NAME, search_page(search, trials, folder.address, stock.notes))
+        notes = dict.fromkeys(note for data in shared.values() for note in data.graph.info["notes"])
+        folder.files.write(NAME, search_page(search, trials, folder.address, list(notes)))
         folder.finish(trials, best, search.job_at(best.values))
     return Tuned(folder.address, trials, best)

@@ -8,6 +8,7 @@ import typer
 
 from distgnn.cli.arguments import RunArgument
 from distgnn.cli.display import print_table, terminal_progress
+from distgnn.config.files import parse_overrides
 from distgnn.errors import JobError
 
 _TERMS_SHOWN, _ROWS_SHOWN = 10, 40
@@ -43,23 +44,22 @@ def explain(
 ) -> None:
     """Explain a G-NAMRFF run or its predictions, or show where LRGA attends."""
     from distgnn import api
-    from distgnn.config.files import parse_overrides
-    from distgnn.explain.inquiry import Inquiry
-    from distgnn.training.saved import open_run
+    from distgnn.explain.request import ExplainRequest
+    from distgnn.runs.saved import open_run
 
-    inquiry = Inquiry(table, _split("--ids", ids), _split("--features", features), top)
+    request = ExplainRequest(table, _split("--ids", ids), _split("--features", features), top)
     settings = parse_overrides(overrides or [])
     if out is not None:
         with terminal_progress() as progress:
-            count = api.write_explanation(run_dir, out, inquiry, settings, progress)
+            count = api.write_explanation(run_dir, out, request, settings, progress)
         print(f"Wrote {count:,} rows to {out}")
         return
     saved = open_run(run_dir)
-    summed = inquiry.table_for(saved.job) == "contributions"
+    summed = request.table_for(saved.job) == "contributions"
     if summed:
-        inquiry = replace(inquiry, top=top or _TERMS_SHOWN)
+        request = replace(request, top=top or _TERMS_SHOWN)
     with terminal_progress() as progress:
-        pieces = api.explain(run_dir, inquiry, settings, progress)
+        pieces = api.explain(run_dir, request, settings, progress)
         batches = (batch for piece in pieces for batch in piece.to_batches(_ROWS_SHOWN))
         found = (row for batch in batches for row in batch.to_pylist())
         rows = list(islice(found, None if summed else _ROWS_SHOWN + 1))
@@ -73,7 +73,7 @@ def explain(
 
 
 def _split(flag: str, given: list[str] | None) -> tuple[str, ...] | None:
-    """As a line of CSV, so that quotes can keep a comma."""
+    """Split the values as a line of CSV, so that quotes can keep a comma."""
     if not given:
         return None
     try:
@@ -83,7 +83,7 @@ def _split(flag: str, given: list[str] | None) -> tuple[str, ...] | None:
 
 
 def _print_terms(rows: list[Row], level: str, kind: str) -> None:
-    """For the predicted class, or for each predicted label."""
+    """Print the terms of the predicted class, or of each predicted label."""
     for own in _groups(rows, "graph", "id"):
         within = f"graph {_cell(own[0]['graph'])}, " if "graph" in own[0] else ""
         sums = [

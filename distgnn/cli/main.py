@@ -1,27 +1,29 @@
-"""The `distgnn` command. Its files import torch only once a command runs, so help is quick."""
+"""The `distgnn` command, with `train`, `tune` and `prepare`. Other commands have a file each.
 
+torch is imported only once a command runs, so that help is quick.
+"""
+
+import shlex
 import signal
 import sys
-from typing import Annotated
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import typer
 
 import distgnn
-from distgnn.cli import cache, doctor, explain, plan, predict, prepare, report, submit, train, tune
+from distgnn.cli import cache, doctor, explain, plan, predict, report, submit
+from distgnn.cli.arguments import JobArgument, Overrides
+from distgnn.cli.display import print_table, terminal_progress
+from distgnn.config.files import as_typed, parse_overrides
 from distgnn.errors import DistgnnError
+from distgnn.metrics import is_score, with_spread
+from distgnn.progress import Progress
+from distgnn.storage.address import is_remote
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(train.train)
-app.command()(tune.tune)
-app.command()(predict.predict)
-app.command()(explain.explain)
-app.command()(report.report)
-app.command()(prepare.prepare)
-app.command()(plan.plan)
-for command in (submit.submit, submit.status, submit.logs, submit.stop):
-    app.command()(command)
-app.command()(doctor.doctor)
-app.add_typer(cache.app, name="cache")
 
 
 def _show_version(asked: bool) -> None:
@@ -39,9 +41,100 @@ def _options(
     """Train graph neural networks on the whole graph. Try: distgnn train demo-lrga"""
 
 
+@app.command()
+def train(job: JobArgument, overrides: Overrides = None) -> None:
+    """Train a job and write its run folder. The same command again resumes it."""
+    from distgnn import api
+    from distgnn.launch import torchrun
+
+    if torchrun.is_secondary_rank():  # only rank 0 reads the job and prints
+        api.train(job, {}, Progress())
+        return
+    with _resumable("from the last checkpoint") as progress:
+        run = api.train(job, parse_overrides(overrides or []), progress)
+    print()
+    print_table(_metric_rows(run.metrics))
+    print(f"\nResults are in {run.run_dir}")
+
+
+def _metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
+    rows = []
+    for key in metrics["runs"][0]:
+        if is_score(key):
+            part, _, metric = key.partition("_")
+            metric, deviation = metric or metrics["metric"], metrics[f"{key}_std"]
+            text = with_spread(metric, metrics[key], deviation)
+            if deviation is not None:
+                text += f" ({len(metrics['runs'])} runs)"
+            rows.append((f"{part} {metric}", text))
+    rows += [
+        ("best epoch", str(metrics["best_epoch"])),
+        ("parameters", f"{metrics['parameters']:,}"),
+        ("seconds an epoch", f"{metrics['epoch_seconds']:.3g}"),
+        ("workers", f"{metrics['workers']} on {metrics['device']}"),
+        ("peak memory", f"{metrics['peak_memory_mb']:,} MiB a worker"),
+        ("cache", ", ".join(f"{stage} {outcome}" for stage, outcome in metrics["cache"].items())),
+    ]
+    return rows + [("note", note) for note in metrics["notes"]]
+
+
+@app.command()
+def tune(job: JobArgument, overrides: Overrides = None) -> None:
+    """Search for a job's best settings, by validation score. The same command again resumes."""
+    from distgnn import api
+
+    with _resumable("after the trials that ended") as progress:
+        tuned = api.tune(job, parse_overrides(overrides or []), progress)
+    best, states = tuned.best, [trial.state for trial in tuned.trials]
+    counts = (f"{states.count(state)} {state}" for state in sorted(set(states)))
+    rows = [("trials", ", ".join(counts)), ("best trial", str(best.number))]
+    rows += [(key, as_typed(value)) for key, value in best.values.items()]
+    for part in ("valid", "test"):
+        text = with_spread(best.metric, getattr(best, part), getattr(best, f"{part}_std"))
+        rows.append((f"{part} {best.metric}", text))
+    print()
+    print_table(rows)
+    print(f"\nResults are in {tuned.address}")
+    if not is_remote(tuned.address):
+        print(f"To train the best: distgnn train {shlex.quote(tuned.address)}/best.yaml")
+
+
+@app.command()
+def prepare(job: JobArgument, overrides: Overrides = None) -> None:
+    """Build a job's graph, partition and hops in the cache, ahead of training."""
+    from distgnn import api
+
+    with terminal_progress() as progress:
+        inputs = api.prepare(job, parse_overrides(overrides or []), progress)
+    print()
+    print_table(list(inputs.prepared.outcomes.items()))
+    print(f"\nThe cache is in {inputs.job.cache_dir}")
+
+
+@contextmanager
+def _resumable(where: str) -> Iterator[Progress]:
+    try:
+        with terminal_progress() as progress:
+            yield progress
+    except (KeyboardInterrupt, SystemExit):
+        print(f"Stopped. The same command resumes {where}.", file=sys.stderr)
+        raise
+
+
+app.command()(predict.predict)
+app.command()(explain.explain)
+app.command()(report.report)
+app.command()(plan.plan)
+for command in (submit.submit, submit.status, submit.logs, submit.stop):
+    app.command()(command)
+app.command()(doctor.doctor)
+app.add_typer(cache.app, name="cache")
+
+
 def main() -> None:
     # Leaving through an exception lets workers be stopped and drafts be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
     try:
         app()
     except DistgnnError as error:

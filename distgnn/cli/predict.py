@@ -4,6 +4,7 @@ import typer
 
 from distgnn.cli.arguments import RunArgument, TrustCode
 from distgnn.cli.display import terminal_progress
+from distgnn.config.files import parse_overrides
 from distgnn.progress import Progress
 
 
@@ -37,16 +38,15 @@ def predict(
 ) -> None:
     """Write a finished run's predictions, for its training graph or a new one."""
     from distgnn import api
-    from distgnn.config.files import parse_overrides
     from distgnn.launch import torchrun
-    from distgnn.predict.question import Question
+    from distgnn.tasks.base import PredictRequest
 
-    if torchrun.is_secondary_rank():  # rank 0 opens the run, and does the talking
-        api.predict(run_dir, out, Question(), {}, trust_code, Progress())
+    if torchrun.is_secondary_rank():  # only rank 0 opens the run and prints
+        api.predict(run_dir, out, PredictRequest(), {}, trust_code, Progress())
         return
-    question = Question(probabilities, vectors, pairs, top, near, all_edges)
+    request = PredictRequest(probabilities, vectors, pairs, top, near, all_edges)
     with terminal_progress() as progress:
         rows = api.predict(
-            run_dir, out, question, parse_overrides(overrides or []), trust_code, progress
+            run_dir, out, request, parse_overrides(overrides or []), trust_code, progress
         )
     print(f"Wrote {rows:,} rows to {out}")

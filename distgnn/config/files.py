@@ -20,7 +20,7 @@ JobSource = str | Path | Mapping[str, Any]
 
 
 class _Loader(yaml.SafeLoader):
-    """Counts an alias as all that it stands for, since a few lines of them can mean billions."""
+    """Limits depth and size with aliases expanded, since a few lines can mean billions."""
 
     def __init__(self, stream: str | bytes) -> None:
         super().__init__(stream)

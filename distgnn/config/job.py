@@ -1,12 +1,16 @@
-"""A validated job, and the sections that belong to the loop and the launcher."""
+"""A validated job, and its `train` and `cluster` sections."""
 
 import re
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
+
+import torch
 
 from distgnn.data.config import DataConfig
 from distgnn.errors import JobError, require
-from distgnn.models.catalogue import ModelConfig
+from distgnn.models.base import ModelConfig
+from distgnn.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -14,7 +18,7 @@ class TrainConfig:
     epochs: int = 500
     lr: float = 0.01
     weight_decay: float | None = 0.0
-    """None leaves it to the model and the data, until the job is settled."""
+    """None leaves it to the model and the data, until the job is resolved."""
     optimizer: Literal["adam", "adamw"] = "adam"
     clip: float = 0.0
     plateau: int = 0
@@ -46,8 +50,12 @@ class TrainConfig:
 
     @property
     def stored_dtype(self) -> str:
-        """That of weights, activations and hops. bfloat16 narrows only operands and traffic."""
+        """The type of weights, activations and hops. bfloat16 is mixed precision over float32."""
         return "float32" if self.dtype == "bfloat16" else self.dtype
+
+    @property
+    def torch_dtype(self) -> torch.dtype:
+        return getattr(torch, self.stored_dtype)
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class ClusterConfig:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int | None = None
     recompute: bool | None = None
+    """Activation checkpointing. None turns it on if memory calls for it."""
     address: str | None = None
     wait: float = 0.0
     restarts: int = 5
@@ -87,7 +96,7 @@ class ClusterConfig:
 
 @dataclass(frozen=True)
 class Job:
-    task: Literal["node", "link", "graph", "edge"] | None
+    task: str | None
     data: DataConfig
     model: ModelConfig
     train: TrainConfig
@@ -98,3 +107,16 @@ class Job:
     def settings(self) -> dict[str, Any]:
         """The job as its file would hold it, with every default filled in."""
         return asdict(self)
+
+    def with_values(self, section: str, **values: Any) -> "Job":
+        return replace(self, **{section: replace(getattr(self, section), **values)})
+
+    def ignoring(self, keys: Iterable[str], purpose: str, progress: Progress) -> "Job":
+        """Reset these dotted keys to their defaults, with a note for each that was set."""
+        job = self
+        for section, _, key in (key.partition(".") for key in keys):
+            config = getattr(job, section)
+            if getattr(config, key, None) != (default := getattr(type(config), key, None)):
+                progress.note(f"Ignoring {section}.{key}: it is for {purpose}.")
+                job = job.with_values(section, **{key: default})
+        return job

@@ -9,21 +9,11 @@ from typing import Any
 from distgnn.config.files import overridden, suggestion
 from distgnn.config.job import Job
 from distgnn.config.space import Range, Space, read_space
-from distgnn.config.validate import checked_options, validate
+from distgnn.config.validate import checked_config, validate
 from distgnn.errors import JobError, require
 from distgnn.progress import Progress
 
 _MOST_TRIALS = 10_000
-_DEFAULT_SPACES = {
-    # Section 4.1 of the paper's supplement.
-    "gnamrff": {
-        "model.frequencies": [20, 40, 50, 100, 200],
-        "model.order": {"range": [1, 7]},
-        "model.bandwidth": {"range": [1.0, 4.0]},
-        "train.lr": {"log": [1e-4, 0.2]},
-        "train.weight_decay": {"log": [1e-5, 1e-2]},
-    }
-}
 ABSENT = object()
 
 
@@ -42,7 +32,7 @@ class SearchConfig:
 @dataclass(frozen=True)
 class Search:
     job: Job
-    """With its own values for the searched keys."""
+    """The job as it was given, before any searched key is changed."""
     settings: dict[str, Any]
     space: Space
     grid: bool
@@ -50,7 +40,7 @@ class Search:
     parallel: int
     stop_early: bool
     probes: tuple[Job, ...]
-    """Jobs at the edges of the space. Between them, they need what the trials will."""
+    """Jobs at the extremes of the space. Together they need the cache entries of all trials."""
 
     @property
     def where(self) -> str:
@@ -62,10 +52,10 @@ class Search:
 
 def read_search(settings: Mapping[str, Any], progress: Progress) -> Search:
     job, block = validate(settings, progress), _block(settings.get("search"))
-    options = checked_options(SearchConfig, "search", block)
+    config = checked_config(SearchConfig, "search", block)
     grid = "grid" in block
     where = "search.grid" if grid else "search.space"
-    given = block.get("grid" if grid else "space", _DEFAULT_SPACES.get(job.model.name))
+    given = block.get("grid" if grid else "space", job.model.search_space)
     if given is None:
         raise JobError(
             f"search.space is missing, and {job.model.name} has no default. Add the keys to tune, "
@@ -75,15 +65,15 @@ def read_search(settings: Mapping[str, Any], progress: Progress) -> Search:
     size = math.prod(values.size for values in space.values())
     if grid:
         _check_grid(space, size, block)
-    elif size < options.trials:
+    elif size < config.trials:
         progress.note(f"Running {size} trials, since search.space has no more points.")
-    trials = int(size if grid else min(size, options.trials))
-    stop_early = options.stop_early and not grid
-    return Search(job, dict(settings), space, grid, trials, options.parallel, stop_early, probes)
+    trials = int(size if grid else min(size, config.trials))
+    stop_early = config.stop_early and not grid
+    return Search(job, dict(settings), space, grid, trials, config.parallel, stop_early, probes)
 
 
 def value_of(job: Job, key: str) -> Any:
-    """As a job file would give it, or `ABSENT`."""
+    """Return a dotted key's value as a job file would give it, or `ABSENT`."""
     value: Any = job.settings()
     for part in key.split("."):
         value = value.get(part, ABSENT) if isinstance(value, dict) else ABSENT
@@ -121,7 +111,7 @@ def _check_grid(space: Space, size: float, block: Mapping[str, Any]) -> None:
 
 
 def _probed(where: str, space: Space, settings: Mapping[str, Any]) -> tuple[Space, tuple[Job, ...]]:
-    """Try each extreme value as a job would be. The jobs also tell which ranges are whole."""
+    """Validate a job for each extreme value, and learn from those which ranges are of integers."""
     highest = {key: values.extremes[-1] for key, values in space.items()}
     typed, probes = dict(space), list[Job]()
     for key, values in space.items():
@@ -144,7 +134,7 @@ def _probed(where: str, space: Space, settings: Mapping[str, Any]) -> tuple[Spac
 def _probe(
     where: str, settings: Mapping[str, Any], others: Mapping[str, Any], key: str, value: Any
 ) -> Job:
-    """Only a value that is wrong by itself is refused. A wrong combination fails its trial."""
+    """Validate one value. If it is wrong only beside the `others`, it fails its trial instead."""
     try:
         return validate(overridden(settings, {**others, key: value}), Progress())
     except JobError:

@@ -23,7 +23,7 @@ class Choices:
 
     @property
     def extremes(self) -> tuple[Any, ...]:
-        """The values that stand for all the rest. The last asks the most of the cache."""
+        """The values to validate before the search. The last needs the most from the cache."""
         return tuple(sorted(self.values)) if all(map(is_number, self.values)) else self.values
 
     def holds(self, value: Any) -> bool:
@@ -57,7 +57,7 @@ class Range:
 
 
 Space = dict[str, Choices | Range]
-"""By dotted key."""
+"""The values of each dotted key."""
 
 
 def is_number(value: Any) -> bool:
@@ -65,7 +65,7 @@ def is_number(value: Any) -> bool:
 
 
 def read_space(where: str, given: Any) -> Space:
-    """Keys may be dotted or nested. A later one replaces an earlier one, and null removes it."""
+    """Read a space of dotted or nested keys. A later key replaces an earlier; null removes it."""
     if not isinstance(given, Mapping):
         raise JobError(
             f"{where} is {reprlib.repr(given)}, but must be a section of job keys, such as "

@@ -17,81 +17,72 @@ from distgnn.config.files import suggestion
 from distgnn.config.job import ClusterConfig, Job, TrainConfig
 from distgnn.data.config import DataConfig
 from distgnn.errors import JobError
-from distgnn.models.catalogue import MODELS
-from distgnn.models.custom.config import CustomConfig, names_own_model
+from distgnn.models.base import ModelConfig
+from distgnn.models.registry import MODELS, config_type, config_types
 from distgnn.progress import Progress
 from distgnn.storage.address import absolute
+from distgnn.tasks.registry import TASKS
 
-Options = TypeVar("Options")
+Config = TypeVar("Config")
 
-_SECTIONS: dict[str, list[Any]] = {
-    "data": [DataConfig],
-    "model": [*MODELS.values(), CustomConfig],
-    "train": [TrainConfig],
-    "cluster": [ClusterConfig],
-}
+_SECTIONS = ("data", "model", "train", "cluster")
 _PLAIN_KEYS = ("task", "cache_dir", "run_dir")
 _LONGEST_ARGUMENT = 1 << 16
 _TYPE_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
 def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
-    """The job that the settings describe, with absolute paths."""
+    """Check the settings, and return their job, with absolute paths."""
     _refuse_unknown_keys(settings)
     sections = {name: dict(settings.get(name) or {}) for name in _SECTIONS}
-    hints = get_type_hints(Job) | {"cache_dir": str | None}
-    task, cache_dir, run_dir = (_checked(key, settings.get(key), hints[key]) for key in _PLAIN_KEYS)
-    data = checked_options(DataConfig, "data", sections["data"])
+    hints: dict[str, Any] = dict.fromkeys(_PLAIN_KEYS, str | None)
+    hints["task"] = Literal[tuple(TASKS)] | None
+    task, cache_dir, run_dir = (_checked(key, settings.get(key), hints[key]) for key in hints)
+    data = checked_config(DataConfig, "data", sections["data"])
     paths: dict[str, Any] = {
         key: absolute(f"data.{key}", path) for key, path in data.paths().items()
     }
-    name = sections["model"].get("name")
-    own = names_own_model(name)
-    if not isinstance(name, str) or not (own or name in MODELS):
+    model = model_config(sections["model"])
+    job = Job(
+        task=task,
+        data=replace(data, **paths),
+        model=model,
+        train=checked_config(TrainConfig, "train", {**model.train_defaults, **sections["train"]}),
+        cluster=checked_config(ClusterConfig, "cluster", sections["cluster"]),
+        cache_dir=absolute("cache_dir", cache_dir or default_cache_dir()),
+        run_dir=absolute("run_dir", run_dir) if run_dir else None,
+    )
+    # Not an error, so that model.name alone can turn one job into another.
+    if unused := [f"model.{key}" for key in sections["model"] if key not in vars(model)]:
+        hint = model.unknown_key_hint.format(key=unused[0].removeprefix("model."))
+        progress.note(f"Ignoring {', '.join(unused)}: {model.name} has no such setting.{hint}")
+    return job
+
+
+def model_config(section: Mapping[str, Any]) -> ModelConfig:
+    """Validate a job's `model` section."""
+    if not (kind := config_type(name := section.get("name"))):
         state = "missing" if name is None else f"{reprlib.repr(name)}, which is not a model"
         raise JobError(
             f"model.name is {state}.{suggestion(name, MODELS)} Use {', '.join(MODELS)}, "
             "or my_module:MyModel for a class of your own."
         )
-    kind: Any = CustomConfig if own else MODELS[name]
-    if name == "gnamrff":
-        sections["train"].setdefault("weight_decay", None)
-    job = Job(
-        task=task,
-        data=replace(data, **paths),
-        model=checked_options(kind, "model", sections["model"]),
-        train=checked_options(TrainConfig, "train", sections["train"]),
-        cluster=checked_options(ClusterConfig, "cluster", sections["cluster"]),
-        cache_dir=absolute("cache_dir", cache_dir or default_cache_dir()),
-        run_dir=absolute("run_dir", run_dir) if run_dir else None,
-    )
-    # Not an error, so that model.name alone can turn one job into another.
-    if unused := [
-        f"model.{key}" for key in sections["model"] if key not in job.settings()["model"]
-    ]:
-        hint = " Its constructor gets only model.args." if own else ""
-        progress.note(f"Ignoring {', '.join(unused)}: {name} has no such setting.{hint}")
-    if own and task != "link":
-        for key in ("hidden", "dropout"):
-            if getattr(job.model, key) != getattr(CustomConfig, key):
-                progress.note(
-                    f"model.{key} sets only a link decoder. For {name}, set model.args.{key}."
-                )
-    return job
+    return checked_config(kind, "model", section)
 
 
 def _refuse_unknown_keys(settings: Mapping[str, Any]) -> None:
+    types: list[Any] = [[DataConfig], config_types(), [TrainConfig], [ClusterConfig]]
     known = {
         section: list(dict.fromkeys(field.name for kind in kinds for field in fields(kind)))
-        for section, kinds in _SECTIONS.items()
+        for section, kinds in zip(_SECTIONS, types, strict=True)
     }
 
     def refuse(prefix: str, key: object, siblings: list[str]) -> JobError:
         homes = [f"{section}.{key}" for section in known if key in known[section]]
         nearest = suggestion(key, siblings).replace("mean ", f"mean {prefix}")
         hint = f" Did you mean {homes[0]}?" if homes else nearest
-        if prefix == "model." and names_own_model(settings["model"].get("name")):
-            hint += f" To pass it to your model's constructor, write model.args.{key}."
+        if prefix == "model." and (kind := config_type(settings["model"].get("name"))):
+            hint += kind.unknown_key_hint.format(key=key)
         return JobError(f"Unknown key {prefix}{key}.{hint or f' Use {_either(siblings)}.'}")
 
     for name, section in settings.items():
@@ -108,9 +99,10 @@ def _refuse_unknown_keys(settings: Mapping[str, Any]) -> None:
                     raise refuse(f"{name}.", key, known[name])
 
 
-def checked_options(kind: type[Options], section: str, given: Mapping[str, Any]) -> Options:
-    hints = get_type_hints(kind)
-    mine = (key for key in given if key in hints)
+def checked_config(kind: type[Config], section: str, given: Mapping[str, Any]) -> Config:
+    """Build a section's dataclass from those of the given keys that are its fields."""
+    hints, names = get_type_hints(kind), {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    mine = (key for key in given if key in names)
     return kind(**{key: _checked(f"{section}.{key}", given[key], hints[key]) for key in mine})
 
 
@@ -139,7 +131,7 @@ def _checked(key: str, value: Any, hint: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Python callers give paths, and NumPy's numbers from a sweep."""
+    """Convert what Python callers may give: lists, paths and NumPy scalars."""
     if isinstance(value, list | tuple):
         return tuple(map(_plain, value))
     if isinstance(value, np.generic):
@@ -148,7 +140,7 @@ def _plain(value: Any) -> Any:
 
 
 def _arguments(key: str, value: Any) -> dict[str, Any]:
-    """Names with plain values, as they will come back from the run folder."""
+    """Check `model.args`, and return it as it will read back from the run folder."""
     value = {} if value is None else value
     if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
         raise JobError(

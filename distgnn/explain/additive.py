@@ -13,35 +13,35 @@ from distgnn.data.features import Column, feature_names
 from distgnn.data.tables.rows import listed, quoted
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
-from distgnn.explain.spectrum import Filter
-from distgnn.explain.weights import read_weights
+from distgnn.explain.spectrum import Filter, read_weights
 from distgnn.kernels.adjacency import Array, Operator
 from distgnn.models.embedding import sharded_parameters
-from distgnn.models.gnamrff import GnamrffConfig
 from distgnn.prepare.formats import read_adjacency
 from distgnn.progress import Progress
-from distgnn.training.restore import restore_model
-from distgnn.training.saved_data import ModelInputs
+from distgnn.runs.restore import ModelInputs, restored_task
 
 _WAVES_AT_ONCE = 1 << 21
 
 
 def is_additive(job: Job) -> bool:
-    """A link model's decoder mixes the terms of two nodes, so its scores are not such a sum."""
-    return isinstance(job.model, GnamrffConfig) and job.task in ("node", "graph")
+    """Whether the job's outputs are a sum of one term for each feature."""
+    return "contributions" in job.model.explanations(job.task)
 
 
 class Additive:
-    """A term is 0 where its filtered feature is 0: at a standardised column's mean, or where a
-    word or a category is absent from the neighbourhood. That needs no pass over the data.
+    """A saved G-NAMRFF, evaluated term by term.
+
+    A term is 0 where its filtered feature is 0: at a standardised column's mean, or where a word or
+    a category is absent from the neighbourhood. That baseline needs no pass over the data.
     """
 
     def __init__(self, inputs: ModelInputs) -> None:
         self.inputs, self.entry = inputs, inputs.prepared.graph
         self.weights = weights = read_weights(inputs)
         self.filter = Filter.of(inputs, weights)
-        info, self.level = self.entry.info, inputs.job.task
-        learned = (f"embedding {index}" for index in range(weights.options.embedding))
+        info, self.pooled = self.entry.info, inputs.data.pooled
+        self.level = inputs.job.task
+        learned = (f"embedding {index}" for index in range(weights.config.embedding))
         self.names: list[str] = [*info["feature_names"], *learned]
         self.classes: list[Any] = info["classes"]
         self.exclusive = info["label_kind"] in ("multiclass", "binary")
@@ -84,7 +84,7 @@ class Additive:
 
     def hop(self, hop: int, nodes: Array) -> Array:
         """These rows of SʰX. From the cache, no others are read."""
-        if self.weights.options.embedding:
+        if self.weights.config.embedding:
             return self._learned_hops[hop][nodes]
         if not hop:
             return self.entry.part("features", nodes)[nodes]
@@ -116,21 +116,21 @@ class Additive:
 
     def members(self, number: int) -> tuple[Array, float]:
         """The nodes behind a node's or a graph's output, and the weight of each."""
-        if self.level == "node":
+        if not self.pooled:
             return np.array([number]), 1.0
         nodes = self.nodes_of(number)
-        averaged = self.weights.options.pool == "mean"
+        averaged = self.weights.config.pool == "mean"
         return nodes, 1 / max(1, len(nodes)) if averaged else 1.0
 
     @cached_property
     def _learned_hops(self) -> list[Array]:
-        """The cache has no hops of learned vectors, so they take a pass over the whole graph."""
-        restored = restore_model(self.inputs, Communicator(), Progress())
-        (module,) = sharded_parameters(restored.model).values()
+        """The hops of the features and the learned vectors, which are not in the cache."""
+        with restored_task(self.inputs, Communicator(), Progress()) as task:
+            (module,) = sharded_parameters(task.model).values()
         vectors = module.embedding.detach()[module.ids.argsort()]
         x = torch.from_numpy(np.hstack([self.entry["features"], vectors.numpy()]))
         operator = Operator(read_adjacency(self.entry), "symmetric", x.dtype)
         matrix, hops = operator.block(np.arange(len(x)), 0, len(x)), [x]
-        for _ in range(self.weights.options.order):
+        for _ in range(self.weights.config.order):
             hops.append(matrix.times(hops[-1]))
         return [hop.numpy() for hop in hops]

@@ -48,7 +48,7 @@ def ranking(model: Additive, sampled: Array) -> tuple[Array, Array]:
 
 
 def shapes(model: Additive, sampled: Array, numbers: Array, points: int = 64) -> pa.Table:
-    """Rows are in the order features × classes × points."""
+    """Tabulate the features' curves, in the order features × classes × points."""
     values = sampled[numbers].astype(np.float64)
     low, high = _span(values)
     if model.filter.gain < 0:  # so that values in the user's units ascend
@@ -73,7 +73,7 @@ def shapes(model: Additive, sampled: Array, numbers: Array, points: int = 64) ->
 
 
 def _span(values: Array) -> tuple[Array, Array]:
-    """Of sorted rows, without the few outliers that would squeeze a curve into one corner."""
+    """Find the range of each sorted row, without outliers that would squeeze its curve."""
     tail = int(values.shape[1] * _TAIL)
     low, high = values[:, tail], values[:, -1 - tail]
     rare = low == high

@@ -14,7 +14,7 @@ from distgnn.prepare.formats import graph_ids, user_ids
 
 
 def find_ids(graph: Entry, ids: Sequence[str]) -> Array:
-    """In a collection they are ids of graphs, whatever it labels."""
+    """Look up the ids of nodes or, in any collection, of graphs."""
     of = "graph" if "graphs" in graph.info else "node"
     count, naming = graph.info[f"{of}s"], graph_ids if of == "graph" else user_ids
     known = naming(graph, np.arange(count)).cast(pa.large_string())
@@ -30,5 +30,5 @@ def find_ids(graph: Entry, ids: Sequence[str]) -> Array:
 
 
 def in_graph(table: pa.Table, collection: Entry, number: int) -> pa.Table:
-    """Nodes' ids may recur from one graph to the next, so their rows name the graph too."""
+    """Add a column with the graph's id, since nodes' ids may recur in other graphs."""
     return table.add_column(0, "graph", graph_ids(collection, np.full(len(table), number)))

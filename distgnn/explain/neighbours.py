@@ -12,7 +12,7 @@ import torch
 from distgnn.explain.additive import Additive
 from distgnn.kernels.adjacency import Array, Operator
 from distgnn.prepare.formats import read_adjacency, user_ids
-from distgnn.training.columns import as_table
+from distgnn.runs.tables import as_table
 
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 1 << 11, 1 << 19
 

@@ -6,11 +6,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.polynomial.polynomial import polyval
 
-from distgnn.explain.weights import Weights, read_weights
+from distgnn.errors import StorageError
 from distgnn.kernels.adjacency import Array
-from distgnn.training.saved_data import ModelInputs
+from distgnn.models.gnamrff.weights import Weights
+from distgnn.runs.restore import ModelInputs
 
 _FREQUENCIES = np.linspace(0, 2, 101)
+
+
+def read_weights(inputs: ModelInputs) -> Weights:
+    try:
+        return Weights.of(inputs.job.model, inputs.data, inputs.saved.folder.read_model()[0])
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise StorageError(
+            f"The weights in {inputs.saved.folder.address} do not fit its job. Restore the run's "
+            "own model.safetensors."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -24,7 +35,7 @@ class Filter:
     @classmethod
     def of(cls, inputs: ModelInputs, weights: Weights | None = None) -> "Filter":
         weights = weights or read_weights(inputs)
-        laplacian = weights.options.filter == "laplacian"
+        laplacian = weights.config.filter == "laplacian"
         return cls(weights.alpha, weights.hops, laplacian, inputs.prepared.graph.info["directed"])
 
     def at(self, frequencies: Array) -> Array:
@@ -51,8 +62,9 @@ def response(learned: Filter) -> pa.Table:
 
 
 def robustness(learned: Filter) -> pa.Table:
-    """If ‖S‖, ‖Ŝ‖ ≤ r and ‖S − Ŝ‖ ≤ ε, then ‖Sʰ − Ŝʰ‖ ≤ ε h rʰ⁻¹.
+    """Bound how far the filter moves when the graph does.
 
+    If ‖S‖, ‖Ŝ‖ ≤ r and ‖S − Ŝ‖ ≤ ε, then ‖Sʰ − Ŝʰ‖ ≤ ε h rʰ⁻¹.
     A directed graph has no bound, since no r holds for all of them.
     """
     powers, norm = np.arange(len(learned.alpha)), 2.0 if learned.laplacian else 1.0

@@ -1,4 +1,4 @@
-"""Why this node or graph: its outputs, split by feature or by the graph's nodes."""
+"""The outputs for one node or graph, split by feature or by the graph's nodes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +11,14 @@ from distgnn.explain.additive import Additive
 from distgnn.explain.ids import find_ids
 from distgnn.kernels.adjacency import Array
 from distgnn.prepare.formats import graph_ids, user_ids
-from distgnn.training.columns import as_table
+from distgnn.runs.tables import as_table
 
 INTERCEPT, OTHERS = "(intercept)", "(others)"
 _MOST_DRAWN_NODES = 60
 
 
 def contributions(model: Additive, numbers: Array, top: int | None = None) -> pa.Table:
-    """With `top`, each class keeps its largest terms, and one row sums the others."""
+    """Split outputs by feature. With `top`, one row sums all but a class's largest terms."""
     return pa.concat_tables(_contributions(model, number, top) for number in numbers)
 
 

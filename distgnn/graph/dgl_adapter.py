@@ -16,6 +16,7 @@ from torch import Tensor
 
 from distgnn.dgl_import import import_dgl
 from distgnn.graph.dgl_edges import InEdges
+from distgnn.graph.edges import Edges
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.adjacency import Norm
 
@@ -31,27 +32,35 @@ class DglAdapter(Graph):
     is_homogeneous = True
 
     def __init__(self, view: Graph, edges: dict[int, InEdges]) -> None:
-        """It lasts one forward pass. `edges` keeps what the next can use again for this view."""
+        """An adapter lasts one forward pass. `edges` caches edge lists from one to the next."""
         vars(self).update(vars(view.whole))
-        self._edges_by_loops, self._loops = edges, 0
+        self._view, self._edges_by_loops, self._loops = view.whole, edges, 0
         self.device = view.comm.device
         self.ndata: dict[str, Tensor] = {}
 
     def __getattr__(self, name: str) -> Any:
         raise NotOffered(f"the graph has no {name}", name=name)
 
+    @property
+    def uses_dgl(self) -> bool:
+        """Whether a layer has had DGL pass messages on this view."""
+        return any("block" in vars(edges) for edges in self._edges_by_loops.values())
+
+    def incoming(self) -> Edges:
+        return self._view.incoming()
+
     def in_edge_list(self, loops: int) -> InEdges:
         if loops not in self._edges_by_loops:
-            self._edges_by_loops[loops] = InEdges(self, loops)
+            self._edges_by_loops[loops] = InEdges(self._view, loops)
         return self._edges_by_loops[loops]
 
     def aggregate(self, x: Signal, norm: Norm, bias: Tensor | None = None) -> Tensor:
         if norm not in get_args(Norm):
             raise ValueError(f"aggregate takes {' or '.join(get_args(Norm))}, not {norm!r}")
         if x is FEATURES:
-            return super().aggregate(x, norm, bias)
+            return self._view.aggregate(x, norm, bias)
         flat = self._of_nodes(x).reshape(len(x), x.shape[1:].numel()).to(self.dtype)
-        out = super().aggregate(flat, norm, bias)
+        out = self._view.aggregate(flat, norm, bias)
         return out if x.dim() == 2 else out.view(x.shape)
 
     # From here on, the names and meanings are DGL's.

@@ -20,20 +20,19 @@ class InEdges:
 
     def __init__(self, view: Graph, loops: int) -> None:
         """`loops` is the number of self-loops to give each node."""
-        assert view.partition is not None
-        self._comm, self._bounds, self._order = view.comm, view.bounds, view.partition.order
-        low, high = view.bounds[view.comm.rank :][:2]
+        adjacency, self._order, self._bounds, self._comm = view.shard()
+        low, high = self._bounds[self._comm.rank :][:2]
         self._low, self._owned = low, high - low
-        indptr, sources, weights = edges_into(view.partition.adjacency, low, high)
+        indptr, sources, weights = edges_into(adjacency, low, high)
         targets = np.repeat(np.arange(self._owned), np.diff(indptr))
-        in_order = np.argsort(targets * view.nodes + self._order[sources])
+        in_order = np.argsort(targets * len(view.hops.features) + self._order[sources])
         sources, weights = sources[in_order].astype(np.int64), weights[in_order]
         own = np.tile(np.arange(self._owned), loops)
         self._sources = np.concatenate([sources, own + low])
         self._targets = np.concatenate([targets, own])
         self.weights = self._on_device(np.concatenate([weights, np.ones(len(own))])).to(view.dtype)
         self._halo = np.unique(sources[(sources < low) | (sources >= high)])
-        # No cached_property: Python 3.11 would hold one lock for all of a rehearsal's threads.
+        # No cached_property: on Python 3.11, a threaded group would deadlock on its one lock.
         self._out_degrees: Tensor | None = None
 
     @property
@@ -54,16 +53,16 @@ class InEdges:
         return self._on_device(np.bincount(self._targets, minlength=self._owned))
 
     def out_degrees(self) -> Tensor:
-        """Those of the owned nodes in the whole graph. All workers must ask together."""
+        """Count the owned nodes' edges out, in the whole graph. All workers call this together."""
         if self._out_degrees is None:
             here = self._on_device(np.bincount(self._sources, minlength=len(self._order)))
-            self._out_degrees = self._comm.all_reduce(here)[
-                self._low : self._low + self._owned
-            ].clone()
+            self._out_degrees = (
+                self._comm.all_reduce(here).narrow(0, self._low, self._owned).clone()
+            )
         return self._out_degrees
 
     def with_halo(self, x: Tensor) -> Tensor:
-        """The owned nodes' x, and then that of the other workers' nodes that send to them."""
+        """Append to x the rows of the other workers' nodes that send to the owned ones."""
         if self._comm.world_size == 1:
             return x
         flat = x.reshape(len(x), x.shape[1:].numel())
@@ -83,8 +82,17 @@ class InEdges:
         except dgl.DGLError as error:
             raise TrainingError(
                 f"The model passes messages through DGL, which does not run on {self._comm.device}"
-                " here. Install a CUDA build of DGL, or set cluster.device=cpu."
+                " here. Set cluster.device=cpu, or use distgnn.nn's layers."
             ) from error
 
     def _on_device(self, values: Any) -> Tensor:
         return torch.from_numpy(values).to(self._comm.device)
+
+
+def dgl_runs_on_gpu() -> bool:
+    dgl = import_dgl()
+    try:
+        dgl.graph(([0], [0])).to("cuda")
+    except dgl.DGLError:
+        return False
+    return True

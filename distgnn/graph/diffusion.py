@@ -1,4 +1,4 @@
-"""Spreading values over the edges, again and again, without gradients."""
+"""Iterated propagation over the edges, without gradients."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -12,7 +12,7 @@ from distgnn.graph.view import Graph
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Operator
 from distgnn.kernels.mapped import forget
-from distgnn.kernels.precision import half_width
+from distgnn.kernels.precision import mixed_precision
 
 Spread = Literal["symmetric", "row", "column"]
 """P = D^-½ A D^-½, D⁻¹ A or A D⁻¹, without self-loops. In-degrees left of A, out-degrees right."""
@@ -26,19 +26,19 @@ def diffuse(
     spread: Spread,
     alpha: float,
     iterations: int,
-    settle: Callable[[Tensor], object],
+    constrain: Callable[[Tensor], object],
 ) -> Tensor:
-    """X ← α P X + (1 − α) start, from X = start. `settle` changes each X in place.
+    """X ← α P X + (1 − α) start, from X = start. `constrain` changes each X in place.
 
     `start` has a row for each owned node, and is only read.
     """
     operator = _operator(graph.whole, spread, alpha)
     x, spares = start, [buffers.empty(start.shape, start) for _ in range(2)]
-    with half_width(False):  # rounding the halo would add up over the iterations
+    with mixed_precision(False):  # rounding the halo would add up over the iterations
         for iteration in range(iterations):
             out = torch.mul(start, 1 - alpha, out=spares[iteration % 2])
             operator.add_times(x, out)
-            settle(x := out)
+            constrain(x := out)
     return x
 
 

@@ -17,7 +17,7 @@ from distgnn.kernels.random import Dropout, mix, random_key
 
 
 def edges_into(graph: Adjacency, low: int, high: int) -> tuple[Array, Array, Array]:
-    """For a range of nodes, without hidden edges: where each one's begin, sources and weights."""
+    """Return the CSR offsets, sources and weights of the edges into a range, bar hidden ones."""
     span = slice(graph.indptr[low], graph.indptr[high])
     indptr, sources = graph.indptr[low : high + 1] - span.start, np.array(graph.indices[span])
     weights = graph.weights[span] if len(graph.weights) else np.ones(len(sources), np.float32)
@@ -35,9 +35,9 @@ class Edges:
     features: Tensor
     """Where the data gives none, each edge's weight, or else 1."""
     ids: Tensor
-    """They are the same on any number of workers, and in any batch."""
+    """An id for each edge, which is the same on any number of workers and in any batch."""
     count: int
-    """Over all workers."""
+    """The number of edges on all workers."""
     comm: Communicator
     halo: tuple[Array, list[int]] | None = None
     """The sources that other workers own, and the workers' bounds."""
@@ -46,7 +46,7 @@ class Edges:
 
     @classmethod
     def of_shard(cls, partition: Partition, comm: Communicator, dtype: torch.dtype) -> "Edges":
-        """All workers build theirs together."""
+        """Build this worker's edges. All workers call this together."""
         bounds = partition.bounds(comm.world_size)
         low, high = bounds[comm.rank : comm.rank + 2]
         indptr, sources, weights = edges_into(partition.adjacency, low, high)
@@ -69,7 +69,7 @@ class Edges:
         return Population(self.count, self.comm.all_reduce)
 
     def sources(self, x: Tensor) -> Tensor:
-        """From a row for each owned node to a row for each source."""
+        """Append the halo's rows to those of the owned nodes, giving a row for each source."""
         if self.halo is None:
             return x
         return torch.cat([x, fetch_rows(x, *self.halo, self.comm)])

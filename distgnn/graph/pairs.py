@@ -28,13 +28,13 @@ class Pairs:
 
     def product(self, z: Tensor) -> Tensor:
         """zᵤ ∘ zᵥ"""
-        rows, ends = self._bring(z, self._ends)
+        rows, ends = self._fetch(z, self._ends)
         return pair_product(rows, upload(ends, z.device))
 
     def common_sum(self, z: Tensor) -> Tensor:
         """The sum of z over the common neighbours."""
         starts, common = common_neighbours(self._adjacency, self._ends)
-        rows, common = self._bring(z, common)
+        rows, common = self._fetch(z, common)
         ones = np.ones(len(common), np.float64 if z.dtype == torch.float64 else np.float32)
         return sparse_product(SparseMatrix(starts, common, ones, len(rows)), rows)
 
@@ -51,8 +51,8 @@ class Pairs:
     def __len__(self) -> int:
         return len(self._ends)
 
-    def _bring(self, z: Tensor, nodes: Array) -> tuple[Tensor, Array]:
-        """A matrix with the rows of these nodes, and where in it each one is."""
+    def _fetch(self, z: Tensor, nodes: Array) -> tuple[Tensor, Array]:
+        """Fetch the rows of these nodes from their owners. Also return each node's row in them."""
         if self._graph.comm.world_size == 1:
             return z, nodes
         wanted, places = np.unique(nodes, return_inverse=True)

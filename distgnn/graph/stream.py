@@ -1,4 +1,4 @@
-"""Hops that are too large for the device: they wait in pinned memory, and pass through it."""
+"""Streaming hops that are too large for the device from pinned host memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ def device_budget(device: torch.device) -> float | None:
 
 
 class HopStream:
-    """Host tensors, each on the device in its turn while the next one is being copied there."""
+    """Host tensors, copied to the device in turn, with double buffering."""
 
     def __init__(self, stacks: Iterable[Tensor], device: torch.device) -> None:
         self._stacks = [x.pin_memory() if device.type == "cuda" else x for x in stacks]

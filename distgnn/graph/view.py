@@ -1,9 +1,10 @@
-"""The few verbs through which a model uses the graph. It never sees a rank or a halo."""
+"""The graph view: the operations that a model calls. A model never sees a rank or a halo."""
 
 import copy
 import enum
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from distgnn.graph.shard import Partition
 from distgnn.graph.stream import HopStream, device_budget, map_stream
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
+from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.dense import linear
 from distgnn.kernels.mapped import forget
 from distgnn.kernels.population import Population
@@ -39,6 +41,16 @@ Signal = Tensor | Fixed
 """A row for each node that this worker owns."""
 
 
+class Shard(NamedTuple):
+    """Edges, of which a worker holds those into the nodes between its two `bounds`."""
+
+    adjacency: Adjacency
+    ids: Array
+    """The original id of each node of `adjacency`."""
+    bounds: list[int]
+    comm: Communicator
+
+
 class Graph:
     """One worker's view. Results have a row for each *target*: every owned node, unless the view
     came from `restrict`. Inputs always have a row for every owned node.
@@ -50,13 +62,13 @@ class Graph:
     def __init__(
         self, hops: Hops, owned: Partition | Array, comm: Communicator, dtype: torch.dtype
     ) -> None:
-        """`owned` is the partition to take a share of or, if no verb needs edges, node ids."""
+        """`owned` is the partition to take a share of or, if the model needs no edges, node ids."""
         self.comm, self.dtype, self.hops = comm, dtype, hops
         self.nodes = len(hops.features)
         self.step = 0
         """Set by the task before each training step; dropout masks are a function of it."""
         self.recomputing = False
-        """Whether backward is running part of the model again, which must then change no state."""
+        """True while activation checkpointing repeats a forward pass, which may change nothing."""
         self.partition = owned if isinstance(owned, Partition) else None
         if isinstance(owned, Partition):
             self.bounds = owned.bounds(comm.world_size)
@@ -128,6 +140,10 @@ class Graph:
             return linear(self.aggregate(x, norm), weight, bias)
         return self.aggregate(linear(self.whole.select(x), weight), norm, bias)
 
+    def shard(self) -> Shard:
+        assert self.partition is not None, "this view was built without edges"
+        return Shard(self.partition.adjacency, self.partition.order, self.bounds, self.comm)
+
     def incoming(self) -> Edges:
         """The edges into every owned node. All workers must ask together."""
         whole = self.whole
@@ -142,7 +158,7 @@ class Graph:
 
     @property
     def population(self) -> Population:
-        """The rows that batch norm covers."""
+        """The rows whose statistics SyncBatchNorm takes."""
         return Population(self.nodes, self.total)
 
     def total(self, partial: Tensor) -> Tensor:
@@ -161,9 +177,9 @@ class Graph:
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def hop_stacks(self, order: int) -> Iterator[Tensor]:
-        """[X, SX, …, SᴿX] as [R + 1, rows, D], for one run of targets after another."""
-        # On the host, backward needs all of it anyway; a large evaluation is read in runs instead.
-        small = len(self.ids) * self._row_bytes(order) <= _RESIDENT_HOP_BYTES
+        """[X, SX, …, SᴿX] as [R + 1, rows, D], for one chunk of targets after another."""
+        # On the host, backward needs all of it anyway; only a large evaluation is read in chunks.
+        small = len(self.ids) <= row_limit(_RESIDENT_HOP_BYTES // max(1, self._row_bytes(order)))
         if stream := self._stream(order):
             yield from stream
         elif torch.is_grad_enabled() or small or self.comm.device.type != "cpu":
@@ -183,7 +199,7 @@ class Graph:
         return self._streams[order]
 
     def _host_stacks(self, order: int) -> Iterator[Tensor]:
-        step, host = max(1, _STREAMED_HOP_BYTES // self._row_bytes(order)), torch.device("cpu")
+        step, host = row_limit(_STREAMED_HOP_BYTES // self._row_bytes(order)), torch.device("cpu")
         for start in range(0, len(self.ids), step):
             ids = self.host_ids[start : start + step]
             yield self._read("symmetric", range(order + 1), ids, host)

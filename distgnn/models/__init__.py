@@ -1,1 +1,1 @@
-"""Layers and models: the mathematics alone."""
+"""The models. Each has a config that says what it supports and needs, and that builds it."""

@@ -1,6 +1,7 @@
-"""Correct & Smooth (Huang et al.): a trained model's outputs, mended with the training labels."""
+"""Correct & Smooth (Huang et al.): a trained model's outputs, improved with the training labels."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -9,7 +10,9 @@ from distgnn.graph.diffusion import diffuse
 from distgnn.graph.view import Graph
 from distgnn.kernels import buffers
 from distgnn.models.labelprop import KnownLabels, smoothed
-from distgnn.models.options import TrainedConfig
+
+if TYPE_CHECKING:
+    from distgnn.models.trained import TrainedConfig
 
 # Where next to no error arrives, its direction means nothing, and is not scaled up.
 _LARGEST_SCALE = 1000
@@ -19,23 +22,23 @@ _LARGEST_SCALE = 1000
 class CorrectAndSmooth:
     """smoothed(Z + s E), where Z = softmax(logits) and E spreads Y − Z from the training nodes."""
 
-    options: TrainedConfig
+    config: "TrainedConfig"
     known: KnownLabels
 
     def __call__(self, graph: Graph, logits: Tensor) -> Tensor:
-        """Log-probabilities, from the logits of every owned node.  [n, C] → [n, C]"""
+        """Map the logits of every owned node to log-probabilities.  [n, C] → [n, C]"""
         guess = logits.softmax(1)
         self._correct(graph, guess)
-        return smoothed(graph, guess, self.known, self.options)
+        return smoothed(graph, guess, self.known, self.config)
 
     def _correct(self, graph: Graph, guess: Tensor) -> None:
-        options, rows = self.options, self.known.rows
+        config, rows = self.config, self.known.rows
         errors = self.known.one_hot() - guess[rows]
         start = buffers.empty(guess.shape, guess).zero_().index_copy_(0, rows, errors)
-        settings = options.correction_operator, options.correction, options.iterations
-        if options.correction_scale is not None:
+        settings = config.correction_operator, config.correction, config.iterations
+        if config.correction_scale is not None:
             spread = diffuse(graph, start, *settings, lambda e: e.index_copy_(0, rows, errors))
-            guess.add_(spread, alpha=options.correction_scale)
+            guess.add_(spread, alpha=config.correction_scale)
             return
         # Each node's correction is made as large as the mean error of a training node.
         spread = diffuse(graph, start, *settings, lambda e: e.clamp_(-1, 1))

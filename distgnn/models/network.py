@@ -1,69 +1,62 @@
-"""The form of Benchmarking GNNs (Dwivedi et al.): an input map, blocks of one width, a read-out."""
+"""The architecture of Benchmarking GNNs (Dwivedi et al.): input map, blocks and read-out."""
 
-from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor, nn
 
-from distgnn.graph.batch import Level
 from distgnn.graph.edges import Edges
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.dense import linear
-from distgnn.kernels.norm import drop
-from distgnn.models.activation import InputDropout, Masks, activation
-from distgnn.models.layers import LayerConfig
-from distgnn.models.lrga import LRGAMixer
-from distgnn.models.readout import Readout
-from distgnn.models.recompute import recomputed
+from distgnn.models.base import DataInfo
+from distgnn.models.checkpointing import Checkpointable, checkpointed
+from distgnn.models.layers.activation import InputDropout, Masks, activation
+from distgnn.models.layers.lrga import LRGAMixer
+from distgnn.models.readout import READOUTS
 
-
-@dataclass(frozen=True)
-class Features:
-    width: int
-    one_hot: bool = False
+if TYPE_CHECKING:
+    from distgnn.models.stack import StackConfig
 
 
 class InputMap(nn.Linear):
-    """For one-hot features it is a table of learned vectors, which needs no bias."""
+    """A linear map. For one-hot features it is an embedding table, which needs no bias."""
 
-    def __init__(self, features: Features, width: int) -> None:
-        super().__init__(features.width, width, bias=not features.one_hot)
-        if features.one_hot:
+    def __init__(self, inputs: int, width: int, one_hot: bool) -> None:
+        super().__init__(inputs, width, bias=not one_hot)
+        if one_hot:
             nn.init.normal_(self.weight)
 
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
 
 
-class Update(Masks):
+class Update(nn.Module):
     """dropout(old + relu(norm(new))), for the rows of nodes or of edges."""
 
-    def __init__(self, options: LayerConfig) -> None:
-        super().__init__(options.dropout)
-        self.norm = activation(options.norm, options.hidden)
-        self._residual = options.residual is not False
+    def __init__(self, config: "StackConfig") -> None:
+        super().__init__()
+        self.dropout = Masks(config.dropout)
+        self.norm = activation(config.norm, config.hidden)
+        self._residual = config.residual is not False
 
     def forward(self, rows: Graph | Edges, old: Tensor, new: Tensor) -> Tensor:
-        new, mask = self.norm(rows, new), self.mask(rows)
-        if self._residual:
-            new = new + old
-        return drop(new, mask) if mask.rate else new
+        new = self.norm(rows, new)
+        return self.dropout(rows, new + old if self._residual else new)
 
 
 class Block(nn.Module):
     """h' = update(h, layer(h)) or, with LRGA, norm(relu(Linear([attention(h), that, h])))."""
 
-    def __init__(self, options: LayerConfig) -> None:
+    def __init__(self, config: "StackConfig") -> None:
         super().__init__()
-        width, rank = options.hidden, options.lrga_rank
-        self.layer = options.layer(width, width, bias=options.norm != "batch")
-        self.nodes = Update(options)
-        self.edges = Update(options) if options.name == "gatedgcn" else None
+        width, rank = config.hidden, config.lrga_rank
+        self.layer = config.layer(width, width, bias=config.norm != "batch")
+        self.nodes = Update(config)
+        self.edges = Update(config) if config.supports_edge_features else None
         self.lrga = None
         if rank:
-            self.lrga = LRGAMixer((width, width, width), rank, options.dropout, options.lrga_skip)
-            self.after = activation(options.norm, width, relu_first=True)
+            self.lrga = LRGAMixer((width, width, width), rank, config.dropout, config.lrga_skip)
+            self.after = activation(config.norm, width, relu_first=True)
 
     def forward(
         self, graph: Graph, h: Tensor, e: Tensor | None, last: bool = False
@@ -77,21 +70,19 @@ class Block(nn.Module):
         return (self.after(graph, self.lrga(graph, h, new)) if self.lrga else new), e
 
 
-class Network(nn.Module):
-    """It gives a row for each target node, each edge or each graph."""
+class Network(Checkpointable):
+    """Blocks of one width. It returns a row for each target node, each edge or each graph."""
 
-    def __init__(
-        self, options: LayerConfig, nodes: Features, edges: Features, outputs: int, level: Level
-    ) -> None:
+    def __init__(self, config: "StackConfig", data: DataInfo) -> None:
         super().__init__()
-        self._options, width = options, options.hidden
-        self.recompute = False
-        """Whether backward runs each block again, instead of storing what is inside it."""
-        self.input_dropout = InputDropout(options.input_dropout)
-        self.node_map = InputMap(nodes, width)
-        self.edge_map = InputMap(edges, width) if options.name == "gatedgcn" else None
-        self.blocks = nn.ModuleList(Block(options) for _ in range(options.layers))
-        self.readout = Readout(width, outputs, level, options.pool)
+        self._config, width = config, config.hidden
+        self.input_dropout = InputDropout(config.input_dropout)
+        self.node_map = InputMap(data.features, width, data.one_hot)
+        self.edge_map = None
+        if config.supports_edge_features:
+            self.edge_map = InputMap(data.edge_features or 1, width, data.edge_one_hot)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.readout = READOUTS[data.level or "node"](width, data.classes, config.pool)
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         whole = graph.whole
@@ -99,13 +90,12 @@ class Network(nn.Module):
         e = self.edge_map(whole.incoming().features) if self.edge_map else None
         for block in self.blocks:
             stage = partial(block, whole, last=block is self.blocks[-1])
-            again = self.recompute and torch.is_grad_enabled()
-            h, e = recomputed(whole, stage, h, e) if again else stage(h, e)
+            h, e = checkpointed(whole, stage, h, e, enabled=self.checkpoint_share > 0)
         return self.readout(graph, h)
 
     def floats_held(self, graph: Graph) -> int:
         """About how many values a training step holds, unless it recomputes."""
-        width, rank, layers = self._options.hidden, self._options.lrga_rank, len(self.blocks)
+        width, rank, layers = self._config.hidden, self._config.lrga_rank, len(self.blocks)
         edges = len(graph.incoming().ids) if self.edge_map else 0
         for_a_node = 6 * width + (2 * width + 6 * rank if rank else 0)
         return len(graph.ids) * for_a_node * (layers + 1) + edges * width * (2 * layers + 3)

@@ -1,45 +1,80 @@
-"""From the nodes' vectors to the outputs for nodes, edges or graphs."""
+"""Read-outs: from node vectors to an output for each node, edge or graph."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import cast
 
 from torch import Tensor, nn
 
-from distgnn.graph.batch import Batch, Level, Pool
+from distgnn.graph.batch import Batch, Pool
 from distgnn.graph.view import Graph
 from distgnn.kernels.dense import linear
+from distgnn.models.base import DataInfo, Model
 
-_NARROWEST = 8
+_MIN_WIDTH = 8
 
 
-class Readout(nn.Module):
-    """An MLP that halves its width twice: on hᵢ, on [hⱼ, hᵢ] of an edge j → i, or on pooled h."""
+class NodeReadout(nn.Module):
+    """An MLP on hᵢ that halves its width twice (Dwivedi et al.)."""
 
-    def __init__(self, width: int, outputs: int, level: Level, pool: Pool) -> None:
+    def __init__(self, width: int, outputs: int, pool: Pool) -> None:
         super().__init__()
-        self._level, self._pool = level, pool
-        inputs = 2 * width if level == "edge" else width
-        widths = [inputs, max(inputs // 2, _NARROWEST), max(inputs // 4, _NARROWEST), outputs]
+        self._pool = pool
+        widths = [width, max(width // 2, _MIN_WIDTH), max(width // 4, _MIN_WIDTH), outputs]
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
 
     def forward(self, graph: Graph, h: Tensor) -> Tensor:
-        layers = cast(Iterable[nn.Linear], self.layers)
-        first, *rest = ((layer.weight, layer.bias) for layer in layers)
-        if self._level == "edge":
-            x = self._of_edges(graph, h, *first)
-        elif self._level == "graph":
-            assert isinstance(graph, Batch)
-            x = linear(graph.pool(h, self._pool), *first)
-        else:
-            x = linear(graph.select(h), *first)
-        for weight, bias in rest:
-            x = linear(x.relu(), weight, bias)
+        first, *rest = cast(Iterable[nn.Linear], self.layers)
+        x = self._first_layer(graph, h, first.weight, first.bias)
+        for layer in rest:
+            x = linear(x.relu(), layer.weight, layer.bias)
         return x
 
-    def _of_edges(self, graph: Graph, h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """Each half of the map is applied to the nodes, which are fewer than the edges."""
+    def _first_layer(self, graph: Graph, h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return linear(graph.select(h), weight, bias)
+
+
+class GraphReadout(NodeReadout):
+    """The same MLP on each graph's pooled h."""
+
+    def _first_layer(self, graph: Graph, h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return linear(cast(Batch, graph).pool(h, self._pool), weight, bias)
+
+
+class EdgeReadout(NodeReadout):
+    """The same MLP on [hⱼ, hᵢ] for each edge j → i."""
+
+    def __init__(self, width: int, outputs: int, pool: Pool) -> None:
+        super().__init__(2 * width, outputs, pool)
+
+    def _first_layer(self, graph: Graph, h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        # Each half of the weight is applied to the nodes, which are fewer than the edges.
         edges, (for_source, for_target) = graph.incoming(), weight.chunk(2, dim=1)
         j, i = edges.lists.ends(h.device)
         of_sources = linear(edges.sources(h), for_source).index_select(0, j)
         return of_sources.add_(linear(h, for_target, bias).index_select(0, i))
+
+
+READOUTS = {"node": NodeReadout, "graph": GraphReadout, "edge": EdgeReadout}
+
+
+class _WithReadout(Model):
+    def __init__(self, encoder: Model, readout: Callable[[Batch, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.encoder, self.readout = encoder, readout
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.readout(batch, self.encoder(batch))
+
+
+def with_readout(
+    build: Callable[[int, int], Model], data: DataInfo, hidden: int, pool: Pool
+) -> Model:
+    """Make a model of nodes serve a collection.
+
+    A graph's output pools those of its nodes. An edge's is an MLP of `hidden` values from each end.
+    """
+    if data.level == "edge":
+        return _WithReadout(build(data.features, hidden), EdgeReadout(hidden, data.classes, pool))
+    model = build(data.features, data.classes)
+    return _WithReadout(model, lambda batch, y: batch.pool(y, pool)) if data.pooled else model

@@ -1,85 +1,154 @@
-"""Models that are a stack of one kind of layer, with or without LRGA, on one graph."""
+"""Models that stack one kind of layer, with or without LRGA."""
 
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import cast
+from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor, nn
 
+from distgnn.errors import require
+from distgnn.graph.batch import Pool
 from distgnn.graph.view import FEATURES, Graph, Signal
+from distgnn.kernels.adjacency import Norm
 from distgnn.kernels.recompute import storing_recipes
-from distgnn.models.activation import InputDropout, activation
-from distgnn.models.layers import LayerConfig
-from distgnn.models.lrga import LRGALayer
-from distgnn.models.network import Features, Network
-from distgnn.models.recompute import recomputed
+from distgnn.models.base import DataInfo, Model
+from distgnn.models.checkpointing import Checkpointable, checkpointed
+from distgnn.models.layers import LAYERS, Layer
+from distgnn.models.layers.activation import InputDropout, NormKind, activation
+from distgnn.models.layers.lrga import LRGALayer
+from distgnn.models.network import Network
+from distgnn.models.trained import TrainedConfig
+from distgnn.progress import Progress
+
+if TYPE_CHECKING:
+    from distgnn.config.job import Job
 
 
 @dataclass(frozen=True, kw_only=True)
-class StackConfig(LayerConfig):
-    def build(self, inputs: int, outputs: int) -> nn.Module:
-        if self.name == "gatedgcn":  # its nodes and edges need one width throughout
-            return Network(self, Features(inputs), Features(1), outputs, "node")
+class StackConfig(TrainedConfig):
+    """`name` is a key of `LAYERS`."""
+
+    layers: int = 3
+    heads: int = 4
+    norm: NormKind = "batch"
+    residual: bool | None = None
+    input_dropout: float = 0.0
+    lrga_rank: int = 0
+    lrga_skip: bool = True
+    pool: Pool = "mean"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.layers >= 1, "model.layers", self.layers, "at least 1")
+        require(self.heads >= 1, "model.heads", self.heads, "at least 1")
+        divides = not self._layer_type.uses_heads or self.hidden % self.heads == 0
+        require(divides, "model.hidden", self.hidden, f"a multiple of model.heads ({self.heads})")
+        rate = self.input_dropout
+        require(0 <= rate < 1, "model.input_dropout", rate, "at least 0 and below 1")
+        require(self.lrga_rank >= 0, "model.lrga_rank", self.lrga_rank, "0 (none) or more")
+
+    @property
+    def _layer_type(self) -> type[Layer]:
+        return LAYERS[self.name]
+
+    @property
+    def network_title(self) -> str:
+        return (self._layer_type.title or self.name.upper()) + " + LRGA" * bool(self.lrga_rank)
+
+    @property
+    def slug(self) -> str:
+        return self.name + "-lrga" * bool(self.lrga_rank)
+
+    @property
+    def uses_edges(self) -> bool:
+        return self._layer_type.uses_edges
+
+    @property
+    def supports_edge_features(self) -> bool:
+        return self._layer_type.supports_edge_features
+
+    @property
+    def hops(self) -> dict[Norm, int]:
+        operator = self._layer_type.operator
+        return {operator: 1} if operator and not self.embedding else {}
+
+    def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
+        if not self._layer_type.uses_heads:
+            job = job.ignoring(["model.heads"], "gat", progress)
+        return super().resolve(job, data, progress)
+
+    def layer(self, inputs: int, outputs: int, bias: bool) -> Layer:
+        return self._layer_type.from_config(self, inputs, outputs, bias)
+
+    def build(self, inputs: int, outputs: int) -> Model:
+        if self.supports_edge_features:  # nodes and edges then need one width throughout
+            return Network(self, DataInfo("", inputs, outputs))
         return Stack(self, inputs, outputs)
 
+    def collection_model(self, data: DataInfo) -> Model:
+        return Network(self, data)
 
-class Stack(nn.Module):
+    def explanations(self, task: str | None) -> tuple[str, ...]:
+        return ("attention",) if self.lrga_rank else ()
+
+
+class Stack(Checkpointable):
     """Layers with norm, ReLU and dropout between them. Only the last is limited to the targets."""
 
-    def __init__(self, options: StackConfig, inputs: int, outputs: int) -> None:
+    def __init__(self, config: StackConfig, inputs: int, outputs: int) -> None:
         super().__init__()
-        self._options = options
-        self.recompute = False
-        """Whether backward runs each hidden layer again, instead of storing what is inside it."""
-        widths = [inputs, *[options.hidden] * (options.layers - 1), outputs]
+        self._config, lrga = config, config.lrga_rank > 0
+        widths = [inputs, *[config.hidden] * (config.layers - 1), outputs]
         # Batch norm cancels a bias before it. Its gradient would be rounding error alone, which
         # Adam scales up to real steps that differ from one worker count to the next.
-        biases = [options.norm != "batch"] * (options.layers - 1) + [True]
+        biases = [config.norm != "batch"] * (config.layers - 1) + [True]
         self.layers = nn.ModuleList(
-            _layer(options, *pair, bias)
-            for pair, bias in zip(pairwise(widths), biases, strict=True)
+            _layer(config, *pair, bias) for pair, bias in zip(pairwise(widths), biases, strict=True)
         )
-        self.between = nn.ModuleList(_activation(options) for _ in widths[1:-1])
-        self.input_dropout = InputDropout(options.input_dropout) if options.input_dropout else None
+        rate = 0.0 if lrga else config.dropout  # an LRGA layer has its dropout inside
+        self.between = nn.ModuleList(
+            activation(config.norm, config.hidden, rate, relu_first=lrga) for _ in widths[1:-1]
+        )
+        self.input_dropout = InputDropout(config.input_dropout) if config.input_dropout else None
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
+        last, whole = len(self.layers) - 1, graph.whole
         with storing_recipes():
-            for index in range(len(self.layers)):
-                last = index == len(self.layers) - 1
-                if self.recompute and not last and torch.is_grad_enabled():
-                    x = recomputed(graph.whole, partial(self._stage, graph.whole, index), x)
-                else:
-                    x = self._stage(graph if last else graph.whole, index, x)
-        return cast(Tensor, x)
+            for index in range(last):
+                stage = partial(self._stage, whole, index)
+                x = checkpointed(whole, stage, x, enabled=self.checkpoint_share > 0)
+            return self._stage(graph, last, x)
 
     def _stage(self, graph: Graph, index: int, x: Signal) -> Tensor:
         if not index:
             x = self.input_dropout(graph.whole, x) if self.input_dropout else x
             return self.layers[0](graph, x)
-        if self._options.residual and index < len(self.between):
+        if self._config.residual and index < len(self.between):
             return self.layers[index](graph, self.between[index - 1](graph, x)) + x
         x = self.between[index - 1](graph.whole, x)
         return self.layers[index](graph, x)
 
-    def floats_per_node(self) -> int:
+    def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
+        """The vectors are the input to the last layer."""
+        if not self.between:
+            return super().outputs_and_vectors(graph, *x)
+        seen: list[Tensor] = []
+        with self.layers[-1].register_forward_pre_hook(lambda _, given: seen.append(given[1])):
+            return self(graph, *x), seen[0]
+
+    def floats_held(self, graph: Graph) -> int:
         """About how many values a training step holds for each node, unless it recomputes."""
-        hidden, rank = self._options.hidden, self._options.lrga_rank
+        hidden, rank = self._config.hidden, self._config.lrga_rank
         stored = hidden + (hidden + 6 * rank if rank else 0)
-        stored += hidden * (self._options.norm == "layer")
-        stored += hidden * {"gat": 1, "gin": 2}.get(self._options.name, 0)
-        return stored * len(self.between) + (3 * hidden + 6 * rank if rank else 2 * hidden)
+        stored += hidden * (self._config.norm == "layer")
+        stored += hidden * {"gat": 1, "gin": 2}.get(self._config.name, 0)
+        passing = 3 * hidden + 6 * rank if rank else 2 * hidden
+        return len(graph.ids) * (stored * len(self.between) + passing)
 
 
-def _layer(options: StackConfig, inputs: int, outputs: int, bias: bool) -> nn.Module:
-    if not options.lrga_rank:
-        return options.layer(inputs, outputs, bias)
-    local, widths = options.layer(inputs, options.hidden, True), (inputs, options.hidden, outputs)
-    return LRGALayer(local, widths, options.lrga_rank, options.dropout, options.lrga_skip)
-
-
-def _activation(options: StackConfig) -> nn.Module:
-    lrga = options.lrga_rank > 0
-    rate = 0.0 if lrga else options.dropout  # an LRGA layer has its dropout inside
-    return activation(options.norm, options.hidden, rate, relu_first=lrga)
+def _layer(config: StackConfig, inputs: int, outputs: int, bias: bool) -> nn.Module:
+    if not config.lrga_rank:
+        return config.layer(inputs, outputs, bias)
+    local, widths = config.layer(inputs, config.hidden, True), (inputs, config.hidden, outputs)
+    return LRGALayer(local, widths, config.lrga_rank, config.dropout, config.lrga_skip)

@@ -16,12 +16,10 @@ from distgnn.kernels.adjacency import Array
 from distgnn.planner.statistics import PartitionStatistics, Shard
 from distgnn.prepare.miniature import Counts
 from distgnn.prepare.stages import Prepared
-from distgnn.tasks.task import Task
+from distgnn.tasks.base import Task
 from distgnn.training import memory
-from distgnn.training.assemble import build_task
-from distgnn.training.loop import conclude
 from distgnn.training.state import TrainingState
-from distgnn.training.worker import training
+from distgnn.training.trainer import build_task, compute_context
 
 RUNTIME_BYTES = 460 * 2**20
 """Python, torch and the compiled kernels: the peak of a job on a graph of no size to speak of."""
@@ -118,7 +116,7 @@ class Planner:
         comm = FakeCommunicator(0, workers, self._device)
         given = self._job, self._prepared, _mean(list(self._statistics.shards(workers))), comm
         try:
-            with training(self._job):
+            with compute_context(self._job):
                 return memory.profile(*given, partial(_build, share=share), self._run)
         except TrainingError as error:
             raise JobError(
@@ -135,9 +133,9 @@ class Planner:
                 state.step(loss)
             if epoch == 1:
                 state.keep_if_best(_evaluate(task), task.metric)
-        conclude(task, state)
         task.model.eval()
         with torch.no_grad():
+            task.final_scores()
             task.predictions()
 
     def _traffic(self, shards: list[Shard], share: float) -> tuple[list[int], int, int]:
@@ -149,7 +147,7 @@ class Planner:
             return [0], 0, 0
         build, comm = partial(_build, share=share), FakeCommunicator(0, 2, extra_rows=1)
         job, prepared = memory.on_miniature(self._job, self._prepared, _FOR_TRAFFIC)
-        with training(job):
+        with compute_context(job):
             memory.trace(job, prepared, comm, build, self._step)
         own = next(PartitionStatistics(job, prepared).shards(2)).halos[:, 1]
         halos = np.array([shard.halos for shard in shards])  # [receiver, kind, owner]
@@ -164,7 +162,7 @@ class Planner:
         train, mean = self._job.train, _mean(shards)
         steps = min(-(-self.size.training // (train.batch_size or 1)), train.steps or sys.maxsize)
         comm = FakeCommunicator(0, len(shards))
-        with training(job):
+        with compute_context(job):
             small = memory.profile(self._job, self._prepared, mean, comm, build, self._step).counts
         halo_bytes = small.halo * sum(width for _, width in widths)
         pairs = (

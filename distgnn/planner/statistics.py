@@ -9,11 +9,11 @@ import numpy as np
 from distgnn.config.job import Job
 from distgnn.data.dataset import TEST, TRAIN, VALID
 from distgnn.errors import JobError, require
+from distgnn.graph.cached import read_partition
 from distgnn.kernels.adjacency import Array
 from distgnn.prepare.miniature import HELD_OUT, Counts
 from distgnn.prepare.split import run_split
 from distgnn.prepare.stages import Prepared
-from distgnn.training.shard import read_partition
 
 _MOST_NODES = 2**31 - 1  # neighbour lists hold 32-bit ids
 

@@ -1,7 +1,9 @@
-"""Tables written a piece at a time, as Parquet or as CSV that a spreadsheet will not run."""
+"""Writing `--out` a piece at a time, as Parquet or as CSV that a spreadsheet will not run."""
 
-from collections.abc import Iterable
-from contextlib import ExitStack
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +13,10 @@ import pyarrow.parquet
 
 from distgnn.data.tables.cells import is_text
 from distgnn.errors import JobError
+from distgnn.runs.restore import ModelInputs
+from distgnn.storage.address import absolute, is_remote
+from distgnn.storage.atomic import PARTIAL
+from distgnn.storage.folder import Folder, explaining, open_folder
 
 _FORMULA = r"^([\t\r\n]|\s*[-+=@－＋＝＠])"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -23,8 +29,38 @@ def is_csv(name: str) -> bool:
     return suffix == ".csv"
 
 
+def check_target(out: str, inputs: ModelInputs, pairs: str | None) -> None:
+    """Refuse an absolute `out` that is a folder, or part of the run or its data."""
+    saved = inputs.saved
+    own = [f"{saved.folder.address}/{name}.parquet" for name in ("predictions", "ids")]
+    data = [*inputs.job.data.paths().values(), *saved.job.data.paths().values()]
+    read = [*own, *data, *([absolute("--pairs", pairs)] if pairs else [])]
+    if out in read or out.rpartition("/")[0] in read:
+        raise JobError(f"--out is {out}, which belongs to the run or its data. Name another file.")
+    if not is_remote(out) and Path(out).is_dir():
+        raise JobError(f"--out is {out}, which is a folder. Name a file.")
+
+
+@contextmanager
+def staged_output(out: str, inputs: ModelInputs) -> Iterator[tuple[Folder, str]]:
+    """Yield a folder and name for the main worker to write to, and then move that file to `out`."""
+    parent, _, name = out.rpartition("/")
+    # A cluster's hosts may not see this machine's disk, but they do see the run folder.
+    beside = inputs.saved.folder.files if inputs.job.cluster.address else None
+    target, scratch = open_folder(parent or "/"), f".predict-{uuid.uuid4().hex[:8]}{PARTIAL}"
+    with explaining("--out", out), target.writing(name) as draft:
+        draft.touch()  # so that a place that cannot be written is refused before the work
+        beside = beside or open_folder(str(draft.parent))
+        try:
+            yield beside / scratch, name
+            with (beside / scratch).reading(name) as written:
+                shutil.move(written, draft)
+        finally:
+            beside.remove(scratch)
+
+
 def write_pieces(path: Path, pieces: Iterable[pa.Table], csv: bool) -> int:
-    """There must be a piece, even if it is empty. Returns the number of rows."""
+    """Write the pieces as one table, and return its length. There must be at least one piece."""
     kind = pyarrow.csv.CSVWriter if csv else pyarrow.parquet.ParquetWriter
     rows, writer = 0, None
     with ExitStack() as closing:
@@ -37,18 +73,18 @@ def write_pieces(path: Path, pieces: Iterable[pa.Table], csv: bool) -> int:
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
-    """Headers need no care: a user's text never starts one."""
+    """Flatten lists and escape formulas. Headers never start with a user's text."""
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_fixed_size_list(column.type):
             for index in range(column.type.list_size):
                 columns[f"{name}_{index}"] = pc.list_element(column, index)
         else:
-            columns[name] = _inert(column) if is_text(column.type) else column
+            columns[name] = _escaped(column) if is_text(column.type) else column
     return pa.table(columns)
 
 
-def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A leading apostrophe makes a spreadsheet take a cell as text. Quotes alone do not."""
+def _escaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Put an apostrophe before what a spreadsheet would run. Quotes alone do not stop it."""
     risky = pc.and_not(*(pc.match_substring_regex(text, form) for form in (_FORMULA, _NUMBER)))
     return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)

@@ -1,8 +1,6 @@
-"""Scores for the pairs in a user's file. The workers map them from the cache."""
+"""The cache stage for `--pairs`: a file of ids as node numbers, which the workers map."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +11,10 @@ from distgnn.cache.remote import open_cache
 from distgnn.data.tables import graph as tables
 from distgnn.data.tables.files import parts_of
 from distgnn.data.tables.pairs import read_pairs
-from distgnn.graph.view import Graph
-from distgnn.kernels.adjacency import Array
-from distgnn.models.link import Scorer
 from distgnn.prepare.formats import user_ids
 from distgnn.progress import Progress
+from distgnn.runs.restore import ModelInputs
 from distgnn.storage.address import is_remote
-from distgnn.tasks.link import score_pairs
-from distgnn.training.saved_data import ModelInputs
-
-_ROWS_AT_ONCE = 1 << 20
 
 
 def pairs_stage(address: str, inputs: ModelInputs, progress: Progress) -> Entry:
@@ -41,12 +33,3 @@ def pairs_stage(address: str, inputs: ModelInputs, progress: Progress) -> Entry:
     for note in entry.info["notes"]:
         progress.note(note)
     return entry
-
-
-def scored_pairs(graph: Graph, scorer: Scorer, pairs: Array) -> Iterator[dict[str, Any]]:
-    """In the file's order. Only the leader is given anything."""
-    for start in range(0, len(pairs), _ROWS_AT_ONCE):
-        ends = pairs[start : start + _ROWS_AT_ONCE].astype(np.int64)
-        scores = score_pairs(graph, scorer, ends)
-        if graph.comm.is_main:
-            yield {"source": ends[:, 0], "target": ends[:, 1], "score": scores}

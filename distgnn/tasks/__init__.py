@@ -1,1 +1,1 @@
-"""What is learned from a graph: its steps, loss, metric and predictions."""
+"""What is learned from a graph. Each task resolves, builds, scores and predicts for itself."""

@@ -1,23 +1,46 @@
 """Link prediction. Each step runs the whole graph, and the workers share out its pairs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import softplus
 
+from distgnn.cache.entry import Entry
 from distgnn.data.dataset import LinkSplit
+from distgnn.distributed.communicator import Communicator
+from distgnn.errors import JobError
+from distgnn.graph.cached import open_view
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Adjacency, Array
+from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.random import random_key
-from distgnn.models.link import Scorer
+from distgnn.models.base import DataInfo
+from distgnn.models.links.model import PairModel, Scorer
+from distgnn.prepare.formats import read_adjacency, read_links
+from distgnn.prepare.stages import Needs, Prepared
+from distgnn.progress import Progress
 from distgnn.tasks import sampling
-from distgnn.tasks.ranking import rank_metric
+from distgnn.tasks.base import Columns, PredictRequest, Task, gather_by_id, seeded_model
+from distgnn.tasks.ranking import check_metric, rank_metric
+from distgnn.tasks.top_links import top_links
 
+if TYPE_CHECKING:
+    from distgnn.config.job import Job
+
+_DEFAULT_BATCH = 65_536
+_ROWS_IN_A_PIECE = 1 << 20
+_REFUSED = {
+    "folds": "data.folds divides nodes or graphs. For links, set data.split instead.",
+    "directed": "data.directed is true, but links are predicted without a direction. Leave it out, "
+    "or set data.label to predict nodes.",
+    "degrees": "data.degrees would count the held-out links, and so give them away. Leave it out, "
+    "and use model.embedding.",
+}
 _PAIRS_AT_ONCE = 1 << 16
 _PARTS = ("valid", "test")
 
@@ -34,11 +57,73 @@ class Batches:
     seed: int
 
 
-class LinkTask:
+class LinkTask(Task):
+    ranks_pairs = True
+    model: PairModel
+
+    @classmethod
+    def resolve(cls, job: "Job", data: DataInfo, progress: Progress) -> "Job":
+        for key, message in _REFUSED.items():
+            if getattr(job.data, key):
+                raise JobError(message)
+        if data.link_set and isinstance(job.data.split, tuple):
+            progress.note(
+                f"data.split divides the training edges of {data.name} anew; its own split and "
+                "metric are unused."
+            )
+        job = job.ignoring(["model.correct_and_smooth"], "the nodes of one graph", progress)
+        hide = job.model.hides_edges if job.train.hide_edges is None else job.train.hide_edges
+        size = job.train.batch_size or _DEFAULT_BATCH
+        return job.with_values("train", batch_size=size, hide_edges=hide)
+
+    @classmethod
+    def needs(cls, job: "Job") -> Needs:
+        return Needs(True, job.model.hops, job.train.stored_dtype, job.data)
+
+    @classmethod
+    def resolve_split(cls, job: "Job", prepared: Prepared, progress: Progress) -> "Job":
+        assert prepared.links
+        split, edges = _read_split(job, prepared.links), prepared.links.info["edges"]
+        for metric in split.metrics:
+            check_metric(metric, min(len(split.valid_negatives), len(split.test_negatives)))
+        if not job.train.hide_edges or (job.train.batch_size or 0) <= edges / 2:
+            return job
+        # A batch that hides most of the training edges leaves the model nothing to learn from.
+        size = max(1, edges // 4)
+        progress.note(
+            f"Lowering train.batch_size to {size:,}: each batch hides its edges, of {edges:,}."
+        )
+        return job.with_values("train", batch_size=size)
+
+    @classmethod
+    def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
+        request.allow_only(("vectors", "pairs", "top", "near", "all_edges"), "a link model")
+        asked = sum(map(bool, (request.pairs, request.top, request.vectors)))
+        if asked > 1 or (not asked and (new or request.all_edges)):
+            raise JobError("For this link model, give one of --pairs FILE, --top K and --vectors.")
+
+    @classmethod
+    def build(
+        cls, job: "Job", prepared: Prepared, comm: Communicator, run: int = 0, new: bool = False
+    ) -> "LinkTask":
+        links, train = prepared.links, job.train
+        assert links and train.batch_size
+        graph = open_view(prepared, comm, train.torch_dtype, None)
+        model = seeded_model(job, run, comm, lambda: job.model.link_model(graph))
+        if "metrics" in links.info:
+            edges, split = links["pairs"], _read_split(job, links)
+        else:  # a graph that is not split, to predict on
+            edges = np.empty((0, 2), np.int32)
+            split = LinkSplit(edges, edges, edges, edges, None, [""])
+        hide, seed = bool(train.hide_edges), train.seed + run
+        batches = Batches(edges, train.batch_size, train.steps, hide, seed)
+        at_test = read_adjacency(prepared.valid_edges) if prepared.valid_edges else None
+        return cls(graph, model, batches, split, at_test)
+
     def __init__(
         self,
         graph: Graph,
-        model: nn.Module,
+        model: PairModel,
         batches: Batches,
         split: LinkSplit,
         at_test: Adjacency | None,
@@ -46,9 +131,9 @@ class LinkTask:
         """`at_test`, if given, is the graph on which test pairs are scored."""
         assert graph.partition is not None
         self.model, self.metric = model, split.metrics[0]
-        self._graph, self._partition = graph, graph.partition
+        self.graph, self._partition = graph, graph.partition
         self._batches, self._split = batches, split
-        self._test_graph = None if at_test is None else graph.with_edges(at_test)
+        self._test_graph = graph if at_test is None else graph.with_edges(at_test)
         self._positives = {"valid": split.valid, "test": split.test}
         self._negatives = {"valid": split.valid_negatives, "test": split.test_negatives}
         self._starts = range(0, len(batches.edges), batches.size)[: batches.most]
@@ -56,11 +141,11 @@ class LinkTask:
 
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
         for index in range(first, self.steps):
-            self._graph.step = (epoch - 1) * self.steps + index
+            self.graph.step = (epoch - 1) * self.steps + index
             yield self._loss(epoch, self._starts[index])
 
     def _loss(self, epoch: int, start: int) -> Tensor:
-        graph, batches = self._graph, self._batches
+        graph, batches = self.graph, self._batches
         places = np.arange(start, min(start + batches.size, len(batches.edges)))
         order = sampling.shuffled(
             places, len(batches.edges), random_key(batches.seed, epoch, "edges")
@@ -79,17 +164,17 @@ class LinkTask:
     def evaluate(self) -> dict[str, float]:
         scores = {}
         for part, positives, negatives in self._scored_parts():
-            if not self._graph.comm.is_main:
+            if not self.graph.comm.is_main:
                 continue
             sound = np.isfinite(positives).all() and np.isfinite(negatives).all()
             for metric in self._split.metrics:
                 name = part if metric == self.metric else f"{part}_{metric}"
                 scores[name] = rank_metric(metric, positives, negatives) if sound else np.nan
-        return self._graph.comm.broadcast_object(scores)
+        return self.graph.comm.broadcast_object(scores)
 
-    def predictions(self) -> dict[str, Any]:
+    def predictions(self) -> Columns:
         scores = [score for _, *both in self._scored_parts() for score in both]
-        if not self._graph.comm.is_main:
+        if not self.graph.comm.is_main:
             return {}
         ends = [pairs[part] for part in _PARTS for pairs in (self._positives, self._negatives)]
         counts = [len(pairs) for pairs in ends]
@@ -101,20 +186,61 @@ class LinkTask:
             "score": np.concatenate(scores),
         }
 
+    def predict(
+        self, request: PredictRequest, entry: Entry, progress: Progress
+    ) -> Iterator[Columns]:
+        graph, model = self._test_graph, self.model  # the edges with which the run was tested
+        if request.cached_pairs:
+            scorer, pairs = model(graph), request.cached_pairs["pairs"]
+            for start in range(0, len(pairs), _ROWS_IN_A_PIECE):
+                ends = pairs[start : start + _ROWS_IN_A_PIECE].astype(np.int64)
+                scores = _score_pairs(graph, scorer, ends)
+                yield {"source": ends[:, 0], "target": ends[:, 1], "score": scores}
+        elif request.top:
+            near = request.near or model.needs_common_neighbour
+            yield from top_links(graph, model, _known_links(entry), request.top, near, progress)
+        elif request.vectors:
+            z = model.node_vectors(graph)
+            for ids, (vectors,) in gather_by_id(graph, z.shape[1], lambda rows: [z[rows]]):
+                yield {"id": ids, "vector": vectors}
+        else:
+            yield self.predictions()
+
+    def views(self, numbers: Array) -> Iterator[tuple[Graph, Array]]:
+        yield self._test_graph, numbers
+
     def _scored_parts(self) -> Iterator[tuple[str, Array, Array]]:
-        """Each part with the scores of its positives and negatives, which only the leader gets."""
-        graph, scorer = self._graph, self.model(self._graph)
+        """Yield each part with the scores of its positives and negatives, on the main worker."""
+        graph, scorer = self.graph, self.model(self.graph)
         for part in _PARTS:
-            if part == "test" and self._test_graph:
+            if part == "test" and self._test_graph is not graph:
                 graph, scorer = self._test_graph, self.model(self._test_graph)
             positives, negatives = self._positives[part], self._negatives[part]
-            yield part, score_pairs(graph, scorer, positives), score_pairs(graph, scorer, negatives)
+            yield (
+                part,
+                _score_pairs(graph, scorer, positives),
+                _score_pairs(graph, scorer, negatives),
+            )
 
 
-def score_pairs(graph: Graph, scorer: Scorer, ends: Array) -> Array:
-    scores = []
-    for start in range(0, len(ends), _PAIRS_AT_ONCE):
-        chunk = ends[start : start + _PAIRS_AT_ONCE]
+def _score_pairs(graph: Graph, scorer: Scorer, ends: Array) -> Array:
+    scores, step = [], row_limit(_PAIRS_AT_ONCE)
+    for start in range(0, len(ends), step):
+        chunk = ends[start : start + step]
         mine = chunk[graph.comm.share(len(chunk))]
         scores.append(graph.comm.gather(scorer(Pairs(graph, mine, np.arange(len(mine))))).clone())
     return torch.cat(scores).cpu().numpy()
+
+
+def _read_split(job: "Job", links: Entry) -> LinkSplit:
+    split = read_links(links)
+    return split if job.train.metric is None else replace(split, metrics=[job.train.metric])
+
+
+def _known_links(graph: Entry) -> list[Adjacency]:
+    known = [read_adjacency(graph)]
+    if "metrics" in graph.info:  # a link set, whose held-out links are not among its edges
+        split = read_links(graph)
+        held_out = np.concatenate([split.valid, split.test])
+        known.append(Adjacency.from_edges(held_out, graph.info["nodes"]))
+    return known

@@ -1,42 +1,95 @@
-"""Predicting each node's label."""
+"""Node classification and regression on one graph. An epoch is one step."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from distgnn.cache.entry import Entry
 from distgnn.data.config import LabelKind
-from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, VALID
+from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID
+from distgnn.distributed.communicator import Communicator
+from distgnn.errors import JobError
+from distgnn.graph.cached import open_view
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
-from distgnn.models.correction import CorrectAndSmooth
-from distgnn.tasks.targets import METRICS, target_of
+from distgnn.models.base import Correction, DataInfo, Model
+from distgnn.prepare.split import run_split
+from distgnn.prepare.stages import Needs, Prepared
+from distgnn.progress import Progress
+from distgnn.tasks import targets
+from distgnn.tasks.base import LINK_KEYS, Columns, PredictRequest, Task, gather_by_id, seeded_model
+
+if TYPE_CHECKING:
+    from distgnn.config.job import Job
 
 # Past this share of the nodes, an operator for the scored rows costs more memory than it saves.
 _MOSTLY_SCORED = 0.75
 
 
-class NodeTask:
+class NodeTask(Task):
+    model: Model
+
+    @classmethod
+    def resolve(cls, job: "Job", data: DataInfo, progress: Progress) -> "Job":
+        if not data.classes:
+            raise JobError(
+                f"task is node, but {data.name} has no labels. Set data.label, or task=link."
+            )
+        job = job.ignoring([*LINK_KEYS, "train.batch_size"], "link prediction", progress)
+        metric = targets.resolve_metric(job, data)
+        # Runs of many classes are stored without their default metric, which is part of their key.
+        return job if data.label_kind == "multiclass" else job.with_values("train", metric=metric)
+
+    @classmethod
+    def needs(cls, job: "Job") -> Needs:
+        return Needs(job.model.needs_partition, job.model.hops, job.train.stored_dtype, None)
+
+    @classmethod
+    def resolve_split(cls, job: "Job", prepared: Prepared, progress: Progress) -> "Job":
+        entry = prepared.graph
+        targets.check_splits(job, entry, lambda run: run_split(entry, job.data, run))
+        if job.train.weight_decay is not None:
+            return job
+        labelled = int(np.count_nonzero(run_split(entry, job.data, 0) == TRAIN))
+        return job.with_values("train", weight_decay=job.model.weight_decay(labelled))
+
+    @classmethod
+    def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
+        request.allow_only(("probabilities", "vectors"), "a node model")
+
+    @classmethod
+    def build(
+        cls, job: "Job", prepared: Prepared, comm: Communicator, run: int = 0, new: bool = False
+    ) -> "NodeTask":
+        entry, info = prepared.graph, prepared.graph.info
+        split = np.full(info["nodes"], UNUSED, np.int8) if new else run_split(entry, job.data, run)
+        graph = open_view(prepared, comm, job.train.torch_dtype, split)
+        given = graph, len(info["classes"]), entry["labels"], split == TRAIN
+        model = seeded_model(job, run, comm, lambda: job.model.node_model(*given))
+        labels, kind, metric = targets.labels_of(entry), info["label_kind"], job.train.metric
+        correction = job.model.node_correction(*given)
+        return cls(graph, model, labels, info["classes"], split, kind, metric, correction)
+
     def __init__(
         self,
         graph: Graph,
-        model: nn.Module,
+        model: Model,
         labels: Array,
         classes: Sequence[Any],
         split: Array,
         kind: LabelKind = "multiclass",
         metric: str | None = None,
-        correction: CorrectAndSmooth | None = None,
+        correction: Correction | None = None,
     ) -> None:
-        """`labels`, as `tasks.targets` has them, and `split` cover the whole graph, by number."""
-        self.model, self._graph, self.metric = model, graph, metric or METRICS[kind][0]
+        """`labels` and `split` cover the whole graph."""
+        self.model, self.graph, self.metric = model, graph, metric or targets.METRICS[kind][0]
         self.steps = 1 if list(model.parameters()) else 0
-        self.correction = correction
-        self._labels, self._split = labels, split
-        self._target = target_of(kind, classes, model, labels[split == TRAIN], self.metric)
+        self._labels, self._split, self._correction = labels, split, correction
+        self._target = targets.target_of(kind, classes, model, labels[split == TRAIN], self.metric)
         self._counts = np.bincount(split, minlength=len(SPLIT_NAMES)).tolist()
         owned = split[graph.host_ids]
         self._training = graph.restrict(np.flatnonzero(owned == TRAIN))
@@ -51,47 +104,62 @@ class NodeTask:
             self._parts[name] = self._on_device(rows), self._on_device(truth)
 
     def _on_device(self, values: Array) -> Tensor:
-        tensor = torch.from_numpy(values).to(self._graph.comm.device)
+        tensor = torch.from_numpy(values).to(self.graph.comm.device)
         return tensor if tensor.is_floating_point() else tensor.long()
 
+    def initialize(self) -> None:
+        if self._counts[TRAIN]:
+            self.model.initialize(self.graph, self._labels, np.flatnonzero(self._split == TRAIN))
+
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
-        if not self.steps:
-            return
-        self._graph.step = epoch
-        loss = self._target.loss(self.model(self._training), self._training_labels)
-        yield loss / self._counts[TRAIN]
+        if self.steps:
+            self.graph.step = epoch
+            loss = self._target.loss(self.model(self._training), self._training_labels)
+            yield loss / self._counts[TRAIN]
 
     def evaluate(self) -> dict[str, float]:
         return self._scores(self.model(self._scored))
 
-    def corrected_scores(self) -> dict[str, float]:
-        """Ask only once the weights are final."""
-        return self._scores(self._scored.select(self._corrected))
-
-    @cached_property
-    def _corrected(self) -> Tensor:
-        assert self.correction is not None
-        return self.correction(self._graph, self.model(self._graph))
+    def final_scores(self) -> dict[str, float]:
+        return self._scores(self._scored.select(self._final_outputs)) if self._correction else {}
 
     def _scores(self, outputs: Tensor) -> dict[str, float]:
-        if self._graph.total(outputs.amax(1).isfinite().logical_not().sum()[None]).item():
+        if self.graph.total(outputs.amax(1).isfinite().logical_not().sum()[None]).item():
             return dict.fromkeys(self._parts, np.nan)
         return {
-            name: self._target.score(self.metric, self._graph, outputs[rows], labels)
+            name: self._target.score(self.metric, self.graph, outputs[rows], labels)
             for name, (rows, labels) in self._parts.items()
         }
 
-    def predictions(self) -> dict[str, Any]:
-        summary = self._target.summarise(
-            self._corrected if self.correction else self.model(self._graph)
-        )
-        ids, *gathered = (
-            self._graph.comm.gather(column).cpu().numpy() for column in (self._graph.ids, *summary)
-        )
-        by_id = np.argsort(ids)
-        ids = ids[by_id]
-        return {
-            "id": ids,
-            "split": (self._split[ids] - 1, SPLIT_NAMES[1:]),
-            **self._target.columns([column[by_id] for column in gathered], self._labels[ids]),
-        }
+    @cached_property
+    def _final_outputs(self) -> Tensor:
+        return self._corrected(self.model(self.graph))
+
+    def _corrected(self, outputs: Tensor) -> Tensor:
+        return self._correction(self.graph, outputs) if self._correction else outputs
+
+    def predictions(self) -> Columns:
+        # Only corrected outputs are worth keeping: `final_scores` has computed them.
+        outputs = self._final_outputs if self._correction else self.model(self.graph)
+        pieces = list(self._pieces(self._target, 0, outputs))
+        return pieces[0] if pieces else {}
+
+    def predict(
+        self, request: PredictRequest, entry: Entry, progress: Progress
+    ) -> Iterator[Columns]:
+        target = self._target.with_probabilities() if request.probabilities else self._target
+        run = self.model.outputs_and_vectors if request.vectors else lambda g: (self.model(g),)
+        outputs, *vectors = run(self.graph)
+        width = sum(matrix.shape[1] for matrix in (outputs, *vectors))
+        return self._pieces(target, width, self._corrected(outputs), *vectors)
+
+    def _pieces(
+        self, target: targets.Target, width: int, outputs: Tensor, *vectors: Tensor
+    ) -> Iterator[Columns]:
+        def of_rows(rows: Tensor) -> list[Tensor]:
+            return [*target.summarise(outputs[rows]), *(matrix[rows] for matrix in vectors)]
+
+        for ids, summary in gather_by_id(self.graph, width, of_rows):
+            vector = {"vector": summary.pop()} if vectors else {}
+            columns = {"id": ids, "split": (self._split[ids] - 1, SPLIT_NAMES[1:])}
+            yield columns | target.columns(summary, self._labels[ids]) | vector

@@ -23,7 +23,7 @@ def check_metric(metric: str, negatives: int) -> None:
 
 
 def rank_metric(metric: str, positives: Array, negatives: Array) -> float:
-    """A tie is a miss for hits@K, and counts half for mrr and auc."""
+    """Compute hits@K, mrr or auc. A tie is a miss for hits@K, and counts half for the others."""
     check_metric(metric, len(negatives))
     if metric.startswith("hits@"):
         k = int(metric.removeprefix("hits@"))

@@ -12,7 +12,7 @@ _DRAWS = 32
 
 
 def shuffled(places: Array, count: int, key: int) -> Array:
-    """What a random permutation of 0 … count − 1 holds at `places`, without building it.
+    """Read a random permutation of 0 … count − 1 at `places`, without building it.
 
     A Feistel network permutes the next power of four; applying it until a value is below `count`
     permutes the rest.
@@ -29,7 +29,7 @@ def shuffled(places: Array, count: int, key: int) -> Array:
 
 
 def negatives(places: Array, partition: Partition, key: int) -> Array:
-    """For each place, a uniform pair of original ids that is no self-loop or training edge."""
+    """Draw, for each place, a uniform pair of original ids: no self-loop or training edge."""
     graph = partition.adjacency
     pairs, due = np.empty((len(places), 2), np.int64), np.arange(len(places))
     for draw in range(_DRAWS):

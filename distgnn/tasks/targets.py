@@ -4,19 +4,28 @@
 values, [nodes, width] with NaN where there is none.
 """
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from distgnn.cache.entry import Entry
 from distgnn.data.config import LabelKind
+from distgnn.data.dataset import SPLIT_NAMES, TEST, VALID
+from distgnn.errors import JobError, require
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
+from distgnn.models.base import DataInfo
 from distgnn.tasks.ranking import average_precision, rank_metric
+
+if TYPE_CHECKING:
+    from distgnn.config.job import Job
 
 METRICS: dict[str, tuple[str, ...]] = {
     "multiclass": ("accuracy", "balanced_accuracy"),
@@ -24,21 +33,57 @@ METRICS: dict[str, tuple[str, ...]] = {
     "multilabel": ("f1", "auc", "ap"),
     "regression": ("rmse", "mae"),
 }
-"""The first is the default."""
+"""The metrics of each kind of label. The first is the default."""
 RANKED = ("auc", "ap")
 
 
-class Target(Protocol):
+class Target(ABC):
+    @abstractmethod
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """The sum over these nodes."""
+        """Sum the loss over these rows."""
 
+    @abstractmethod
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
-        """Over the rows of all workers, who call this together."""
+        """Compute the metric over the rows of all workers, which call this together."""
 
+    @abstractmethod
     def summarise(self, outputs: Tensor) -> list[Tensor]:
-        """What `columns` needs of each node's outputs."""
+        """Reduce the outputs to what `columns` needs, before they are gathered."""
 
-    def columns(self, summary: list[Array], labels: Array) -> dict[str, Any]: ...
+    @abstractmethod
+    def columns(self, summary: list[Array], labels: Array) -> dict[str, Any]:
+        """Name the columns of predictions."""
+
+    def with_probabilities(self) -> "Target":
+        """Return the target whose columns include each class's probability."""
+        return self
+
+
+def labels_of(graph: Entry) -> Array:
+    has_values = graph.info["label_kind"] in ("multilabel", "regression")
+    return graph["label_values" if has_values else "labels"]
+
+
+def resolve_metric(job: "Job", data: DataInfo) -> str:
+    """Return the job's metric, or else the one that the set is published with, or the default."""
+    *some, last = metrics = METRICS[data.label_kind]
+    expected = f"{', '.join(some)} or {last} for {job.task}s with a {data.label_kind} label"
+    require(job.train.metric in (None, *metrics), "train.metric", job.train.metric, expected)
+    return job.train.metric or (data.metric if data.metric in metrics else metrics[0])
+
+
+def check_splits(job: "Job", graph: Entry, split_of: Callable[[int], Array]) -> None:
+    """Refuse now a split that cannot be drawn or scored. `split_of(run)` has each row's code."""
+    labels, ranked = labels_of(graph), job.train.metric in RANKED
+    for split in map(split_of, range(job.train.runs if ranked else 1)):
+        for code in (VALID, TEST) if ranked else ():
+            if not len(_rankable(labels.reshape(len(labels), -1)[split == code])):
+                other = "accuracy" if labels.ndim == 1 else "f1"
+                score = "ROC AUC" if job.train.metric == "auc" else "average precision"
+                raise JobError(
+                    f"The {SPLIT_NAMES[code]} {job.task}s are all of one class, so they have no "
+                    f"{score}. Give that part more {job.task}s, or set train.metric to {other}."
+                )
 
 
 def target_of(
@@ -48,7 +93,7 @@ def target_of(
     training: Array,
     metric: str | None = None,
 ) -> Target:
-    """`training` holds all workers' training labels. The loss is the one that suits `metric`."""
+    """Choose the target whose loss suits `metric`. `training` has all workers' training labels."""
     if kind == "regression":
         return Quantity(model, training, absolute=metric == "mae")
     if kind == "multilabel":
@@ -62,12 +107,21 @@ def target_of(
     return Classes(names, kind == "binary", None if like is None else like.new_tensor(weights))
 
 
-class Classes:
-    def __init__(self, classes: Sequence[Any], binary: bool, weights: Tensor | None = None) -> None:
-        self._classes, self._binary, self._weights = classes, binary, weights
+@dataclass(frozen=True)
+class Classes(Target):
+    """One class for each row."""
+
+    names: Sequence[Any]
+    binary: bool
+    weights: Tensor | None = None
+    probabilities: bool = False
+
+    def with_probabilities(self) -> "Classes":
+        return replace(self, probabilities=True)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        return cross_entropy(outputs, labels, self._weights, reduction="sum")
+        # On CUDA, reduction="sum" would run in a single thread block.
+        return cross_entropy(outputs, labels, self.weights, reduction="none").sum()
 
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
         if metric in RANKED:
@@ -77,24 +131,29 @@ class Classes:
         if metric == "f1":
             return _ratio(graph, 2 * (chosen * labels).sum(), chosen.sum() + labels.sum())
         if metric == "balanced_accuracy":
-            counts = [
-                rows.bincount(minlength=len(self._classes)) for rows in (labels[right], labels)
-            ]
+            counts = [rows.bincount(minlength=len(self.names)) for rows in (labels[right], labels)]
             found, present = graph.total(torch.stack(counts)).double()
             return (found / present).nanmean().item()
         return _ratio(graph, right.sum(), torch.ones_like(right).sum())
 
     def summarise(self, outputs: Tensor) -> list[Tensor]:
         (best, predicted), total = outputs.max(1), outputs.logsumexp(1)
-        positive = [(outputs[:, 1] - total).exp()] if self._binary else []
-        return [predicted, (best - total).exp(), *positive]
+        positive = [(outputs[:, 1] - total).exp()] if self.binary else []
+        return [predicted, (best - total).exp(), *positive] + (
+            [outputs.softmax(1)] if self.probabilities else []
+        )
 
     def columns(self, summary: list[Array], labels: Array) -> dict[str, Any]:
-        columns = {"label": (labels, self._classes), "prediction": (summary[0], self._classes)}
-        return columns | dict(zip(("confidence", "score"), summary[1:], strict=False))
+        columns: dict[str, Any] = {
+            "label": (labels, self.names),
+            "prediction": (summary[0], self.names),
+        }
+        columns |= dict(zip(("confidence", "score")[: 1 + self.binary], summary[1:], strict=False))
+        each = zip(self.names, summary[-1].T.copy(), strict=True) if self.probabilities else ()
+        return columns | {f"probability_{name}": column for name, column in each}
 
 
-class Flags:
+class Flags(Target):
     """Any number of labels for a node, each with a logistic output of its own."""
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -124,8 +183,8 @@ class Flags:
         return columns
 
 
-class Quantity:
-    """The model predicts the standardised label. It keeps the mean and scale with its weights."""
+class Quantity(Target):
+    """Regression on the standardised label, whose mean and scale are saved with the weights."""
 
     def __init__(self, model: nn.Module, training: Array, absolute: bool = False) -> None:
         self._absolute = absolute
@@ -155,7 +214,7 @@ class Quantity:
         return {"label": (codes, values), "prediction": summary[0]}
 
 
-def rankable(labels: Array) -> Array:
+def _rankable(labels: Array) -> Array:
     """Of labels [nodes, width], the columns that have both a 0 and a 1, and so a ROC AUC."""
     return np.flatnonzero((labels == 0).any(0) & (labels == 1).any(0))
 
@@ -166,11 +225,11 @@ def _ratio(graph: Graph, part: Tensor, whole: Tensor) -> float:
 
 
 def _ranked(metric: str, graph: Graph, scores: Tensor, labels: Tensor) -> float:
-    """Ranks cannot be summed from parts, so the leader computes them and tells the others."""
+    """Compute ROC AUC or average precision on the main worker: ranks cannot be summed."""
     values, flags = (graph.comm.gather(rows).cpu().numpy() for rows in (scores, labels))
     area = average_precision if metric == "ap" else partial(rank_metric, metric)
     areas = [
-        area(values[flags[:, i] == 1, i], values[flags[:, i] == 0, i]) for i in rankable(flags)
+        area(values[flags[:, i] == 1, i], values[flags[:, i] == 0, i]) for i in _rankable(flags)
     ]
     mean = sum(areas) / max(1, len(areas))
     return graph.total(torch.tensor([mean], dtype=torch.float64, device=scores.device)).item()

@@ -1,1 +1,1 @@
-"""The training loop, its checkpoints and the run folder."""
+"""The trainer, with its state, optimiser and checkpoints."""

@@ -1,8 +1,8 @@
 """Checkpoints of one run: a folder for each, which any number of workers can resume from.
 
-What has a row for each node is saved by its owner, beside the original ids of those rows. The
-rest goes in one shared file, which names the others and is written last: with it, the checkpoint
-exists. That needs no rename, which object storage lacks.
+Each worker saves its rows of the sharded parameters, with their original ids. The rest goes in one
+shared file, which lists the others. It is written last and marks the checkpoint as complete, since
+object storage has no atomic rename.
 """
 
 import re
@@ -27,7 +27,7 @@ class Checkpoints:
     folder: Folder
 
     def positions(self) -> list[Position]:
-        """Of the finished checkpoints, latest first."""
+        """List the complete checkpoints, latest first."""
         return [at for at in self._started() if self.folder.has(f"{_name(at)}/{_SHARED}")]
 
     def _started(self) -> list[Position]:
@@ -69,7 +69,7 @@ class Checkpoints:
         if comm.is_main:
             for position in set(self._started()) - set(usable):
                 self._remove(position)
-        comm.barrier()  # nobody saves until that is done
+        comm.barrier()  # or a new checkpoint could be removed too
 
     def _read(self, state: TrainingState, at: Position) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors, notes = read_tensors(self.folder / _name(at), _SHARED)

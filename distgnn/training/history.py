@@ -1,56 +1,9 @@
-"""`history.jsonl`: a line for each epoch, written as it ends."""
+"""Moved to distgnn.runs.history."""
 
-import json
-import time
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from distgnn.metrics import is_score
-from distgnn.storage import atomic
-from distgnn.storage.folder import Folder
-from distgnn.storage.local import LocalFolder
-
-NAME = "history.jsonl"
-# An object cannot be added to, only written anew.
-_SECONDS_BETWEEN_UPLOADS = 10
-
-
-class History:
-    def __init__(self, folder: Folder) -> None:
-        self._folder, self._written = folder, time.monotonic()
-        self.records: list[dict[str, Any]] = []
-        for line in (folder.read(NAME) or b"").splitlines():
-            with suppress(ValueError):  # a killed run may leave half a line
-                self.records.append(json.loads(line))
-
-    def append(self, record: Mapping[str, Any]) -> None:
-        self.records.append(dict(record))
-        if isinstance(self._folder, LocalFolder):
-            with (self._folder.path / NAME).open("a", encoding="utf-8") as file:
-                file.write(json.dumps(record) + "\n")
-        elif time.monotonic() - self._written > _SECONDS_BETWEEN_UPLOADS:
-            self._write()
-
-    def flush(self) -> None:
-        """Make every line outlast this host."""
-        if isinstance(self._folder, LocalFolder):
-            atomic.flush(self._folder.path / NAME)
-        else:
-            self._write()
-
-    def rewind(self, run: int, epoch: int, scores: Mapping[str, float] | None = None) -> None:
-        """End a run's lines at this epoch. `scores`, if given, replace that epoch's own."""
-        # By epoch: a worker that outlived its command for a moment may have repeated a line.
-        kept = {}
-        for line in self.records:
-            if scores is not None and (line["run"], line["epoch"]) == (run, epoch):
-                line = {key: line[key] for key in line if not is_score(key)} | dict(scores)
-            if line["run"] != run or line["epoch"] <= epoch:
-                kept[line["run"], line["epoch"]] = line
-        self.records = [kept[place] for place in sorted(kept)]
-        self._write()
-
-    def _write(self) -> None:
-        self._folder.write(NAME, "".join(json.dumps(line) + "\n" for line in self.records).encode())
-        self._written = time.monotonic()
+if TYPE_CHECKING:
+    from distgnn.runs.history import History as History
+else:
+    History = import_module("distgnn.runs.history").History

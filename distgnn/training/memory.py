@@ -31,7 +31,7 @@ from distgnn.kernels.allocations import AllocationTrace, Event
 from distgnn.kernels.chunks import shrunk_limits
 from distgnn.prepare.miniature import Counts, miniature
 from distgnn.prepare.stages import Prepared
-from distgnn.tasks.task import Task
+from distgnn.tasks.base import Task
 
 Build = Callable[[Job, Prepared, Communicator], Task]
 Work = Callable[[Task, FakeCommunicator], object]

@@ -1,4 +1,4 @@
-"""All that changes while a model trains."""
+"""The state of a run: weights, optimiser and progress. A checkpoint holds all of it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -11,13 +11,12 @@ from distgnn.config.job import TrainConfig
 from distgnn.distributed.communicator import Communicator
 from distgnn.metrics import merit
 from distgnn.models.embedding import sharded_parameters
-from distgnn.training.adam import Adam
-from distgnn.training.schedule import Schedule
+from distgnn.training.optimizer import Adam, Schedule
 
 
 class Position(NamedTuple):
     epoch: int
-    """The last that is finished."""
+    """The last epoch that is finished."""
     step: int
     """How many steps of the next one are done."""
 
@@ -26,16 +25,16 @@ class Position(NamedTuple):
 
 
 class TrainingState:
-    def __init__(self, model: nn.Module, options: TrainConfig, comm: Communicator) -> None:
-        self.model, self.comm, self._clip = model, comm, options.clip
+    def __init__(self, model: nn.Module, config: TrainConfig, comm: Communicator) -> None:
+        self.model, self.comm, self._config = model, comm, config
         self.sharded = sharded_parameters(model)
         self._parameters = dict(model.named_parameters())
-        self._optimizer = Adam(self._parameters, options)
-        self.schedule = Schedule(options.lr)
+        self._optimizer = Adam(self._parameters, config)
+        self.schedule = Schedule(config.lr)
         self.epoch = 0
         self.losses: list[Tensor] = []
         self.seconds: list[float] = []
-        """Like `losses`, of each step of the unfinished epoch."""
+        """The loss and the time of each step of the unfinished epoch."""
         self.best: dict[str, Any] = {}
         """The epoch with the best validation score so far, and its scores."""
         self.best_weights: dict[str, Tensor] = {}
@@ -51,17 +50,19 @@ class TrainingState:
         )
 
     def step(self, loss: Tensor) -> Tensor:
-        """Descend on the sum of all workers' losses, and return that sum."""
+        """Run backward, all-reduce and clip the gradients, and update. Return the total loss."""
         loss.backward()
         grads = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
         shared = [grad for name, grad in grads.items() if name not in self.sharded]
         # A sharded gradient is whole already: the exchanges brought its parts to their owner.
-        own = [grads[name] for name in self.sharded if self._clip]
+        own = [grads[name] for name in self.sharded if self._config.clip]
         total_loss, own_square = loss.detach().clone(), _square_norm(own, loss)
         self.comm.all_reduce_in_place([*shared, total_loss, own_square])
-        if self._clip:
+        if self._config.clip:
             norm = (_square_norm(shared, loss) + own_square).sqrt()
-            torch._foreach_mul_(list(grads.values()), (self._clip / (norm + 1e-6)).clamp_max(1))
+            torch._foreach_mul_(
+                list(grads.values()), (self._config.clip / (norm + 1e-6)).clamp_max(1)
+            )
         self._optimizer.step(grads, self.schedule.lr)
         return total_loss
 
@@ -71,7 +72,7 @@ class TrainingState:
             self.best_weights = {name: t.clone() for name, t in self.model.state_dict().items()}
 
     def gathered_best_weights(self) -> dict[str, Tensor]:
-        """The best weights. On the leader, sharded ones have every node's row, by original id."""
+        """Return the best weights. On the main worker, sharded ones have all rows, by id."""
         weights = dict(self.best_weights)
         for name, module in self.sharded.items():
             ids = self.comm.gather(module.ids.to(self.comm.device))
@@ -79,19 +80,20 @@ class TrainingState:
         return weights
 
     def tensors(self) -> dict[str, Tensor]:
-        """Named `<kind>/<name in the model>`."""
+        """Return the tensors of a checkpoint, named `<kind>/<name in the model>`."""
         groups = {"model": self.model.state_dict(), "best": self.best_weights}
         groups |= {f"adam.{kind}": group for kind, group in self._optimizer.state.items()}
         return {f"{kind}/{name}": t for kind, group in groups.items() for name, t in group.items()}
 
     def notes(self) -> dict[str, Any]:
-        """The rest of the state, as JSON can hold it."""
+        """Return the rest of a checkpoint, as JSON values."""
         losses = torch.stack(self.losses).tolist() if self.losses else []
         notes = {"epoch": self.epoch, "losses": losses, "seconds": self.seconds, "best": self.best}
         return notes | {"schedule": asdict(self.schedule)}
 
-    def is_finished(self, options: TrainConfig) -> bool:
-        return self.epoch >= options.epochs or self.schedule.stopped
+    @property
+    def is_finished(self) -> bool:
+        return self.epoch >= self._config.epochs or self.schedule.stopped
 
     def restore(self, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
         groups: dict[str, dict[str, Tensor]] = {"model": {}, "best": {}}

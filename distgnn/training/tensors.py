@@ -40,7 +40,7 @@ def write_tensors(
 
 
 def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors and the notes. A file that merely cannot be reached now is not damaged."""
+    """Read the tensors and the notes. Only a bad or missing file raises `DamagedFile`."""
     address = f"{folder.address}/{name}"
     with folder.reading(name) as path:
         try:

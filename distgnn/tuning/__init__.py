@@ -1,1 +1,1 @@
-"""A search: which trials to run, one trial's training, and the folder of their results."""
+"""Hyperparameter search: which trials to run, one trial, and the folder of their results."""

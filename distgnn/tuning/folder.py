@@ -1,4 +1,4 @@
-"""A search's folder: whose it is, the trials that have ended, and the files that users read."""
+"""A search's folder: claiming it, and storing the trials that have ended."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from distgnn.cache.digests import key_of
 from distgnn.config.files import as_typed, to_yaml
-from distgnn.config.identity import changed_settings, code_digest, model_label
+from distgnn.config.identity import changed_settings
 from distgnn.config.job import Job
 from distgnn.config.search import Search
 from distgnn.config.space import is_number
@@ -21,7 +21,7 @@ from distgnn.predict.output import write_pieces
 from distgnn.progress import Progress
 from distgnn.storage.atomic import PARTIAL
 from distgnn.storage.folder import Folder, explaining
-from distgnn.tuning.stock import Stock
+from distgnn.tuning.shared_data import SharedData
 from distgnn.tuning.trial import Trial
 
 FORMAT = 1
@@ -32,16 +32,16 @@ _COLUMNS = (*_SCORES, "runs", "epochs", "parameters", "epoch_seconds", "seconds"
 _ADVICE = "Set run_dir to a new folder, or leave it out to get one."
 
 
-def identity_of(search: Search, stock: Stock) -> dict[str, Any]:
-    """What makes trials comparable, as JSON gives it back.
+def identity_of(search: Search, shared: SharedData) -> dict[str, Any]:
+    """Return the settings that make trials comparable, as they will read back from JSON.
 
-    How many there are, and how many run at once, may change as a search goes on.
+    The number of trials, and of those that run at once, may change as a search goes on.
     """
     space = [[key, values.spelled()] for key, values in search.space.items()]
     identity = changed_settings(search.job) | {
         "train.epochs": search.job.train.epochs,
-        "data": [data.content for data in stock.data.values()],
-        "code": sorted({digest for job in search.probes if (digest := code_digest(job))}),
+        "data": [data.content for data in shared.values()],
+        "code": sorted({digest for job in search.probes if (digest := job.model.code_digest())}),
         search.where: space,
     }
     if not search.grid:
@@ -49,9 +49,9 @@ def identity_of(search: Search, stock: Stock) -> dict[str, Any]:
     return dict(json.loads(json.dumps(identity)))
 
 
-def default_search_dir(search: Search, stock: Stock, identity: Mapping[str, Any]) -> str:
-    name = next(iter(stock.data.values())).source.name
-    return f"runs/{name}-{model_label(search.job)}-search-{key_of(identity)[:8]}"
+def default_search_dir(search: Search, shared: SharedData, identity: Mapping[str, Any]) -> str:
+    name = next(iter(shared.values())).name
+    return f"runs/{name}-{search.job.model.slug}-search-{key_of(identity)[:8]}"
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class SearchFolder:
                 yield
 
     def trials(self) -> list[Trial]:
-        """Those that have ended."""
+        """Read the trials that have ended."""
         present = self.files.names()
         for name in ("run.json",) if _RECORD in present else ("run.json", _TABLE, *_RESULTS):
             if name in present:
@@ -101,7 +101,7 @@ class SearchFolder:
         return trials
 
     def begin(self, trials: Sequence[Trial]) -> None:
-        """Make way for more trials."""
+        """Remove the results and drafts of an earlier attempt, before more trials run."""
         drafts = tuple(f"{name}." for name in (_RECORD, _TABLE, *_RESULTS))
         for name in self.files.names():
             if name in _RESULTS or (name.startswith(drafts) and name.endswith(PARTIAL)):

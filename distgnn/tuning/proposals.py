@@ -19,14 +19,14 @@ _GUIDED_DRAWS, _RANDOM_DRAWS = 5, 1000
 
 
 def grid_point(space: Space, number: int) -> Values:
-    """The last key changes fastest."""
+    """Return the values of a grid's trial `number`. The last key changes fastest."""
     lists = [values.spelled() for values in space.values()]
     places = np.unravel_index(number - 1, [len(values) for values in lists])
     return {key: values[place] for key, values, place in zip(space, lists, places, strict=True)}
 
 
 def propose(search: Search, number: int, known: Sequence[Trial], taken: Sequence[Values]) -> Values:
-    """Values that are none of those `taken`. Trial 1 has the job's own, where the space has."""
+    """Propose values that are not `taken`. Trial 1 keeps the job's own, if the space holds them."""
     import optuna  # which takes a second, and only a search needs
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -35,7 +35,7 @@ def propose(search: Search, number: int, known: Sequence[Trial], taken: Sequence
     guided = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
     study = optuna.create_study(direction="maximize", sampler=guided)
     distributions = {key: _distribution(values) for key, values in space.items()}
-    study.add_trials([_as_optunas(space, distributions, trial) for trial in known])
+    study.add_trials([_to_optuna(space, distributions, trial) for trial in known])
     own = {key: value_of(search.job, key) for key in space} if number == 1 else {}
     own = {key: value for key, value in own.items() if space[key].holds(value)}
     for draw in range(_GUIDED_DRAWS + _RANDOM_DRAWS):
@@ -66,8 +66,8 @@ def _value(values: Choices | Range, drawn: Any) -> Any:
     return short if is_fine else drawn
 
 
-def _as_optunas(space: Space, distributions: dict[str, Any], trial: Trial) -> Any:
-    """Optuna ranks a pruned trial by how far it came, so a failed one is the worst of all."""
+def _to_optuna(space: Space, distributions: dict[str, Any], trial: Trial) -> Any:
+    """Convert a trial. A failed one becomes a trial pruned at once, which Optuna ranks last."""
     from optuna.trial import TrialState, create_trial
 
     params = dict(trial.values)

@@ -10,9 +10,9 @@ from distgnn.metrics import merit
 @dataclass(frozen=True)
 class Trial:
     number: int
-    """From 1."""
+    """Trials count from 1."""
     values: dict[str, Any]
-    """Of the searched keys."""
+    """The value of each searched key."""
     state: Literal["complete", "stopped", "failed"]
     metric: str = ""
     checks: list[float] = field(default_factory=list)
@@ -23,7 +23,7 @@ class Trial:
     test_std: float | None = None
     runs: int | None = None
     epochs: int | None = None
-    """Trained, in all runs together."""
+    """The epochs of all runs together."""
     parameters: int | None = None
     epoch_seconds: float | None = None
     seconds: float | None = None
@@ -31,12 +31,12 @@ class Trial:
 
     @property
     def merit(self) -> float:
-        """All that a search may choose by."""
+        """The validation score, signed so that higher is better."""
         assert self.valid is not None
         return merit(self.metric, self.valid)
 
 
 def best_of(trials: Iterable[Trial]) -> Trial | None:
-    """Of equals, the earliest."""
+    """Return the best complete trial, and of equal ones the earliest."""
     complete = (trial for trial in trials if trial.state == "complete")
     return max(complete, key=lambda trial: (trial.merit, -trial.number), default=None)

@@ -12,7 +12,7 @@ from distgnn import api
 from distgnn.config.files import parse_overrides
 from distgnn.distributed.communicator import Communicator
 from distgnn.progress import Progress
-from distgnn.training.assemble import build_task
+from distgnn.training.trainer import build_task
 from tests.graphs import write_node_set
 
 NODES = 90  # so few that every product is torch's, and can be counted

@@ -8,7 +8,8 @@ import pytest
 from distgnn.config.files import overridden, parse_overrides, read_job, shipped_jobs, to_yaml
 from distgnn.config.validate import validate
 from distgnn.errors import JobError
-from distgnn.models.catalogue import MODELS
+from distgnn.models.base import DataInfo
+from distgnn.models.registry import MODELS
 from tests.graphs import Recorder
 
 LEAST = {"data": {"name": "demo"}, "model": {"name": "gcn"}}
@@ -97,8 +98,9 @@ def test_arguments_that_stand_for_a_huge_value_are_refused():
 
 def test_keys_that_do_not_reach_an_own_models_constructor_are_noted():
     seen = Recorder()
-    load("model.name=my:Model", "model.layers=2", "model.hidden=8", progress=seen)
-    assert "gets only model.args" in seen.notes[0]
+    job = load("model.name=my:Model", "model.layers=2", "model.hidden=8", progress=seen)
+    job.model.resolve(job, DataInfo("set", features=3, classes=2), seen)
+    assert "write model.args.layers" in seen.notes[0]
     assert "set model.args.hidden" in seen.notes[1]
 
 

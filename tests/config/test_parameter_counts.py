@@ -4,8 +4,8 @@ import pytest
 
 from distgnn.config.files import read_job
 from distgnn.config.validate import validate
+from distgnn.models.base import DataInfo
 from distgnn.progress import Progress
-from distgnn.training.collection import collection_model
 
 # Node features, whether one-hot, edge features, whether one-hot, outputs, and what is labelled.
 SETS = {
@@ -36,4 +36,5 @@ def test_a_job_has_its_number_of_parameters(name):
     *inputs, outputs, level = SETS[job.data.name]
     keys = ("features", "one_hot", "edge_features", "edge_one_hot")
     info = dict(zip(keys, inputs, strict=True)) | {"classes": range(outputs), "level": level}
-    assert sum(p.numel() for p in collection_model(job, info).parameters()) == COUNTS[name]
+    model = job.model.collection_model(DataInfo.of(info))
+    assert sum(p.numel() for p in model.parameters()) == COUNTS[name]

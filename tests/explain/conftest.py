@@ -15,7 +15,7 @@ def job(tmp_path):
 
 @pytest.fixture
 def trained(train):
-    return lambda job, **overrides: distgnn.load(train(job, **overrides).address)
+    return lambda job, **overrides: distgnn.load(train(job, **overrides).run_dir)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import FEATURES
 from distgnn.kernels.adjacency import Adjacency
 from distgnn.kernels.backend import reference_kernels
-from distgnn.models.link import Heuristic, HeuristicConfig
+from distgnn.models.links.heuristics import Heuristic, HeuristicConfig
 from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
 from tests.kernels.gradients import assert_near, randn, with_gradients
 

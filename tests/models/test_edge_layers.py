@@ -11,8 +11,8 @@ from distgnn.kernels import edge_lists
 from distgnn.kernels.backend import reference_kernels
 from distgnn.kernels.gated import gated_mean
 from distgnn.kernels.lowrank_within import attend_within
-from distgnn.models.gat import GATLayer
-from distgnn.models.gin import GINLayer
+from distgnn.models.layers.gat import GATLayer
+from distgnn.models.layers.gin import GINLayer
 from distgnn.models.network import Block
 from distgnn.models.stack import StackConfig
 from tests.graphs import random_edges, view_of

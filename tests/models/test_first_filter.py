@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from distgnn.models.first_filter import first_filter
 from distgnn.models.gnamrff import GnamrffConfig
+from distgnn.models.gnamrff.first_filter import first_filter
 from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
 
 NODES, WIDTH, ORDER = 300, 12, 3

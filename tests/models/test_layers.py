@@ -8,10 +8,10 @@ from distgnn.dgl_import import import_dgl
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import FEATURES
 from distgnn.kernels.backend import reference_kernels
-from distgnn.models.decoders import NcnDecoder
-from distgnn.models.gcn import GCNLayer
-from distgnn.models.lrga import LRGALayer
-from distgnn.models.sage import SAGELayer
+from distgnn.models.layers.gcn import GCNLayer
+from distgnn.models.layers.lrga import LRGALayer
+from distgnn.models.layers.sage import SAGELayer
+from distgnn.models.links.decoders import NcnDecoder
 from distgnn.models.stack import StackConfig
 from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
 from tests.kernels.gradients import assert_near, gradients, randn

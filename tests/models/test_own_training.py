@@ -5,15 +5,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
 
 from distgnn.dgl_import import import_dgl
+from distgnn.models.custom import config
 from distgnn.models.custom.code import import_class
 from tests.data.writers import write_ogb_nodes
 from tests.graphs import Recorder, dense_adjacency, history, losses, predictions, random_edges
+from tests.users_tables import write_collection
 
 NAME, EPOCHS = "tests.models.users_models:Branches", 5
 # Each has isolated nodes; the second leaves two of three workers without any node.
@@ -111,3 +114,33 @@ def test_the_documented_examples_train_from_the_current_folder(train, tmp_path, 
         assert losses(run)[-1] < losses(run)[0]
     # These workers started in another folder.
     assert_same_run(train("links.yaml", cluster__workers=2, **small), links)
+
+
+@pytest.mark.parametrize("label", ["kind", "role", "tour"], ids=["graphs", "nodes", "edges"])
+def test_it_trains_on_a_collection_as_on_each_graph_alone(train, tmp_path, label):
+    job = job_for(None, 0.2, name="tests.models.users_models:Small", hidden=4)
+    job["data"] = write_collection(tmp_path) | {"label": label, "edge_features": None}
+    if label == "tour":
+        job["data"] = {"name": "tsp", "max_graphs": 4}
+    job["train"] |= {"batch_size": 4}
+    run = train(job)
+    assert_same_run(train(job, cluster__workers=3), run)
+    if label == "tour":
+        return
+    weights = load_file(run.path / "model.safetensors")
+    model = import_class(job["model"]["name"], None)(2, 4, 2 if label == "kind" else 3).double()
+    model.load_state_dict({key.partition("module.")[2]: value for key, value in weights.items()})
+    nodes, edges = (pd.read_csv(job["data"][key]) for key in ("nodes", "edges"))
+    x = torch.tensor(((xy := nodes[["x", "y"]]) - xy.mean()).div(xy.std(ddof=0)).to_numpy())
+    pairs = edges.query("graph == 4")[["source", "target"]].to_numpy()
+    outputs = model.eval()(plain_graph(dense_adjacency(pairs, 9)), x[(nodes.graph == 4).tolist()])
+    outputs = outputs.mean(0, keepdim=True) if label == "kind" else outputs
+    found = predictions(run).query("id == 4" if label == "kind" else "graph == 4").confidence
+    np.testing.assert_allclose(found, outputs.softmax(1).amax(1).detach(), rtol=0, atol=1e-6)
+
+
+def test_only_a_model_that_passes_messages_through_dgl_needs_a_cpu(monkeypatch):
+    monkeypatch.setattr(config, "dgl_runs_on_gpu", lambda: False)
+    assert config.CustomConfig(name="tests.models.users_models:FromNumpy").runs_on_gpu()
+    small = config.CustomConfig(name="tests.models.users_models:Small", args={"width": 4})
+    assert not small.runs_on_gpu()

@@ -49,7 +49,7 @@ def test_runs_of_rows_and_recomputing_some_change_nothing(monkeypatch, streamed)
     monkeypatch.setattr(sign, "_VALUES_AT_ONCE", 7 * 8)
     monkeypatch.setattr(view, "_STREAMED_HOP_BYTES", 2000)
     monkeypatch.setattr(view, "device_budget", lambda _: 0 if streamed else None)
-    model.most_stored = 1500
+    model.checkpoint_share = 0.5
     ours = with_gradients(model, model(view_of(EDGES, FEATURES, ORDER)))
     torch.testing.assert_close(ours, expected, rtol=0, atol=1e-12)
 

@@ -58,6 +58,18 @@ class Branches(nn.Module):
         return self.last(F.dropout(torch.stack(parts), self.rate, self.training).mean(0))
 
 
+class Small(nn.Module):
+    def __init__(self, in_feats, width, classes, rate=0.0):
+        super().__init__()
+        self.first = dgl.nn.GraphConv(in_feats, width, bias=False)
+        self.norm = nn.BatchNorm1d(width)
+        self.last = dgl.nn.GATConv(width, classes, 1, rate, rate)
+
+    def forward(self, g, x):
+        g = g.add_self_loop()
+        return self.last(g, self.norm(self.first(g, x)).tanh()).flatten(1)
+
+
 class Around(nn.Module):
     """A linear map, and then `use(layer, graph, x)` with whatever a test has put here."""
 

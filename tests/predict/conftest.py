@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from distgnn import api
-from distgnn.predict.question import Question
 from distgnn.progress import Progress
+from distgnn.tasks.base import PredictRequest
 from tests.users_tables import table_job
 
 
@@ -22,8 +22,8 @@ def predict(tmp_path):
     def run(trained, data=None, workers=1, progress=None, **asked):
         out = str(tmp_path / f"answer-{next(numbers)}.parquet")
         overrides = {"cluster.workers": workers, "cluster.device": "cpu", "data": data or {}}
-        question = Question(**asked)
-        rows = api.predict(trained.address, out, question, overrides, False, progress or Progress())
+        question = PredictRequest(**asked)
+        rows = api.predict(trained.run_dir, out, question, overrides, False, progress or Progress())
         answer = pd.read_parquet(out)
         assert len(answer) == rows
         return answer

@@ -6,9 +6,9 @@ from safetensors.numpy import load_file
 
 from distgnn import api
 from distgnn.errors import DataError, JobError, StorageError
-from distgnn.predict import nodes
-from distgnn.predict.question import Question
 from distgnn.progress import Progress
+from distgnn.tasks import base
+from distgnn.tasks.base import PredictRequest
 from tests.graphs import Recorder, predictions, write_node_set
 from tests.users_tables import EDGES, IDS, node_table, table_job, write_tables
 
@@ -22,7 +22,7 @@ from tests.users_tables import EDGES, IDS, node_table, table_job, write_tables
     ],
 )
 def test_the_training_graph_repeats_the_runs_predictions(job, train, predict, changes, monkeypatch):
-    monkeypatch.setattr(nodes, "VALUES_AT_ONCE", 50)
+    monkeypatch.setattr(base, "VALUES_AT_ONCE", 50)
     run = train(job, **changes)
     assert_frame_equal(predict(run), predictions(run), rtol=1e-12)
 
@@ -87,8 +87,8 @@ def test_a_csv_holds_no_formula_and_keeps_numbers(train, tmp_path):
     odd = {"n0": "=1+1", "n1": "@SUM(A1)", "n2": "-5", "n3": "+cmd|x", "n4": 'say "hi", twice'}
     table = node_table().replace(odd | {"cat": "-cat"})
     run = train(table_job(tmp_path / "data", table, pd.DataFrame(EDGES).replace(odd).values))
-    question = Question(probabilities=True, vectors=True)
-    api.predict(run.address, str(tmp_path / "out.csv"), question, {}, False, Progress())
+    question = PredictRequest(probabilities=True, vectors=True)
+    api.predict(run.run_dir, str(tmp_path / "out.csv"), question, {}, False, Progress())
     written = pd.read_csv(tmp_path / "out.csv")
     assert set(written.id) - set(IDS) == {"'=1+1", "'@SUM(A1)", "-5", "'+cmd|x", odd["n4"]}
     assert set(written.label) == {"'-cat", "dog", "eel"}
@@ -106,9 +106,11 @@ def test_a_bad_request_leaves_nothing_behind(job, train, tmp_path):
         ("out.csv", {"top": 3}, "--top does not apply"),
     ]:
         with pytest.raises((JobError, StorageError), match=message):
-            api.predict(run.address, str(tmp_path / out), Question(**asked), {}, False, Progress())
+            api.predict(
+                run.run_dir, str(tmp_path / out), PredictRequest(**asked), {}, False, Progress()
+            )
     weights = run.path / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
     with pytest.raises(StorageError, match="damaged"):
-        api.predict(run.address, str(tmp_path / "out.csv"), Question(), {}, False, Progress())
+        api.predict(run.run_dir, str(tmp_path / "out.csv"), PredictRequest(), {}, False, Progress())
     assert sorted(tmp_path.rglob("*")) == before

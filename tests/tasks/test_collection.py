@@ -11,41 +11,19 @@ from sklearn import metrics
 from distgnn import api
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError, Stopped
-from distgnn.graph.batch import Batch
 from distgnn.kernels.backend import reference_kernels
 from distgnn.kernels.sparse import SparseMatrix
-from distgnn.predict.question import Question
 from distgnn.progress import Progress
-from distgnn.training.assemble import build_task
+from distgnn.tasks.base import PredictRequest
+from distgnn.training.trainer import build_task
 from tests.graphs import history, losses, predictions, view_of
 from tests.training.test_device import OneDevice
-
-# With 13 training graphs and 4 in a batch, the last batch has one graph.
-SIZES = [1, 6, 1, 3, 9, 4, 1, 7, 2, 5, 1, 8, 3, 6, 1, 5, 7, 2, 1, 6, 4]
-PARTS = ["train"] * 13 + ["valid"] * 4 + ["test"] * 4
+from tests.users_tables import write_collection
 
 
 @pytest.fixture(scope="module")
 def tables(tmp_path_factory):
-    """Graphs of up to three nodes have no edges."""
-    folder, random = tmp_path_factory.mktemp("collection"), np.random.default_rng(0)
-    graph_of = np.repeat(np.arange(len(SIZES)), SIZES)
-    nodes = pd.DataFrame({"graph": graph_of, "id": np.concatenate([range(n) for n in SIZES])})
-    nodes[["x", "y"]] = random.normal(size=(len(nodes), 2))
-    nodes["role"] = random.choice(["a", "b", "c", None], len(nodes), p=[0.5, 0.2, 0.2, 0.1])
-    nodes.loc[nodes.id == 0, "role"] = "a"
-    pairs = [(g, u, v) for g, n in enumerate(SIZES) for u in range(n) for v in range(u) if n > 3]
-    edges = pd.DataFrame(pairs, columns=["graph", "source", "target"]).sample(
-        frac=0.6, random_state=0
-    )
-    edges["length"] = random.normal(size=len(edges))
-    graphs = pd.DataFrame({"graph": range(len(SIZES)), "part": PARTS})
-    graphs["kind"], graphs["mass"] = graphs.graph % 2, random.normal(size=len(SIZES))
-    data = {"graph_id": "graph", "split_column": "part", "features": ["x", "y"]}
-    for key, table in {"nodes": nodes, "edges": edges, "graphs": graphs}.items():
-        data[key] = str(folder / f"{key}.csv")
-        table.to_csv(data[key], index=False)
-    return data | {"edge_features": ["length"]}
+    return write_collection(tmp_path_factory.mktemp("collection"))
 
 
 def job_for(tables, name, label="kind", **model):
@@ -102,11 +80,11 @@ def test_the_torch_kernels_and_recomputing_agree_too(train, tables, gloo, monkey
 @pytest.mark.parametrize("kernels", [nullcontext, reference_kernels])
 def test_in_evaluation_a_graph_does_not_depend_on_its_batch(job, kernels):
     task = task_of(job)
-    model, graphs = task.model.eval(), np.arange(len(task.collection))[::-1]
+    model, graphs = task.model.eval(), task.graphs[::-1]
     with torch.no_grad(), kernels():
         task.evaluate()  # which sets batch norm's statistics
-        alone = [model(Batch(task.collection, graphs[[i]])) for i in range(len(graphs))]
-        together = model(Batch(task.collection, graphs))
+        alone = [model(task.batch(graphs[[i]])) for i in range(len(graphs))]
+        together = model(task.batch(graphs))
     assert together.std(0).min() > 1e-5
     torch.testing.assert_close(together, torch.cat(alone), rtol=0, atol=1e-12)
 
@@ -115,7 +93,7 @@ def test_evaluation_normalises_as_training_does_at_the_same_weights(tables):
     job = job_for(tables, "gatedgcn", "role", dropout=0, layers=1)
     job["train"]["batch_size"] = 13
     task = task_of(job)
-    batch, block, inputs = Batch(task.collection, np.arange(13)), task.model.blocks[0], []
+    batch, block, inputs = task.batch(np.arange(13)), task.model.blocks[0], []
     block.nodes.norm.register_forward_pre_hook(lambda _, given: inputs.append(given[1]))
     with torch.no_grad():
         for _ in range(2):
@@ -141,17 +119,17 @@ def test_a_step_keeps_to_the_device(job, monkeypatch):
 def test_gnamrff_pools_what_it_gives_for_the_graph_alone(tables, pool):
     task = task_of(job_for(tables, "gnamrff", order=3, pool=pool))
     edges = pd.read_csv(tables["edges"]).query("graph == 4")[["source", "target"]].to_numpy()
-    batch = Batch(task.collection, np.array([4]))
-    features = torch.tensor(task.collection.hops.features[batch.host_ids]).double()
+    batch = task.batch(np.array([4]))
+    features = torch.tensor(batch.hops.features[batch.host_ids]).double()
     expected = getattr(task.model.model(view_of(edges.astype(np.int32), features, 3)), pool)(0)
     task.model.free_intercept.data.normal_()
-    found = task.model(Batch(task.collection, np.array([1, 4])))[1]
-    torch.testing.assert_close(found, expected + task.model.intercept)
+    found = task.model(task.batch(np.array([1, 4])))[1]
+    torch.testing.assert_close(found, expected + task.model.free_intercept * task.model.gain)
 
 
 def test_a_batch_has_its_graphs_own_edges_and_their_features(tables):
     task, chosen = task_of(job_for(tables, "gatedgcn")), np.array([7, 0, 4])
-    batch = Batch(task.collection, chosen)
+    batch = task.batch(chosen)
     edges, table = batch.incoming(), pd.read_csv(tables["edges"])
     found = np.zeros((batch.nodes, batch.nodes))
     found[edges.lists.sources, edges.lists.targets] = edges.features[:, 0]
@@ -190,7 +168,7 @@ def test_the_loss_weighs_classes_evenly_for_balanced_accuracy(tables):
     job = job_for(tables, "mlp", "role", dropout=0)
     job["train"] |= {"metric": "balanced_accuracy", "batch_size": 13}
     task, roles = task_of(job), pd.read_csv(tables["nodes"]).query("graph < 13").role
-    outputs = task.model(Batch(task.collection, np.arange(13))).log_softmax(1)
+    outputs = task.model(task.batch(np.arange(13))).log_softmax(1)
     each = [-outputs[(roles == role).tolist(), c].mean() for c, role in enumerate("abc")]
     torch.testing.assert_close(next(task.losses(1)), sum(each) / 3)
 
@@ -253,7 +231,7 @@ def test_a_saved_model_predicts_for_new_graphs_as_it_did_in_training(
         new[f"data.{key}"] = str(tmp_path / f"{key}.csv")
         table = pd.read_csv(tables[key]).query("graph >= 15").drop(columns="role", errors="ignore")
         table.to_csv(new[f"data.{key}"], index=False)
-    api.predict(run.path, str(tmp_path / "new.parquet"), Question(), new, False, Progress())
+    api.predict(run.path, str(tmp_path / "new.parquet"), PredictRequest(), new, False, Progress())
     found, known = pd.read_parquet(tmp_path / "new.parquet"), predictions(run)
     known = known[known["graph" if label == "role" else "id"] >= 15].reset_index(drop=True)
     pd.testing.assert_frame_equal(found, known.drop(columns=["split", "label"]), atol=1e-10)

@@ -8,11 +8,11 @@ from safetensors.torch import load_file
 from distgnn import api
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
+from distgnn.graph.cached import read_partition
 from distgnn.progress import Progress
 from distgnn.tasks import link
-from distgnn.training.assemble import build_task
-from distgnn.training.shard import read_partition
 from distgnn.training.state import TrainingState
+from distgnn.training.trainer import build_task
 from tests.data.writers import write_ogb_links
 from tests.graphs import (
     Recorder,

@@ -62,7 +62,7 @@ def test_a_step_keeps_to_the_device(launches, monkeypatch, name, form):
     task = gpu_check.build_task(case, gpu_check.generate(60), Communicator(device=META))
     state = TrainingState(task.model, TrainConfig(clip=1), Communicator(device=META))
     kernels = backend.reference_kernels() if form == "reference" else nullcontext()
-    with kernels, precision.half_width(case.half), OneDevice() as mode:
+    with kernels, precision.mixed_precision(case.half), OneDevice() as mode:
         assert state.step(next(task.losses(1))).is_meta
         state.keep_if_best({"valid": 1}, task.metric)
     assert ("aten.mm.dtype_out" in mode.seen) == case.half

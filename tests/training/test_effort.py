@@ -3,9 +3,9 @@ import pytest
 
 from distgnn import api
 from distgnn.distributed.clock import Clock, divide
+from distgnn.graph.cached import read_partition
 from distgnn.prepare.formats import read_adjacency
 from distgnn.progress import Progress
-from distgnn.training.shard import read_partition
 from tests.users_tables import table_job
 
 

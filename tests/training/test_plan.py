@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from distgnn.errors import JobError
-from distgnn.training.shard import read_partition
+from distgnn.graph.cached import read_partition
 from tests import planning
 from tests.graphs import random_edges, write_node_set
 from tests.planning import planner, prepared

@@ -11,7 +11,7 @@ from distgnn import api
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DataError, JobError, StorageError
 from distgnn.progress import Progress
-from distgnn.training.restore import inference, restore_model
+from distgnn.runs.restore import restored_task
 from tests.graphs import Recorder
 from tests.users_tables import EDGES, IDS, LINEAR_MODEL, node_table, table_job, write_tables
 
@@ -22,7 +22,7 @@ def job(tmp_path):
 
 
 def reopen(run, trust=False, progress=None, **overrides):
-    return api.reopen(run.address, overrides, trust, progress or Progress())
+    return api.reopen(run.run_dir, overrides, trust, progress or Progress())
 
 
 def test_results_are_under_the_users_ids(job, train):
@@ -40,13 +40,13 @@ def test_results_are_under_the_users_ids(job, train):
 def test_the_best_runs_model_and_split_come_back_with_the_encoding(job, train):
     run = train(job, train__runs=3, model__embedding=2)
     inputs, written = reopen(run), pd.read_parquet(run.path / "predictions.parquet")
-    with inference(inputs.job):
-        restored = restore_model(inputs, Communicator(), Progress())
+    with restored_task(inputs, Communicator(), Progress()) as restored:
+        codes, _ = restored.predictions()["split"]
         confidence = restored.model(restored.graph).softmax(1).amax(1)
     assert confidence.tolist() == pytest.approx(
         written.confidence[restored.graph.host_ids].tolist()
     )
-    assert ((restored.split == 3) == (written.split == "test")).all()
+    assert ((codes == 2) == (written.split == "test")).all()
     notes = inputs.saved.folder.read_model()[1]
     assert notes["feature_names"] == ["a", "b", "town=Lima", "town=Oslo", "town=Rome"]
     assert notes["encoding"]["columns"][0]["mean"] == pytest.approx(node_table().a.mean())
@@ -71,7 +71,7 @@ def test_a_folder_that_cannot_be_opened_is_refused(job, train, tmp_path):
     with pytest.raises(StorageError, match="not a run folder"):
         api.reopen(tmp_path, {}, False, Progress())
     run = train(job)
-    with pytest.raises(JobError, match="model was settled in training"):
+    with pytest.raises(JobError, match="model was fixed in training"):
         reopen(run, model={"hidden": 4})
     saved = run.path / "job.yaml"
     saved.write_text(saved.read_text().replace("hidden: 8", "hidden: 9"))
@@ -98,8 +98,8 @@ def test_own_code_needs_trust_and_an_edit_is_noticed(job, train, tmp_path, monke
     (tmp_path / "saved_net.py").write_text(LINEAR_MODEL.replace("(x)", "(2 * x)"))
     opening, resuming = Recorder(), Recorder()
     reopen(run, True, opening)
-    train(job, resuming, run_dir=run.address)
+    train(job, resuming, run_dir=run.run_dir)
     assert any("not as it was" in note for note in opening.notes)
     assert any("has changed since" in note for note in resuming.notes)
-    assert train(job, run_dir=None).address != run.address
+    assert train(job, run_dir=None).run_dir != run.run_dir
     del sys.modules["saved_net"]

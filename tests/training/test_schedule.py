@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from distgnn.config.job import TrainConfig
-from distgnn.training.schedule import Schedule
+from distgnn.training.optimizer import Schedule
 from tests.graphs import Recorder, history, losses, write_node_set
 
 

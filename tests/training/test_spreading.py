@@ -105,7 +105,7 @@ def test_an_extended_run_ends_as_one_that_was_never_stopped(train, tmp_path):
 @pytest.mark.parametrize("model", ["labelprop", "mlp"])
 def test_a_saved_run_repeats_its_predictions(train, tmp_path, model):
     job = job_for(tmp_path / "data", MODELS[model], split_column=None)
-    run = distgnn.load(train(job, train__runs=2).address)
+    run = distgnn.load(train(job, train__runs=2).run_dir)
     again = run.predict(probabilities=True, cluster={"workers": 2, "device": "cpu"})
     pd.testing.assert_frame_equal(again.iloc[:, :5], run.predictions(), rtol=0, atol=1e-8)
     np.testing.assert_allclose(again.filter(like="probability").sum(axis=1), 1)
@@ -115,7 +115,7 @@ def test_a_users_own_model_is_corrected_too(train, tmp_path):
     own = {"name": "tests.models.users_models:Branches", "args": {"width": 4}}
     run = train(job_for(tmp_path / "data", own | {"correct_and_smooth": True}))
     assert run.metrics["test_uncorrected"] != run.metrics["test"]
-    again = distgnn.load(run.address, trust_code=True).predict()
+    again = distgnn.load(run.run_dir, trust_code=True).predict()
     pd.testing.assert_frame_equal(again, predictions(run))
 
 
@@ -125,12 +125,12 @@ def test_a_new_graph_gets_the_models_own_predictions(train, tmp_path, caplog):
         write_tables(tmp_path / "new", None, EDGES[9:]),
     )
     with caplog.at_level("INFO", "distgnn"):
-        ours = distgnn.load(train(job).address).predict(data=new)
+        ours = distgnn.load(train(job).run_dir).predict(data=new)
     assert "Leaving out Correct & Smooth" in caplog.text
-    expected = distgnn.load(train(job | {"model": MLP}).address).predict(data=new)
+    expected = distgnn.load(train(job | {"model": MLP}).run_dir).predict(data=new)
     pd.testing.assert_frame_equal(ours, expected)
     with pytest.raises(JobError, match="nothing that carries over to a new graph"):
-        distgnn.load(train(job | {"model": LABELPROP}).address).predict(data=new)
+        distgnn.load(train(job | {"model": LABELPROP}).run_dir).predict(data=new)
 
 
 def test_labelprop_needs_no_features(train, tmp_path):

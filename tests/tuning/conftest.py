@@ -45,9 +45,9 @@ def tune(tmp_path, monkeypatch):
     numbers = itertools.count()
 
     def run(job, timing=0, killed_after=None, progress=None, do=alone, **overrides):
-        def launch(course, *_):
+        def launch(scheduler, *_):
             running, order = {}, random.Random(timing)
-            while running.update(course.ready()) or running:
+            while running.update(scheduler.ready()) or running:
                 if len(run.started) == killed_after:
                     raise Killed
                 run.started.append(number := order.choice(list(running)))
@@ -55,7 +55,7 @@ def tune(tmp_path, monkeypatch):
                     outcome = do(running.pop(number))
                 except DistgnnError as error:
                     outcome = error
-                course.record(number, outcome)
+                scheduler.record(number, outcome)
 
         run.started = []
         monkeypatch.setattr(choose, "trial_launcher", lambda *_: launch)

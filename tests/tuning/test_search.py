@@ -12,7 +12,7 @@ from distgnn.config.search import read_search
 from distgnn.errors import JobError, StorageError, TrainingError
 from distgnn.progress import Progress
 from distgnn.tuning.proposals import propose
-from distgnn.tuning.stopping import Checks, bars_after
+from distgnn.tuning.pruning import Pruner, pruning_thresholds
 from distgnn.tuning.trial import Trial
 
 TIMES = ["seconds", "epoch_seconds"]
@@ -175,7 +175,7 @@ def test_a_folder_is_never_given_to_another_search_or_a_run(job, tune, train):
     with pytest.raises(StorageError, match="is not a run"):
         train(settings, run_dir=str(folder))
     with pytest.raises(StorageError, match="is not a search"):
-        tune(settings, run_dir=train(settings).address)
+        tune(settings, run_dir=train(settings).run_dir)
     tune(settings, run_dir=str(folder))
     assert tune.started == [] and files == {path: path.read_bytes() for path in files}
     record = json.loads(files[folder / "search.json"])
@@ -217,9 +217,9 @@ def test_proposals_close_in_on_a_minimum_and_never_repeat(job):
 @pytest.mark.parametrize(("metric", "poor", "good"), [("accuracy", 2, 3), ("mae", 3, 2)])
 def test_a_trial_stops_only_if_worse_than_the_median_of_enough_others(metric, poor, good):
     earlier = [Trial(n, {}, "stopped", metric, [n]) for n in (1, 2, 3, 4)]
-    bars = bars_after(earlier)
-    assert Checks(bars).fails(0.25, metric, poor)
-    assert not Checks(bars).fails(0.2, metric, poor)
-    assert not Checks(bars).fails(1, metric, poor)
-    assert not Checks(bars).fails(0.5, metric, good)
-    assert not Checks(bars_after(earlier[1:])).fails(0.25, metric, poor)
+    thresholds = pruning_thresholds(earlier)
+    assert Pruner(thresholds).fails(0.25, metric, poor)
+    assert not Pruner(thresholds).fails(0.2, metric, poor)
+    assert not Pruner(thresholds).fails(1, metric, poor)
+    assert not Pruner(thresholds).fails(0.5, metric, good)
+    assert not Pruner(pruning_thresholds(earlier[1:])).fails(0.25, metric, poor)

@@ -1,4 +1,4 @@
-"""From module:Class to an instance of it."""
+"""Finding, importing and constructing the class that module:Class names."""
 
 import copy
 import importlib
@@ -15,13 +15,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from distgnn.dgl_import import clear_way_for_dgl
 from distgnn.errors import JobError
 from distgnn.models.custom.diagnostics import described, is_shortage
 
 
 def find_code(name: str, folder: str | None) -> Path | None:
-    """The file or folder of the name's top-level module. Finding it runs none of it."""
+    """Find the file or folder of the name's top-level module, without running any of it."""
     top = name.partition(":")[0].partition(".")[0]
     if top == "__main__":
         return None
@@ -39,7 +38,6 @@ def find_code(name: str, folder: str | None) -> Path | None:
 
 def import_class(name: str, folder: str | None) -> type[nn.Module]:
     module_name, _, attribute = name.partition(":")
-    clear_way_for_dgl()
     try:
         with _searching(folder):
             module = importlib.import_module(module_name)
@@ -67,7 +65,7 @@ def import_class(name: str, folder: str | None) -> type[nn.Module]:
 
 
 class Recipe:
-    """How to construct the model, as often as needed."""
+    """A user's class, with the arguments to construct it."""
 
     def __init__(
         self, name: str, kind: type[nn.Module], args: Mapping[str, Any], inputs: int, outputs: int
@@ -81,7 +79,7 @@ class Recipe:
         return f"{self._kind.__name__}({arguments})"
 
     def construct(self) -> nn.Module:
-        """Its weights follow from torch's generator, even if it draws them with another."""
+        """Construct the module, with Python's and NumPy's generators seeded from torch's."""
         try:
             with _other_generators_seeded():
                 module = self._kind(**copy.deepcopy(self._arguments))
@@ -97,10 +95,10 @@ class Recipe:
                 )
         try:
             inspect.signature(module.forward).bind("graph", "x")
-            callable_so = type(module).forward is not nn.Module.forward
+            has_forward = type(module).forward is not nn.Module.forward
         except TypeError:
-            callable_so = False
-        if not callable_so:
+            has_forward = False
+        if not has_forward:
             raise JobError(
                 f"{self.name} must have a method forward(self, graph, x), which gets the graph "
                 "and the node features."
@@ -109,7 +107,7 @@ class Recipe:
 
 
 def _width_parameters(name: str, kind: type[nn.Module], args: Mapping[str, Any]) -> list[str]:
-    """The constructor's two parameters that `args` leaves open."""
+    """Find the constructor's two parameters that `args` leaves open: the widths."""
     _, *parameters = inspect.signature(kind.__init__).parameters.values()
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     takes = f"{name} takes {', '.join(named) or 'no named arguments'}"

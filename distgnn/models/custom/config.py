@@ -1,30 +1,38 @@
-"""The settings of a user's own model. Only `build` imports the user's code."""
+"""The config of a user's own model. Only `build` and `runs_on_gpu` import the user's code."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
-
-from torch import nn
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from distgnn.errors import JobError, require
-from distgnn.kernels.adjacency import Norm
+from distgnn.graph.batch import Pool
+from distgnn.graph.dgl_edges import dgl_runs_on_gpu
+from distgnn.models.base import DataInfo
 from distgnn.models.custom.code import Recipe, find_code, import_class
 from distgnn.models.custom.digest import digest_of
-from distgnn.models.custom.equivalence import try_out
+from distgnn.models.custom.equivalence import check_equivalence
 from distgnn.models.custom.model import CustomModel
-from distgnn.models.options import TrainedConfig
+from distgnn.models.trained import TrainedConfig
+from distgnn.progress import Progress
 
+if TYPE_CHECKING:
+    from distgnn.config.job import Job
 
-def names_own_model(name: object) -> bool:
-    return isinstance(name, str) and ":" in name
+# Stands in for widths that are not known yet. Any usual number of heads divides it.
+_NOMINAL_WIDTH = 24
 
 
 @dataclass(frozen=True, kw_only=True)
 class CustomConfig(TrainedConfig):
-    args: dict[str, Any] = field(default_factory=dict)
+    """`name` is module:Class."""
 
+    args: dict[str, Any] = field(default_factory=dict)
+    pool: Pool = "mean"
+
+    is_user_code = True
+    unknown_key_hint = " To pass it to your model's constructor, write model.args.{key}."
     _found_in: ClassVar[str | None] = None
-    """On a worker, the folder in which the process that sent these options found the code."""
+    """On a worker, the folder in which the process that sent this config found the code."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,28 +51,42 @@ class CustomConfig(TrainedConfig):
         return vars(self) | {"_found_in": path and str(path.parent)}
 
     @property
-    def uses_edges(self) -> bool:
-        return True
+    def slug(self) -> str:
+        return self.name.rpartition(":")[2]
 
-    @property
-    def hops(self) -> dict[Norm, int]:
-        return {}
+    network_title = slug
+
+    def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
+        # The keys that shape what follows the user's module, by task.
+        used = {"link": ("hidden", "dropout"), "edge": ("hidden",)}.get(str(job.task), ())
+        for key in ("hidden", "dropout"):
+            if key not in used and getattr(self, key) != getattr(CustomConfig, key):
+                progress.note(
+                    f"model.{key} sets only a link decoder. For {self.name}, set model.args.{key}."
+                )
+        return super().resolve(job, data, progress)
 
     def code_path(self) -> Path | None:
-        """The module's file or its top-level package's folder, which another host needs.
-
-        None if there is no such file, as for a class that a notebook defines.
-        """
+        """Return the module's file or its package's folder. A class in a notebook has neither."""
         return find_code(self.name, self._found_in)
 
     def code_digest(self) -> str:
         return digest_of(self.name, self.code_path())
 
-    def build(self, inputs: int, outputs: int) -> nn.Module:
+    def runs_on_gpu(self) -> bool:
+        try:
+            findings = check_equivalence(self._recipe(_NOMINAL_WIDTH, _NOMINAL_WIDTH))
+        except JobError:  # `build` reports what is wrong, at the real widths
+            return True
+        return not findings.uses_dgl or dgl_runs_on_gpu()
+
+    def _recipe(self, inputs: int, outputs: int) -> Recipe:
         kind = import_class(self.name, self._found_in)
-        recipe = Recipe(self.name, kind, self.args, inputs, outputs)
-        findings = try_out(recipe)
-        model = CustomModel(recipe, findings)
+        return Recipe(self.name, kind, self.args, inputs, outputs)
+
+    def build(self, inputs: int, outputs: int) -> CustomModel:
+        recipe = self._recipe(inputs, outputs)
+        model = CustomModel(recipe, check_equivalence(recipe))
         if not self.embedding and not any(p.requires_grad for p in model.parameters()):
             raise JobError(
                 f"{self.name} has no parameters to train. Keep its layers in attributes or an "

@@ -1,4 +1,4 @@
-"""Saying in one line where in a user's code something went wrong."""
+"""One-line messages that locate an error in a user's code."""
 
 import re
 import sysconfig
@@ -19,7 +19,7 @@ _LONGEST_REASON = 300
 
 
 def described(error: BaseException) -> str:
-    """The error, and the innermost line of the user's that led to it."""
+    """Describe the error, with the innermost line of the user's code that led to it."""
     frames = traceback.extract_tb(error.__traceback__)
     reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
     reason = reason[:_LONGEST_REASON].rstrip(".: ")
@@ -40,7 +40,7 @@ def described(error: BaseException) -> str:
 
 
 def failing_layer(name: str, module: nn.Module, error: BaseException) -> str:
-    """The innermost part of the model that was running."""
+    """Name the innermost part of the model that was running."""
     paths = {id(part): path for path, part in module.named_modules()}
     owners = (id(frame.f_locals.get("self")) for frame, _ in traceback.walk_tb(error.__traceback__))
     return layer_name(name, module, ["", *(paths[key] for key in owners if key in paths)][-1])
@@ -51,6 +51,6 @@ def layer_name(name: str, module: nn.Module, path: str) -> str:
 
 
 def is_shortage(error: BaseException) -> bool:
-    """Lack of memory is no fault of the model's, and has a message of its own."""
+    """Whether the error means out of memory, which is no fault of the model's."""
     refused = isinstance(error, MemoryError | torch.OutOfMemoryError)
     return refused or bool(re.search("allocate memory|size calculation overflowed", str(error)))

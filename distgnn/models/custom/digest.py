@@ -11,15 +11,17 @@ from torch import nn
 
 
 def digest_of(name: str, path: Path | None) -> str:
-    """Of every Python file at `path`. A notebook has none, so there of its models' methods."""
+    """Hash every Python file at `path` or, for a notebook, the methods of its models."""
     if path is None:
         parts = list(_methods(name.partition(":")[0]))
     else:
-        parts = [_meaning(file) for file in sorted(path.rglob("*.py")) or [path] if file.is_file()]
+        parts = [
+            _normalised(file) for file in sorted(path.rglob("*.py")) or [path] if file.is_file()
+        ]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def _meaning(file: Path) -> str:
+def _normalised(file: Path) -> str:
     content = file.read_bytes()
     try:
         return ast.unparse(ast.parse(content))
@@ -38,7 +40,7 @@ def _methods(module: str) -> Iterator[str]:
 
 
 def _plain(value: object) -> str:
-    """Without line numbers, addresses or the order of a set, which differ between processes."""
+    """Spell a value without line numbers, addresses or set order, which vary by process."""
     if isinstance(value, CodeType):
         return _plain((value.co_code, value.co_names, value.co_consts))
     if isinstance(value, tuple):

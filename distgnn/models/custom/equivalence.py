@@ -1,4 +1,4 @@
-"""Before training, a model must give the same results on a small graph whole and cut in four.
+"""The equivalence check: a model must give the same results on one worker as on four.
 
 No list of layers could cover what users write, so this looks at what the model does.
 """
@@ -19,12 +19,13 @@ from distgnn.distributed.communicator import Communicator
 from distgnn.distributed.threaded import OutOfStep, run_threaded
 from distgnn.errors import DistgnnError, JobError
 from distgnn.graph.dgl_adapter import DglAdapter
+from distgnn.graph.dgl_edges import InEdges
 from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Adjacency, inverse
 from distgnn.kernels.backend import reference_kernels
-from distgnn.kernels.precision import half_width
+from distgnn.kernels.precision import mixed_precision
 from distgnn.models.custom.code import Recipe
 from distgnn.models.custom.diagnostics import (
     POOLING_HINT,
@@ -40,26 +41,26 @@ _WORKERS = 4
 _TOLERANCE = {torch.float64: 1e-6, torch.float32: 1e-3}
 
 
-def try_out(recipe: Recipe) -> Findings:
-    """Raises what is wrong with the model, naming the layer."""
+def check_equivalence(recipe: Recipe) -> Findings:
+    """Run the model on a small graph, and raise what is wrong with it, naming the layer."""
     with (
         torch.random.fork_rng(devices=[]),
         torch.enable_grad(),
         reference_kernels(),
-        half_width(False),
+        mixed_precision(False),
     ):
         fails_if_isolated = None
         # A model may rightly insist on float32, or on neighbours for every node.
         for isolated in (True, False):
             for dtype in _TOLERANCE:
-                trial = _Trial(recipe, dtype, isolated)
+                check = _Check(recipe, dtype, isolated)
                 try:
-                    whole = trial.run(trial.model, Communicator())
+                    whole = check.run(check.model, Communicator())
                 except _Failed as error:
                     failure = error
                     continue
-                trial.compare_with_shares(whole)
-                return Findings(trial.findings.layouts, fails_if_isolated)
+                check.compare_with_shards(whole)
+                return Findings(check.findings.layouts, fails_if_isolated, whole.graph.uses_dgl)
             fails_if_isolated = failure.layer
         raise JobError(f"{failure.layer} fails on a small trial graph: {failure}") from failure
 
@@ -81,7 +82,7 @@ class _Outcome:
     """Each tensor that a layer has made and passed on, by the layer's path and their count."""
 
 
-class _Trial:
+class _Check:
     def __init__(self, recipe: Recipe, dtype: torch.dtype, isolated: bool) -> None:
         self._recipe, self._dtype, self.findings = recipe, dtype, Findings()
         self.model = self._new_model()
@@ -89,7 +90,7 @@ class _Trial:
         widths = {size for t in self._start.values() for size in t.shape}
         self._partition = _small_graph(widths | {recipe.inputs, recipe.outputs}, isolated)
         nodes = len(self._partition.order)
-        # Unlike from one share to the next, so that no share's statistics pass for the whole's.
+        # Features grow from shard to shard, so that no shard has the statistics of the whole.
         scale = torch.from_numpy((self._partition.position + 1) / nodes)[:, None]
         self._x = (torch.rand(nodes, recipe.inputs) * scale).to(dtype)
         self._slope = torch.randn(nodes, recipe.outputs, dtype=dtype)
@@ -105,12 +106,13 @@ class _Trial:
     def run(self, model: CustomModel, comm: Communicator) -> _Outcome:
         view = Graph(Hops(self._x.numpy(), {}), self._partition, comm, self._dtype)
         x, watcher = self._x[view.ids].requires_grad_(), _Watcher(model.module)
+        edges: dict[int, InEdges] = {}
         try:
-            out = model.train().on_every_node(DglAdapter(view, {}), x)
+            out = model.train().on_every_node(DglAdapter(view, edges), x)
             if out.requires_grad:
                 (out * self._slope[view.ids]).sum().backward()
             with torch.no_grad():
-                evaluated = model.eval().on_every_node(DglAdapter(view, {}), x)
+                evaluated = model.eval().on_every_node(DglAdapter(view, edges), x)
         except Exception as error:
             if isinstance(error, DistgnnError) or is_shortage(error):
                 raise
@@ -118,14 +120,14 @@ class _Trial:
         if watcher.random_in is not None:
             raise JobError(f"{self._layer(watcher.random_in)} {RANDOM}")
         return _Outcome(
-            DglAdapter(view, {}),
+            DglAdapter(view, edges),
             [out.detach(), evaluated, torch.zeros_like(x) if x.grad is None else x.grad],
             {name: p.grad for name, p in model.module.named_parameters() if p.grad is not None},
             dict(model.module.state_dict()),
             watcher.passing,
         )
 
-    def compare_with_shares(self, whole: _Outcome) -> None:
+    def compare_with_shards(self, whole: _Outcome) -> None:
         if not whole.results[0].isfinite().any():
             raise JobError(
                 f"{self._recipe.name} gives only NaN or infinity on a small trial graph, whose "
@@ -139,7 +141,7 @@ class _Trial:
                     "time, so workers would disagree. Draw it with torch's own generator."
                 )
         try:
-            shares = run_threaded(lambda comm: self.run(models[comm.rank], comm), _WORKERS)
+            shards = run_threaded(lambda comm: self.run(models[comm.rank], comm), _WORKERS)
         except _Failed as error:
             reason = f"On a share of a graph, which may be empty, it fails: {error}"
             if isinstance(error.__cause__, OutOfStep):
@@ -150,39 +152,39 @@ class _Trial:
                 f"{self._recipe.name} {INEXACT}. What it asks of the graph depends on which "
                 "nodes a worker has."
             ) from error
-        if (path := next(self._differences(whole, shares), None)) is not None:
+        if (path := next(self._differences(whole, shards), None)) is not None:
             raise JobError(
                 f"{self._layer(path)} {INEXACT}: it combines nodes other than along edges into "
                 f"them, and a worker holds only some. {POOLING_HINT}."
             )
 
-    def _differences(self, whole: _Outcome, shares: list[_Outcome]) -> Iterator[str]:
-        """The paths of the layers that are to blame, the likeliest first."""
+    def _differences(self, whole: _Outcome, shards: list[_Outcome]) -> Iterator[str]:
+        """Yield the paths of the layers whose results differ, the likeliest cause first."""
         for place, expected in enumerate(whole.results):
-            if not all(self._agree(expected, whole, s.results[place], s) for s in shares):
+            if not all(self._agree(expected, whole, s.results[place], s) for s in shards):
                 for key, passed in whole.passing.items():
-                    sharing = (share for share in shares if key in share.passing)
+                    sharing = (shard for shard in shards if key in shard.passing)
                     if not all(self._agree(passed, whole, s.passing[key], s) for s in sharing):
                         yield key[0]
                 yield ""
         # One scale for all: a gradient that should be zero is nothing but rounding error.
         scale = max(map(_largest, whole.gradients.values()), default=0.0)
         for name, expected in whole.gradients.items():
-            summed = torch.stack([share.gradients[name] for share in shares]).sum(0)
+            summed = torch.stack([shard.gradients[name] for shard in shards]).sum(0)
             if not self._close(summed, expected, scale):
                 yield name.rpartition(".")[0]
         for name, expected in whole.state.items():
-            if not all(self._close(s.state[name], expected, _largest(expected)) for s in shares):
+            if not all(self._close(s.state[name], expected, _largest(expected)) for s in shards):
                 yield name.rpartition(".")[0]
 
-    def _agree(self, expected: Tensor, whole: _Outcome, found: Tensor, share: _Outcome) -> bool:
+    def _agree(self, expected: Tensor, whole: _Outcome, found: Tensor, shard: _Outcome) -> bool:
         """Whether a worker's tensor is its part of the whole graph's."""
         layout, scale = Layout.of(expected, whole.graph), _largest(expected)
         if layout.axis is None and found.shape != expected.shape:
             return True  # nothing says which part it should be; what follows from it will tell
         if layout.axis is not None:
             ids, order = layout.ids(whole.graph).sort()
-            rows = order[torch.searchsorted(ids, layout.ids(share.graph))]
+            rows = order[torch.searchsorted(ids, layout.ids(shard.graph))]
             expected = expected.index_select(layout.axis, rows)
         return self._close(found, expected, scale)
 
@@ -196,7 +198,7 @@ class _Trial:
 
 
 class _Watcher:
-    """Notes what passes between a model's layers, and whose code ran when a number was drawn."""
+    """Records the tensors between a model's layers, and the layer that draws a random number."""
 
     def __init__(self, module: nn.Module) -> None:
         self.passing: dict[tuple[str, int], Tensor] = {}
@@ -234,7 +236,7 @@ def _largest(x: Tensor) -> float:
 
 
 def _small_graph(widths: set[int], isolated: bool) -> Partition:
-    """Four shares: two large, one of three nodes, which may be `isolated`, and an empty one.
+    """Four shards: two large, one of three nodes, which may be `isolated`, and an empty one.
 
     Its counts of nodes and of edges are none of the model's `widths`, so that shapes tell them.
     """

@@ -1,4 +1,4 @@
-"""A user's module, called as the tasks call any model."""
+"""The wrapper through which tasks call a user's module as they call any model."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +11,7 @@ from distgnn.errors import DistgnnError, JobError
 from distgnn.graph.dgl_adapter import DglAdapter
 from distgnn.graph.dgl_edges import InEdges
 from distgnn.graph.view import FEATURES, Graph, Signal
+from distgnn.models.base import Model
 from distgnn.models.custom.code import Recipe
 from distgnn.models.custom.diagnostics import described, failing_layer, is_shortage
 from distgnn.models.custom.operations import ExactOperations, Layout
@@ -21,15 +22,16 @@ RANDOM = f"draws random numbers, so it {INEXACT}. Only nn.Dropout and F.dropout 
 
 @dataclass
 class Findings:
-    """What the trial learned about a model."""
+    """What the equivalence check learned about a model."""
 
     layouts: dict[bool, list[Layout]] = field(default_factory=dict)
     """Of the inputs to dropout and batch norm, in training (True) and in evaluation."""
     fails_if_isolated: str | None = None
     """The part that fails on a graph with an isolated node, if one does."""
+    uses_dgl: bool = False
 
 
-class CustomModel(nn.Module):
+class CustomModel(Model):
     def __init__(self, recipe: Recipe, findings: Findings) -> None:
         super().__init__()
         self.module = recipe.construct()
@@ -38,17 +40,17 @@ class CustomModel(nn.Module):
         self.register_state_dict_post_hook(_untie)
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
-        stand_in = DglAdapter(graph, self._edges.setdefault(graph.whole, {}))
-        self._refuse_isolated(stand_in)
+        adapter = DglAdapter(graph, self._edges.setdefault(graph.whole, {}))
+        self._refuse_isolated(adapter)
         generator = torch.get_rng_state()
         try:
-            out = self.on_every_node(stand_in, graph.whole.select(x))
+            out = self.on_every_node(adapter, graph.whole.select(x))
         except Exception as error:
             if isinstance(error, DistgnnError) or is_shortage(error):
                 raise
             layer = failing_layer(self._recipe.name, self.module, error)
             raise JobError(f"{layer} fails: {described(error)}") from error
-        if not torch.equal(generator, torch.get_rng_state()):  # in a branch that the trial missed
+        if not torch.equal(generator, torch.get_rng_state()):  # in a branch that the check missed
             raise JobError(f"{self._recipe.name} {RANDOM}")
         return graph.select(out)
 
@@ -63,7 +65,7 @@ class CustomModel(nn.Module):
         return _WithEveryGradient.apply(out.to(graph.dtype), *trained)
 
     def _refuse_isolated(self, graph: DglAdapter) -> None:
-        """On every worker at once, not only on the one that owns such a node."""
+        """Raise on every worker at once, not only on the one that owns an isolated node."""
         if not self._findings.fails_if_isolated:
             return
         if count := int(graph.total((graph.in_degrees() == 0).sum())):
@@ -85,12 +87,12 @@ class CustomModel(nn.Module):
             return
         raise JobError(
             f"{self._recipe} returns {found}. It must return a float tensor of shape "
-            f"[nodes, {width}]: a score for each class or, for links, model.hidden values."
+            f"[nodes, {width}]: a score for each class or, for pairs, model.hidden values."
         )
 
 
 class _WithEveryGradient(torch.autograd.Function):
-    """x itself. Workers sum their gradients, so each needs one even for a part that it skipped."""
+    """The identity. It gives every parameter a gradient, so that all workers reduce them all."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, *parameters: Tensor) -> Tensor:
@@ -103,7 +105,7 @@ class _WithEveryGradient(torch.autograd.Function):
 
 
 def _untie(module: nn.Module, state: dict[str, Tensor], prefix: str, _: object) -> None:
-    """A layer that is used in two places has two names, and safetensors refuses shared memory."""
+    """Copy tied weights in a state dict, since safetensors refuses tensors that share memory."""
     seen = set()
     for name in [name for name in state if name.startswith(prefix)]:
         if (memory := state[name].untyped_storage().data_ptr()) in seen:

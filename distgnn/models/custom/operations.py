@@ -1,4 +1,4 @@
-"""torch's dropout and batch norm, made the same on any number of workers from outside a model."""
+"""Counter-based dropout and SyncBatchNorm, put in place of torch's inside a user's model."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ class Layout:
     """Which axis of a tensor runs over the nodes or edges, if any does.
 
     A worker's own sizes cannot tell: it may have as many nodes as edges, or as a weight has rows.
-    So layouts are read once, on a trial graph whose sizes are unmistakable.
+    So layouts are read once, on a probe graph whose sizes are unmistakable.
     """
 
     shape: tuple[int, ...]
@@ -32,9 +32,9 @@ class Layout:
     """For edges, how many self-loops each node has among them."""
 
     @classmethod
-    def of(cls, x: Tensor, trial: DglAdapter) -> "Layout":
-        kinds: dict[int, int | None] = {len(trial.ids): None}
-        kinds |= {trial.in_edge_list(loops).count: loops for loops in range(_MOST_LOOPS + 1)}
+    def of(cls, x: Tensor, probe: DglAdapter) -> "Layout":
+        kinds: dict[int, int | None] = {len(probe.ids): None}
+        kinds |= {probe.in_edge_list(loops).count: loops for loops in range(_MOST_LOOPS + 1)}
         axis = next((axis for axis, size in enumerate(x.shape) if size in kinds), None)
         return cls(tuple(x.shape), axis, None if axis is None else kinds[x.shape[axis]])
 
@@ -54,7 +54,7 @@ class UnknownRows(Exception):
 
 
 class ExactOperations(TorchFunctionMode):
-    """Replaces those functions during one forward pass, whichever layer calls them."""
+    """Replaces `F.dropout` and `F.batch_norm` in every layer, during one forward pass."""
 
     def __init__(self, graph: DglAdapter, salt: int, layouts: Sequence[Layout] | None) -> None:
         """`layouts` has one for each call in turn. Without it, they are read from the tensors."""
@@ -114,18 +114,21 @@ class ExactOperations(TorchFunctionMode):
         momentum: float = 0.1,
         eps: float = 1e-5,
     ) -> Tensor:
-        if not training or self._layout(x).axis is None or self._graph.comm.world_size == 1:
+        # torch refuses fewer than two rows, which a batch of small graphs may well have.
+        alone = self._graph.comm.world_size == 1 and x.numel() > x.shape[1]
+        if not training or self._layout(x).axis is None or alone:
             return functional.batch_norm(
                 x, running_mean, running_var, weight, bias, training, momentum, eps
             )
         total, axes, x = self._graph.total, tuple(range(x.dim() - 1)), x.movedim(1, -1)
-        count = total(torch.tensor(x.shape[:-1].numel(), device=x.device))
-        mean = total(x.sum(axes)) / count
+        count = total(torch.full((), x.shape[:-1].numel(), device=x.device))
+        mean = total(x.sum(axes)) / count.clamp_min(1)
         centred = x - mean
-        variance = total(centred.square().sum(axes)) / count
+        variance = total(centred.square().sum(axes)) / count.clamp_min(1)
         if running_mean is not None and running_var is not None:
-            running_mean.lerp_(mean.detach(), momentum)
-            running_var.lerp_(variance.detach() * count / (count - 1).clamp_min(1), momentum)
+            share = (count > 0).to(x.dtype) * momentum
+            running_mean.lerp_(mean.detach(), share)
+            running_var.lerp_(variance.detach() * count / (count - 1).clamp_min(1), share)
         scale = (variance + eps).rsqrt()
         out = centred * (scale if weight is None else scale * weight)
         return (out if bias is None else out + bias).movedim(-1, 1).contiguous()

@@ -1,0 +1,75 @@
+"""Computing the table that `explain` is asked for, a piece at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from distgnn.explain import curves, spectrum, terms
+from distgnn.explain.additive import Additive
+from distgnn.explain.attention import attention
+from distgnn.explain.ids import find_ids, in_graph
+from distgnn.explain.neighbours import neighbours
+from distgnn.explain.request import ExplainRequest
+from distgnn.kernels.adjacency import Array
+from distgnn.progress import Progress
+from distgnn.runs.restore import ModelInputs
+
+_USUAL_TOP, _ROWS_AT_ONCE, _FEATURES_AT_ONCE = 10, 1 << 18, 256
+_OF_FILTER = {
+    "filter": spectrum.coefficients,
+    "response": spectrum.response,
+    "robustness": spectrum.robustness,
+}
+
+
+def explanation(
+    inputs: ModelInputs, request: ExplainRequest, progress: Progress
+) -> Iterator[pa.Table]:
+    """Yield the table in at least one piece. It is computed in this process, on the CPU."""
+    table, entry = request.table_for(inputs.job), inputs.prepared.graph
+    if getattr(inputs.job.model, "correct_and_smooth", False):
+        progress.note("This explains the model's own outputs, before Correct & Smooth.")
+    if table in _OF_FILTER:
+        if table == "robustness" and entry.info["directed"]:
+            progress.note("The bound is empty, since it holds only for undirected graphs.")
+        yield _OF_FILTER[table](spectrum.Filter.of(inputs))
+        return
+    if not request.ids:
+        yield from _of_model(Additive(inputs), table, request)
+        return
+    numbers = find_ids(entry, list(dict.fromkeys(request.ids)))
+    if table == "attention":
+        yield from attention(inputs, numbers, request.top or _USUAL_TOP, progress)
+        return
+    model = Additive(inputs)
+    if not inputs.data.level or model.pooled:
+        yield from _of_outputs(model, table, request, numbers)
+        return
+    for graph in numbers:
+        for piece in _of_outputs(model, table, request, model.nodes_of(graph)):
+            yield in_graph(piece, entry, graph)
+
+
+def _of_model(model: Additive, table: str, request: ExplainRequest) -> Iterator[pa.Table]:
+    features, sampled = model.numbered(request.features), curves.sample(model)
+    if table == "importance":
+        yield curves.importance(model, sampled)
+        return
+    for start in range(0, len(features), _FEATURES_AT_ONCE):
+        yield curves.shapes(model, sampled, features[start : start + _FEATURES_AT_ONCE])
+
+
+def _of_outputs(
+    model: Additive, table: str, request: ExplainRequest, numbers: Array
+) -> Iterator[pa.Table]:
+    features = model.numbered(request.features)
+    if table == "neighbours":
+        yield from neighbours(model, numbers, features, request.top or _USUAL_TOP)
+        return
+    step = max(1, _ROWS_AT_ONCE // (len(features) * len(model.classes)))
+    for some in np.split(numbers, range(step, len(numbers), step)):
+        if table == "shares":
+            yield terms.shares(model, some)
+        else:
+            yield terms.contributions(model, some, request.top)

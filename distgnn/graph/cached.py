@@ -1,0 +1,65 @@
+"""Opening a worker's view of a cached graph. From object storage, only its part is fetched."""
+
+from dataclasses import dataclass
+
+import torch
+
+from distgnn.cache.entry import Entry
+from distgnn.distributed.communicator import Communicator
+from distgnn.graph.hops import Hops, Reordered, Table
+from distgnn.graph.shard import Partition, even_share
+from distgnn.graph.view import Graph
+from distgnn.kernels.adjacency import Array
+from distgnn.prepare.formats import read_adjacency
+from distgnn.prepare.stages import Prepared
+
+
+def open_view(
+    prepared: Prepared, comm: Communicator, dtype: torch.dtype, groups: Array | None
+) -> Graph:
+    """Open the view. With no partition, a worker gets an equal part of each of the `groups`."""
+    owned: Partition | Array
+    if prepared.partition:
+        outline = partition_outline(prepared.partition)
+        low, high = outline.bounds(comm.world_size)[comm.rank : comm.rank + 2]
+        ids, indptr = outline.order[low:high], outline.adjacency.indptr
+        # A link task's negatives and common neighbours need every node's list.
+        edges = range(indptr[-1]) if prepared.links else range(indptr[low], indptr[high])
+        owned = read_partition(_SomeEdges.of(prepared.partition, edges))
+    else:
+        assert groups is not None
+        owned = ids = even_share(groups, comm.rank, comm.world_size)
+
+    def table(entry: Entry, array: str) -> Table:
+        if ordered := prepared.ordered.get(entry.name):
+            return Reordered(ordered.part(array, range(low, high)), outline.position)
+        return entry.part(array, ids)
+
+    filtered = {norm: [table(hop, "hop") for hop in hops] for norm, hops in prepared.hops.items()}
+    return Graph(Hops(table(prepared.graph, "features"), filtered), owned, comm, dtype)
+
+
+def read_partition(entry: Entry) -> Partition:
+    arrays = (entry[name] for name in ("order", "position", "blocks", "work"))
+    return Partition(read_adjacency(entry), *arrays)
+
+
+def partition_outline(entry: Entry) -> Partition:
+    """Read the partition without its neighbour lists."""
+    return read_partition(_SomeEdges.of(entry, range(0)))
+
+
+@dataclass(frozen=True)
+class _SomeEdges(Entry):
+    """An entry that fetches only one range of its neighbour lists."""
+
+    whole: Entry
+    edges: range
+
+    @classmethod
+    def of(cls, whole: Entry, edges: range) -> "_SomeEdges":
+        return cls(whole.name, whole.digest, whole.info, whole, edges)
+
+    def __getitem__(self, array: str) -> Array:
+        by_edge = array in ("indices", "weights")
+        return self.whole.part(array, self.edges) if by_edge else self.whole[array]

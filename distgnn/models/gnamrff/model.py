@@ -1,0 +1,126 @@
+"""G-NAMRFF's modules, for nodes and for whole graphs."""
+
+import math
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from distgnn.graph.batch import Batch
+from distgnn.graph.view import FEATURES, Graph, Signal
+from distgnn.kernels.additive import ShapeFunctions
+from distgnn.kernels.adjacency import Array
+from distgnn.kernels.dense import weighted_sum
+from distgnn.kernels.per_feature import stretch
+from distgnn.models.base import Model
+from distgnn.models.gnamrff.first_filter import first_filter
+
+if TYPE_CHECKING:
+    from distgnn.models.gnamrff.config import GnamrffConfig
+
+# α moves at the full learning rate from this many labels for each feature.
+_LABELS_PER_FEATURE = 4
+# Written in the Laplacian's powers, more hops than this would be lost to rounding.
+_MOST_LAPLACIAN_START = 8
+# In a sum, a constant counts once for each node and the intercept only once. These factors, for
+# graphs of some tens of nodes, change how fast the optimiser moves each, and not the model.
+_SLOWER_CONSTANTS, _FASTER_INTERCEPT = 32, 16
+
+
+class Gnamrff(Model):
+    """yᵢ = Σₖ Φₖ(x̃ᵢₖ)ᵀ wₖ, where X̃ = Σₕ αₕ Sʰ X and Φₖ(x) = √(2/M) cos(aₖ x + bₖ).  [n, D] → [n, C]
+
+    S is the normalised adjacency with self-loops or, for the Laplacian filter, I minus that.
+    α and w are learned; a ~ N(0, 1) / Θ and b ~ U(0, 2π) are fixed. The optimiser moves w through
+    `free_w`, an invertible linear change of its coordinates.
+    """
+
+    a: Tensor
+    b: Tensor
+    in_hops: Tensor
+
+    def __init__(self, config: "GnamrffConfig", inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.order, shape = config.order, (inputs, config.frequencies)
+        self.register_buffer("a", torch.randn(shape) / config.bandwidth)
+        self.register_buffer("b", torch.rand(shape) * 2 * math.pi)
+        self.register_buffer("in_hops", _filter_in_hops(config), persistent=False)
+        self.alpha = nn.Parameter(torch.full((self.order + 1,), 1 / (self.order + 1)))
+        self.free_w = nn.Parameter(torch.randn(*shape, outputs) * 0.01 / math.sqrt(inputs))
+        self._shapes = ShapeFunctions(self.a, self.b)
+        self.damping = inputs
+        laplacian = config.filter == "laplacian"
+        self.start_order = min(self.order, _MOST_LAPLACIAN_START) if laplacian else self.order
+
+    def initialize(self, graph: Graph, labels: Array, training: Array) -> None:
+        self.start_at(first_filter(graph, self.start_order, labels, training), len(training))
+
+    @torch.no_grad()
+    def start_at(self, hops: Tensor, labelled: int) -> None:
+        """Set α to the filter with these coefficients for the first hops.
+
+        With few labels for each feature, α's gradient only helps to memorise them, so it is slowed.
+        """
+        # Either change of basis is its own inverse.
+        self.alpha.copy_(hops.to(self.in_hops) @ self.in_hops[: len(hops)])
+        vars(self.alpha)["lr_scale"] = min(1, labelled / (_LABELS_PER_FEATURE * len(self.a)))
+
+    @property
+    def w(self) -> Tensor:
+        """`free_w`, with each shape function's value at 0 divided by `damping`, which is D.
+
+        All D shape functions can carry the same constant. Adam would move them in unison, and
+        that swing drowns what they learn: Cora stays near 35%.
+        """
+        return self._scaled_w(1)
+
+    def _scaled_w(self, scale: float) -> Tensor:
+        at_zero = nn.functional.normalize(self.b.cos(), dim=1)
+        return stretch(self.free_w, at_zero, scale / self.damping, scale)
+
+    def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
+        if not self._shapes.are_for(self.a, self.b):  # the model was moved, cast or loaded
+            self._shapes = ShapeFunctions(self.a, self.b)
+        w = self._scaled_w(math.sqrt(2 / self.a.shape[1]))
+        coefficients = self.alpha @ self.in_hops
+        if x is FEATURES and graph.hops.has("symmetric", self.order):
+            return graph.map_hops(self.order, self._from_hops, coefficients, w)
+        return self._shapes(self._filtered(graph, x, coefficients), w)
+
+    def _from_hops(self, hops: Tensor, coefficients: Tensor, w: Tensor) -> Tensor:
+        return self._shapes(weighted_sum(coefficients, hops), w)
+
+    def _filtered(self, graph: Graph, x: Signal, coefficients: Tensor) -> Tensor:
+        """Compute X̃ for a signal whose hops are not cached."""
+        hop = graph.whole.select(x)
+        filtered = coefficients[0] * hop
+        for coefficient in coefficients[1:]:
+            hop = graph.whole.aggregate(hop, "symmetric")
+            filtered = filtered.addcmul(coefficient, hop)
+        return graph.select(filtered)
+
+
+class Pooled(Model):
+    """c + Σᵢ yᵢ, or c + the mean of yᵢ, over a graph's nodes.  [n, D] → [graphs, C]
+
+    Without the intercept c, a sum could not tell a large graph from a small one of the same kind.
+    """
+
+    def __init__(self, config: "GnamrffConfig", inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.pool, summed = config.pool, config.pool == "sum"
+        self.model = Gnamrff(config, inputs, outputs)
+        self.model.damping *= _SLOWER_CONSTANTS if summed else 1
+        self.free_intercept = nn.Parameter(torch.zeros(outputs))
+        self.gain = _FASTER_INTERCEPT if summed else 1
+
+    def forward(self, batch: Batch) -> Tensor:
+        return batch.pool(self.model(batch), self.pool) + self.free_intercept * self.gain
+
+
+def _filter_in_hops(config: "GnamrffConfig") -> Tensor:
+    """Row h writes the filter's h-th power in adjacency hops, so both filters share one cache."""
+    powers = range(config.order + 1)
+    if config.filter == "adjacency":
+        return torch.eye(len(powers))
+    return torch.tensor([[(-1.0) ** j * math.comb(h, j) for j in powers] for h in powers])

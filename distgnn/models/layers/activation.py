@@ -1,0 +1,131 @@
+"""Norm, ReLU and dropout between two layers, with the same result on any number of workers."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm
+
+from distgnn.graph.edges import Edges
+from distgnn.graph.pairs import Pairs
+from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.norm import drop, norm_relu_dropout, relu_dropout
+from distgnn.kernels.random import Dropout
+
+NormKind = Literal["batch", "layer", "none"]
+Rows = Graph | Edges | Pairs
+
+
+class Masks(nn.Module):
+    """dropout(X), with masks that depend only on the seed, the step and each row's id."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        # Drawn like a weight, so it follows from the seed and is the same on every worker.
+        self.salt = int(torch.randint(2**62, ()))
+
+    def mask(self, rows: Rows) -> Dropout:
+        if self.rate and self.training:
+            return rows.dropout(self.rate, self.salt)
+        return Dropout(0.0, 0, rows.ids)
+
+    def forward(self, rows: Rows, x: Tensor) -> Tensor:
+        mask = self.mask(rows)
+        return drop(x, mask) if mask.rate else x
+
+
+class InputDropout(Masks):
+    """dropout(X). With no mask it returns `FEATURES` itself, whose aggregation is cached."""
+
+    def forward(self, graph: Graph, x: Signal) -> Signal:  # type: ignore[override]
+        mask = self.mask(graph)
+        return drop(graph.select(x), mask) if mask.rate else x
+
+
+class ReluDropout(Masks):
+    """dropout(relu(X))"""
+
+    def forward(self, rows: Rows, x: Tensor) -> Tensor:
+        return relu_dropout(x, self.mask(rows))
+
+
+class LayerNormReluDropout(Masks):
+    """dropout(relu(norm(X))), or dropout(norm(relu(X))), where each row is normalised alone."""
+
+    def __init__(self, width: int, rate: float, relu_first: bool) -> None:
+        super().__init__(rate)
+        self.relu_first = relu_first
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def forward(self, rows: Rows, x: Tensor) -> Tensor:
+        y = layer_norm(x.relu() if self.relu_first else x, x.shape[1:], self.weight, self.bias)
+        return super().forward(rows, y) if self.relu_first else relu_dropout(y, self.mask(rows))
+
+
+class NormReluDropout(Masks):
+    """dropout(relu(norm(X))), or dropout(norm(relu(X))), fused into one pass.
+
+    The norm is a SyncBatchNorm: its statistics cover the rows of all workers.
+    """
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, width: int, rate: float, relu_first: bool) -> None:
+        super().__init__(rate)
+        self.relu_first = relu_first
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.register_buffer("running_mean", torch.zeros(width))
+        self.register_buffer("running_var", torch.ones(width))
+        self.momentum = 0.1
+        self.measured: int | None = None
+        """During `PreciseBatchNorm.update`, the number of batches averaged so far."""
+
+    def forward(self, rows: Graph | Edges, x: Tensor) -> Tensor:  # type: ignore[override]
+        running, population = (self.running_mean, self.running_var), rows.population
+        # A batch may have no edges.
+        measuring = (self.training or self.measured is not None) and population.count > 0
+        statistics = population if measuring else running
+        y, (mean, variance) = norm_relu_dropout(
+            x, self.weight, self.bias, statistics, self.mask(rows), self.relu_first
+        )
+        if measuring and self.measured is not None:
+            self.measured += 1
+        share = 1 / self.measured if self.measured else self.momentum
+        if measuring and share and not rows.recomputing:
+            unbiased = variance * (population.count / max(population.count - 1, 1))
+            for average, now in zip(running, (mean, unbiased), strict=True):
+                average.lerp_(now.to(average.dtype), share)
+        return y
+
+
+class PreciseBatchNorm:
+    """Replaces a model's running statistics by ones measured at the weights that are evaluated.
+
+    Running averages lag behind the weights. Where rows differ little, that is many deviations.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
+        self._model = model
+        self._norms = [part for part in model.modules() if isinstance(part, NormReluDropout)]
+        for norm in self._norms:
+            norm.momentum = 0
+
+    def update(self, batches: Iterable[Graph]) -> None:
+        """Set the statistics to their mean over the batches."""
+        for norm in self._norms:
+            norm.measured = 0
+        for batch in batches if self._norms else ():
+            self._model(batch)
+        for norm in self._norms:
+            norm.measured = None
+
+
+def activation(norm: NormKind, width: int, rate: float = 0.0, relu_first: bool = False) -> Masks:
+    if norm == "none":
+        return ReluDropout(rate)
+    return (NormReluDropout if norm == "batch" else LayerNormReluDropout)(width, rate, relu_first)

@@ -1,0 +1,104 @@
+"""Low-rank global attention (Puny, Ben-Hamu and Lipman)."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.dense import add_linear, linear
+from distgnn.kernels.lowrank import attention_maps
+from distgnn.kernels.lowrank_within import ETA_FLOOR, attend_within
+from distgnn.kernels.norm import drop
+from distgnn.models.layers.activation import Masks, ReluDropout
+
+
+class LowRankAttention(nn.Module):
+    """Linear([dropout([U (Vᵀ Z) / η, T]), L, X]), without the concatenation.
+
+    U, V, Z, T = relu(linear(X)), each of width k, and η = (ΣU · ΣV) / n over one graph's nodes.
+    """
+
+    def __init__(self, widths: tuple[int, int, int], rank: int, dropout: float, skip: bool) -> None:
+        """`widths` are those of X, of L and of the result. `skip` keeps X in the list."""
+        super().__init__()
+        inputs, hidden, outputs = widths
+        self.attention_dropout = Masks(dropout)
+        self.maps = nn.Linear(inputs, 4 * rank)
+        self.skip = skip
+        self.parts = [2 * rank, hidden, *([inputs] if skip else [])]
+        self.mix = nn.Linear(sum(self.parts), outputs)
+        for layer in (self.maps, self.mix):
+            nn.init.xavier_normal_(layer.weight)
+        nn.init.zeros_(self.maps.bias)
+        # Batch norm cancels the bias of a unit that is positive on every node. From exactly 0, Adam
+        # with weight decay would grow its rounding error, which differs by the worker count.
+        nn.init.constant_(self.mix.bias, 1e-4)
+
+    def weights_from(self, x: Tensor) -> Callable[[int], Tensor]:
+        """For one whole graph, return a function from i to row i of U Vᵀ / η."""
+        half = self.maps.out_features // 2
+        maps = nn.functional.linear(x, self.maps.weight[:half], self.maps.bias[:half])
+        u, v = maps.relu_().chunk(2, dim=1)
+        eta = u.sum(0) @ v.sum(0) / len(x) + ETA_FLOOR
+        return lambda row: v @ u[row] / eta
+
+    def _mixed(self, graph: Graph, x: Signal, local: Callable[[], Tensor]) -> Tensor:
+        weight, for_local, *for_x = self.mix.weight.split(self.parts, dim=1)
+        # One part after another: backward then holds the gradients of one part at a time.
+        out = linear(local(), for_local, self.mix.bias)
+        if self.skip:
+            out = add_linear(out, graph.select(x), *for_x)
+        x, mask = graph.whole.select(x), self.attention_dropout.mask(graph)
+        if graph.starts is not None:
+            attention = attend_within(graph.starts, linear(x, self.maps.weight, self.maps.bias))
+            return add_linear(out, drop(attention, mask) if mask.rate else attention, weight)
+        ut, sums = attention_maps(x, self.maps.weight, self.maps.bias)
+        sums, ut = graph.total(sums), graph.select(ut)
+        eta = sums[-2] @ sums[-1] / graph.nodes + ETA_FLOOR
+        attend = torch.block_diag(
+            sums[:-2].T / eta, torch.eye(len(sums) - 2, dtype=ut.dtype, device=ut.device)
+        )
+        if mask.rate:
+            return add_linear(out, drop(linear(ut, attend), mask), weight)
+        return add_linear(out, ut, weight @ attend)  # U (VᵀZ) W, taken as U ((VᵀZ) W)
+
+
+class LRGAMixer(LowRankAttention):
+    """Linear([dropout([U (Vᵀ Z) / η, T]), L, X]), for a given L."""
+
+    def forward(self, graph: Graph, x: Tensor, local: Tensor) -> Tensor:
+        return self._mixed(graph, x, lambda: local)
+
+
+class LRGALayer(LowRankAttention):
+    """Linear([dropout([U (Vᵀ Z) / η, T]), dropout(relu(local(X))), X]).  [n, d] → [n, e]"""
+
+    def __init__(
+        self,
+        local: nn.Module,
+        widths: tuple[int, int, int],
+        rank: int,
+        dropout: float,
+        skip: bool,
+    ) -> None:
+        """`widths` are those of X, of local(X) and of the result. `skip` keeps X in the list."""
+        activation = ReluDropout(dropout)
+        super().__init__(widths, rank, dropout, skip)
+        self.local, self.activation = local, activation
+
+    def forward(self, graph: Graph, x: Signal) -> Tensor:
+        return self._mixed(graph, x, lambda: self.activation(graph, self.local(graph, x)))
+
+    def plain(self, graph: Graph, x: Signal) -> Tensor:
+        """Compute the same as `forward`, literally as the paper writes it."""
+        u, v, z, t = self.maps(graph.whole.select(x)).relu().chunk(4, dim=1)
+        eta = graph.total(u.sum(0)) @ graph.total(v.sum(0)) / graph.nodes + ETA_FLOOR
+        attention = graph.select(torch.cat([u @ graph.total(v.T @ z) / eta, t], dim=1))
+        attention = drop(attention, self.attention_dropout.mask(graph))
+        parts = [attention, self.activation(graph, self.local(graph, x)), graph.select(x)]
+        return self.mix(torch.cat(parts if self.skip else parts[:2], dim=1))
+
+
+def attention_layers(model: nn.Module) -> list[LowRankAttention]:
+    return [part for part in model.modules() if isinstance(part, LowRankAttention)]

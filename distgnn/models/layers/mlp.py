@@ -1,0 +1,18 @@
+from torch import Tensor, nn
+
+from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.dense import linear
+from distgnn.models.layers.base import Layer
+
+
+class LinearLayer(Layer):
+    """X Wᵀ + b, which ignores the edges.  [n, d] → [n, e]"""
+
+    uses_edges = False
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs, bias)
+
+    def forward(self, graph: Graph, x: Signal) -> Tensor:
+        return linear(graph.select(x), self.linear.weight, self.linear.bias)

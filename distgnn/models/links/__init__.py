@@ -1,0 +1,1 @@
+"""Link prediction: encoders with a decoder of pairs, and untrained baselines."""

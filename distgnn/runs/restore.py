@@ -1,0 +1,165 @@
+"""Restoring a saved model, on its training data or on new data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor
+
+from distgnn.cache.entry import Entry
+from distgnn.cache.remote import open_cache
+from distgnn.cache.store import Cache
+from distgnn.config.job import Job
+from distgnn.data.source import Source
+from distgnn.distributed.communicator import Communicator
+from distgnn.errors import DataError, StorageError
+from distgnn.models.base import DataInfo
+from distgnn.models.embedding import sharded_parameters
+from distgnn.prepare.formats import user_ids
+from distgnn.prepare.graph import graph_stage
+from distgnn.prepare.source import open_source
+from distgnn.prepare.stages import Prepared, prepare_stages
+from distgnn.progress import Progress
+from distgnn.runs.saved import SavedRun
+from distgnn.tasks.base import Task
+from distgnn.tasks.registry import task_type
+from distgnn.training.trainer import compute_context
+
+_TRAINING_KEYS = ("label", "label_kind", "split_column", "graphs", "folds", "max_graphs")
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """All that a worker needs to put a saved model on its share of a graph."""
+
+    saved: SavedRun
+    job: Job
+    prepared: Prepared
+    new: bool
+    """Whether this is other than the training graph. It then has no labels and no split."""
+
+    @property
+    def data(self) -> DataInfo:
+        return DataInfo.of(self.prepared.graph.info)
+
+
+def prepare_saved(saved: SavedRun, job: Job, named: bool, progress: Progress) -> ModelInputs:
+    """Bring a saved run's data into the cache. `named` says whether the user has named any.
+
+    The training files are known by their content, wherever they now lie. Other files are new data.
+    """
+    cache = open_cache(job.cache_dir, progress)
+    if not named:
+        source = _training_source(cache, saved)
+    else:
+        try:
+            source, content = open_source(cache, job.data)
+        except DataError:  # such as a table of labels that is gone, which new data does not need
+            content = None
+        if content != saved.content:
+            return _new_graph(cache, saved, job, progress)
+    graph = graph_stage(cache, source, saved.content)
+    needs = task_type(job, graph.info).needs(job)
+    return ModelInputs(saved, job, prepare_stages(cache, graph, needs, source.name), False)
+
+
+def with_all_edges(inputs: ModelInputs, progress: Progress) -> ModelInputs:
+    """Let a link model pass messages over the edges that training held out, too."""
+    cache = open_cache(inputs.job.cache_dir, progress)
+    return replace(inputs, prepared=_unsplit(cache, inputs.job, inputs.prepared.graph, "the graph"))
+
+
+def _training_source(cache: Cache, saved: SavedRun) -> Source:
+    paths = saved.job.data.paths()
+    keys = " ".join(f"data.{key}=..." for key in paths or ["path"])
+    try:
+        source, content = open_source(cache, saved.job.data)
+    except DataError as error:
+        reason = error
+
+        def gone() -> NoReturn:
+            raise DataError(
+                f"The run's training data is neither in the cache nor where it was. If it has "
+                f"moved, add {keys} ({reason})"
+            )
+
+        return Source("the training data", "gone", (), "node", gone)
+    if content != saved.content:
+        files = ", ".join(paths.values()) or source.name
+        raise DataError(
+            f"The training data has changed since the run ({files}). Add {keys} to name the "
+            "original files, or to use these as a new graph."
+        )
+    return source
+
+
+def _new_graph(cache: Cache, saved: SavedRun, job: Job, progress: Progress) -> ModelInputs:
+    advice = f"train on it: distgnn train {saved.folder.address}/job.yaml, with its data.* keys."
+    job = replace(job, model=job.model.for_new_graph(advice, progress))
+    encoding: dict[str, Any] = saved.folder.read_model()[1]["encoding"]
+    if "level" in encoding and not job.model.supports_edge_features:
+        encoding["edge_columns"] = []  # so the new data need not have them
+    unused: dict[str, Any] = dict.fromkeys(_TRAINING_KEYS)
+    source, content = open_source(cache, replace(job.data, **unused), encoding)
+    graph = graph_stage(cache, source, content)
+    sizes = f"{graph.info['nodes']:,} nodes, {graph.info['edges']:,} edges"
+    for note in [f"{source.name}, a new graph: {sizes}", *graph.info["notes"]]:
+        progress.note(note)
+    return ModelInputs(saved, job, _unsplit(cache, job, graph, source.name), True)
+
+
+def _unsplit(cache: Cache, job: Job, graph: Entry, name: str) -> Prepared:
+    """Prepare a graph with no edges held out."""
+    needs = task_type(job, graph.info).needs(job)
+    prepared = prepare_stages(cache, graph, replace(needs, links=None), name)
+    return replace(prepared, links=graph) if needs.links else prepared
+
+
+@contextmanager
+def restored_task(inputs: ModelInputs, comm: Communicator, progress: Progress) -> Iterator[Task]:
+    """Yield the run's task with its saved weights, under `no_grad`. All workers do so together."""
+    job, prepared, run = inputs.job, inputs.prepared, inputs.saved.metrics["best_run"]
+    with compute_context(job):
+        task = task_type(job, prepared.graph.info).build(job, prepared, comm, run, inputs.new)
+        weights, _ = inputs.saved.folder.read_model()
+        try:
+            for name, module in sharded_parameters(task.model).items():
+                weights[name] = _own_rows(weights[name], module.ids, inputs, progress)
+            task.model.load_state_dict(weights)
+        except (KeyError, RuntimeError) as error:
+            reason = str(error).strip().rpartition("\n")[2].strip()
+            raise StorageError(
+                f"The weights in {inputs.saved.folder.address} do not fit {job.model.name}: "
+                f"{reason} Use the model's code as it was in training."
+            ) from error
+        task.model.eval()
+        del weights
+        with torch.no_grad():
+            yield task
+
+
+def _own_rows(learned: Tensor, ids: Tensor, inputs: ModelInputs, progress: Progress) -> Tensor:
+    """Pick this worker's learned vectors: in a new graph by id, and the mean for a new id."""
+    if not inputs.new:
+        return learned[ids]
+    graph = inputs.prepared.graph
+    now = user_ids(graph, np.arange(graph.info["nodes"])).cast(pa.large_string())
+    then = inputs.saved.folder.read_table("ids.parquet")["id"].cast(pa.large_string())
+    found = pc.index_in(now, then.combine_chunks())
+    if found.null_count == len(now):
+        raise DataError(
+            "The model learned a vector for each node id, and the new graph has none of those "
+            "ids. For other graphs, train on features or data.degrees, with model.embedding=0."
+        )
+    if found.null_count:
+        progress.note(
+            f"{found.null_count:,} of {len(now):,} nodes were not in training, and take the mean "
+            "of the learned vectors."
+        )
+    rows = torch.from_numpy(found.fill_null(-1).to_numpy()[ids.numpy()]).long()
+    return torch.where(rows[:, None] >= 0, learned[rows], learned.mean(0))

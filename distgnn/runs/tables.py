@@ -1,0 +1,35 @@
+"""Turning a task's columns into a table with the user's own ids and labels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from distgnn.cache.entry import Entry
+from distgnn.models.base import DataInfo
+from distgnn.prepare.formats import graph_ids, user_ids
+
+
+def as_table(columns: Mapping[str, Any], graph: Entry) -> pa.Table:
+    """Build the table. The numbers in `graph`, `id`, `source` and `target` become the user's ids.
+
+    Any other column is an array, a matrix with a list for each row, or a pair of codes and what
+    they stand for, in which code −1 is null.
+    """
+    naming = {"graph": graph_ids, "id": graph_ids if DataInfo.of(graph.info).pooled else user_ids}
+    naming |= {"source": user_ids, "target": user_ids}
+    return pa.table(
+        {
+            name: naming[name](graph, values) if name in naming else _column(values)
+            for name, values in columns.items()
+        }
+    )
+
+
+def _column(values: Any) -> pa.Array:
+    if isinstance(values, tuple):
+        codes, meanings = values
+        return pa.array(meanings).take(pa.array(codes, mask=codes < 0))
+    if getattr(values, "ndim", 1) == 2:
+        return pa.FixedSizeListArray.from_arrays(values.reshape(-1), values.shape[1])
+    return pa.array(values)

@@ -1,0 +1,198 @@
+"""The training loop, for every model and task, for `train` and `tune`, on any number of workers."""
+
+import math
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event
+from typing import Any
+
+import torch
+
+from distgnn.config.job import Job
+from distgnn.distributed.clock import Clock
+from distgnn.distributed.communicator import Communicator
+from distgnn.errors import TrainingError
+from distgnn.kernels import buffers
+from distgnn.kernels.precision import mixed_precision
+from distgnn.models.checkpointing import can_checkpoint, set_activation_checkpointing
+from distgnn.prepare.stages import Prepared
+from distgnn.progress import Progress
+from distgnn.tasks.base import Task
+from distgnn.tasks.registry import task_type
+from distgnn.training import memory
+from distgnn.training.state import TrainingState
+from distgnn.training.summary import summarise, worker_statistics
+
+Record = dict[str, Any]
+"""An epoch's line of `history.jsonl`."""
+
+
+class Callback:
+    """What happens around the loop, such as saving or pruning. All workers call each hook."""
+
+    def on_run_start(self, trainer: "Trainer") -> None:
+        """The task and its state are built, and may be restored from a checkpoint."""
+
+    def on_step_end(self, trainer: "Trainer") -> None:
+        """A step has ended, other than the last of its epoch."""
+
+    def on_epoch_end(self, trainer: "Trainer", record: Record) -> None:
+        """An epoch has ended, with its evaluation if one was due."""
+
+    def on_run_end(self, trainer: "Trainer") -> None:
+        """The model holds the run's best weights, and `trainer.runs[-1]` their scores."""
+
+
+class Trainer:
+    """Trains each run of a resolved job, as one of the workers of `comm`."""
+
+    task: Task
+    state: TrainingState
+
+    def __init__(
+        self,
+        job: Job,
+        prepared: Prepared,
+        comm: Communicator,
+        callback: Callback,
+        progress: Progress,
+        stop: Event,
+    ) -> None:
+        self.job, self.prepared, self.comm, self.callback = job, prepared, comm, callback
+        self.progress, self.stop = progress, stop
+        self.clock = Clock()
+        self.run = 0
+        self.runs: list[dict[str, Any]] = []
+        """The best epoch and its scores, for each run that has ended."""
+        self.history: list[Record] = []
+        self.last_scores: dict[str, float] | None = None
+        """Those of a run's last epoch, if `train.eval_every` passed over it."""
+        self.pruned = False
+        """A callback sets this, on every worker, to abandon the job after this epoch."""
+
+    def fit(self) -> dict[str, Any]:
+        """Train every run, and return their metrics."""
+        config = self.job.train
+        with compute_context(self.job):
+            while self.run < config.runs and not self.pruned:
+                self.task = build_task(self.job, self.prepared, self.comm, self.run)
+                self.state = TrainingState(self.task.model, config, self.comm)
+                metric, parameters = self.task.metric, self.state.parameter_count()
+                if self.run == 0:
+                    self.progress.start_training(config.runs, config.epochs, metric)
+                self._fit_run()
+                del self.task, self.state  # so that two runs are never in memory at once
+                self.run += 1
+        summary = summarise(metric, self.runs, self.history)
+        return summary | {"epochs": config.epochs, "parameters": parameters}
+
+    def _fit_run(self) -> None:
+        config, task, state = self.job.train, self.task, self.state
+        with self.clock.running():
+            self.callback.on_run_start(self)
+            while not (state.is_finished or self.pruned):
+                record = self._train_epoch()
+                if state.epoch % config.eval_every == 0:
+                    record |= self._evaluate()
+                    best_epoch = state.best["best_epoch"]
+                    state.schedule = state.schedule.after(state.epoch, best_epoch, config)
+                self.history.append(record)
+                self.callback.on_epoch_end(self, record)
+            if state.schedule.stopped and config.runs == 1:
+                self.progress.note(
+                    f"Stopped early, after epoch {state.epoch}: validation no longer improved."
+                )
+            # What follows is in no checkpoint, so an extended run goes on as if it had not ended.
+            self.last_scores = self._evaluate() if state.epoch % config.eval_every else None
+        task.model.load_state_dict(state.best_weights)
+        task.model.eval()
+        with torch.no_grad():
+            final = {} if self.pruned else task.final_scores()
+        scores = state.best | final | {f"{part}_uncorrected": state.best[part] for part in final}
+        run = {"run": self.run, "seed": config.seed + self.run, "epochs": state.epoch}
+        self.runs.append(run | scores)
+        self.callback.on_run_end(self)
+
+    def _train_epoch(self) -> Record:
+        """Take the steps that are left of the next epoch. The host waits for a GPU only after."""
+        task, state = self.task, self.state
+        task.model.train()
+        epoch, started = state.epoch + 1, time.perf_counter()
+        for loss in task.losses(epoch, first=len(state.losses)):
+            state.losses.append(state.step(loss))
+            state.seconds.append(time.perf_counter() - started)
+            if len(state.losses) < task.steps:
+                self.callback.on_step_end(self)
+            started = time.perf_counter()
+        record: Record = {"run": self.run, "epoch": epoch, "loss": None}
+        if state.losses:
+            record["loss"] = torch.stack(state.losses).mean().item()
+            state.seconds[-1] += time.perf_counter() - started  # only now has a GPU finished
+            self._stop_if_diverged("The loss is", record["loss"], epoch)
+        if self.job.train.plateau:
+            record["lr"] = state.schedule.lr
+        record["seconds"] = math.fsum(state.seconds)
+        record["step_seconds"] = statistics.median(state.seconds or [0.0])
+        state.epoch, state.losses, state.seconds = epoch, [], []
+        return record
+
+    @torch.no_grad()
+    def _evaluate(self) -> dict[str, float]:
+        self.task.model.eval()
+        scores = self.task.evaluate()
+        self._stop_if_diverged("The model's outputs are", sum(scores.values()), self.state.epoch)
+        self.state.keep_if_best(scores, self.task.metric)
+        return scores
+
+    def _stop_if_diverged(self, subject: str, value: float, epoch: int) -> None:
+        # Every worker holds the same value, so they all stop together.
+        if not math.isfinite(value):
+            raise TrainingError(
+                f"{subject} {'NaN' if math.isnan(value) else 'infinite'} at epoch {epoch}: "
+                f"training diverged. Lower train.lr (now {self.job.train.lr:g}), or scale down "
+                "very large features."
+            )
+
+
+def train_on_worker(
+    job: Job,
+    prepared: Prepared,
+    callback: Callback,
+    comm: Communicator,
+    progress: Progress,
+    stop: Event,
+) -> dict[str, Any]:
+    """What a launcher runs for `train`: fit the job, and add each worker's time and memory."""
+    memory.reset_peak()
+    trainer = Trainer(job, prepared, comm, callback, progress, stop)
+    return trainer.fit() | worker_statistics(trainer.clock, prepared, comm)
+
+
+def build_task(job: Job, prepared: Prepared, comm: Communicator, run: int) -> Task:
+    """Build a run's task for training, with activation checkpointing if memory calls for it."""
+    task = task_type(job, prepared.graph.info).build(job, prepared, comm, run)
+    share = float(bool(job.cluster.recompute))
+    if job.cluster.recompute is None and can_checkpoint(task.model) and not task.batched:
+        share = _estimated_share(task, comm)
+    set_activation_checkpointing(task.model, share)
+    task.initialize()
+    return task
+
+
+def _estimated_share(task: Task, comm: Communicator) -> float:
+    model: Any = next(part for part in task.model.modules() if hasattr(part, "floats_held"))
+    needed = model.floats_held(task.graph) * task.graph.dtype.itemsize
+    return max(comm.all_gather_object(memory.share_beyond(needed, memory.worker_bytes(comm))))
+
+
+@contextmanager
+def compute_context(job: Job) -> Iterator[None]:
+    """Apply the job's mixed precision, explain a lack of memory, and free pooled memory after."""
+    try:
+        with memory.explaining_shortage(), mixed_precision(job.train.dtype == "bfloat16"):
+            yield
+    finally:
+        buffers.be_frugal(False)
+        buffers.trim()
