@@ -8,6 +8,7 @@ from threading import Event
 from typing import Any
 
 import pyarrow as pa
+from markupsafe import Markup
 
 from distgnn.config.files import overridden
 from distgnn.explain.request import ExplainRequest
@@ -18,7 +19,6 @@ from distgnn.predict.pairs import pairs_stage
 from distgnn.predict.worker import check_request, predict_on_worker
 from distgnn.progress import Progress
 from distgnn.report.explanations import explanations
-from distgnn.report.markup import Html
 from distgnn.report.write import write_report
 from distgnn.runs.restore import ModelInputs, prepare_saved, with_all_edges
 from distgnn.runs.saved import SavedRun, open_run
@@ -86,13 +86,13 @@ def report(
 ) -> str:
     """Draw one run's page, or a comparison of several. Returns where it is."""
 
-    def explained(run_dir: str) -> Html:
+    def explained(run_dir: str) -> Markup:
         return draw_explanations(reopen(run_dir, overrides, False, progress), progress)
 
     return write_report(run_dirs, out, explained, progress)
 
 
-def draw_explanations(inputs: ModelInputs, progress: Progress) -> Html:
+def draw_explanations(inputs: ModelInputs, progress: Progress) -> Markup:
     return choose.near_the_data(inputs.job, partial(explanations, inputs), progress)
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from markupsafe import Markup
+
 from distgnn.api.inference import draw_explanations
 from distgnn.api.run import Run
 from distgnn.config.files import JobSource, overridden, settings_of, to_yaml
@@ -18,7 +20,6 @@ from distgnn.launch import choose
 from distgnn.launch.ray.jobs import Jobs
 from distgnn.launch.signals import deferred_signals
 from distgnn.progress import Progress
-from distgnn.report.markup import Html
 from distgnn.report.scalars import check_tensorboard, with_scalars
 from distgnn.report.write import report_quietly
 from distgnn.runs.folder import RunFolder
@@ -88,7 +89,7 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
             metrics["notes"] = inputs.prepared.graph.info["notes"]
             folder.finish(metrics)
 
-    def explained(run_dir: str) -> Html:
+    def explained(run_dir: str) -> Markup:
         trained = ModelInputs(open_run(run_dir), job, inputs.prepared, False)
         return draw_explanations(trained, progress)
 

@@ -37,10 +37,6 @@ class Run:
     _trusted: bool = field(repr=False)
 
     @property
-    def address(self) -> str:
-        return self.run_dir
-
-    @property
     def path(self) -> Path:
         """The run folder, if it is on this machine."""
         return Path(self.run_dir)

@@ -29,7 +29,7 @@ def report(
     """Draw a run's report again, or compare several runs on one page."""
     from distgnn import api
     from distgnn.config.files import parse_overrides
-    from distgnn.training.saved import open_run
+    from distgnn.runs.saved import open_run
 
     run_dirs = [argument for argument in arguments if not _SETTING.match(argument)]
     if not run_dirs:

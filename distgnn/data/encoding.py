@@ -18,13 +18,9 @@ _BUCKETS = 16
 
 def encoding_of(data: Dataset, directed: bool, degrees: bool) -> dict[str, Any]:
     """Describe the features: encoded `columns`, then `file_width` raw ones, then the degrees."""
-    collection = data.collection
+    graphs = data.collection
     return {
-        **(
-            {"level": collection.level, "edge_columns": collection.edge_columns}
-            if collection
-            else {}
-        ),
+        **({"level": graphs.level, "edge_columns": graphs.edge_columns} if graphs else {}),
         "version": VERSION,
         "columns": data.columns,
         "file_width": data.features.shape[1] - len(all_feature_names(data.columns)),

@@ -40,7 +40,6 @@ class Additive:
         self.weights = weights = read_weights(inputs)
         self.filter = Filter.of(inputs, weights)
         info, self.pooled = self.entry.info, inputs.data.pooled
-        self.level = inputs.job.task
         learned = (f"embedding {index}" for index in range(weights.config.embedding))
         self.names: list[str] = [*info["feature_names"], *learned]
         self.classes: list[Any] = info["classes"]

@@ -1,7 +1,7 @@
 """The stages that one job needs on top of its graph."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -46,9 +46,6 @@ class Prepared:
 
 def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepared:
     links = partition = valid_edges = None
-    if "graphs" in graph.info and needs.partition:
-        # Workers take whole graphs, and layers begin after an input map, so no hop serves them.
-        needs = replace(needs, partition=False, hops={})
     if needs.links:
         links = links_stage(cache, graph, needs.links.split, needs.links.split_seed, name)
     edges = links or graph  # later stages never see the held-out edges

@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from distgnn.report.markup import data, tag
+from distgnn.report.page import data, tag
 
 _MAX_POINTS = 1000
 

@@ -9,8 +9,18 @@ from markupsafe import Markup
 
 from distgnn.config.files import as_typed
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import join, tag
-from distgnn.report.page import Number, Section, beside, count, duration, page, panel, table
+from distgnn.report.page import (
+    Number,
+    Section,
+    beside,
+    count,
+    duration,
+    join,
+    page,
+    panel,
+    table,
+    tag,
+)
 from distgnn.report.record import Record, metric_name
 from distgnn.report.scores import EPOCH, score, score_axis
 

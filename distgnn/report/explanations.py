@@ -10,10 +10,9 @@ from distgnn.explain import curves, spectrum, terms
 from distgnn.explain.additive import Additive, is_additive
 from distgnn.progress import Progress
 from distgnn.report.chart import Axis, Series, chart, rounded
-from distgnn.report.markup import data, join, tag
 from distgnn.report.molecule import drawing
-from distgnn.report.page import beside, panel
-from distgnn.training.saved_data import ModelInputs
+from distgnn.report.page import beside, data, join, panel, tag
+from distgnn.runs.restore import ModelInputs
 
 # Limits on the curves' 16-bit values, which take 2.7 bytes each in the page.
 _MAX_VALUES, _MAX_AT_FULL_DETAIL = 2_000_000, 400_000
@@ -26,7 +25,7 @@ def explanations(inputs: ModelInputs, _: Progress) -> Markup:
     if not is_additive(inputs.job):
         return _filter(spectrum.Filter.of(inputs))
     model = Additive(inputs)
-    graphs = _graphs(model) if model.level == "graph" else None
+    graphs = _graphs(model) if model.pooled else None
     return join(_picker(model), graphs, _filter(model.filter))
 
 

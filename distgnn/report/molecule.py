@@ -6,7 +6,7 @@ import numpy as np
 from markupsafe import Markup
 
 from distgnn.kernels.adjacency import Array
-from distgnn.report.markup import tag
+from distgnn.report.page import tag
 
 _BOND, _MARGIN, _SMALLEST_SIDE = 36, 18, 190
 _SWEEPS, _LEAF_LENGTH = 200, 0.8

@@ -1,17 +1,19 @@
-"""One self-contained page, and the blocks that it is made of."""
+"""One self-contained page, and its building blocks. Text that is not `Markup` is escaped."""
 
 import base64
 import hashlib
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Any
 
 from markupsafe import Markup
 
 import distgnn
-from distgnn.report.markup import Content, join, tag
 
 _SCRIPTS = ("chart.js", "picker.js", "page.js")
+Content = str | None
 
 
 @dataclass(frozen=True)
@@ -125,3 +127,23 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.1f} {unit}"
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def join(*children: Content) -> Markup:
+    return Markup().join(filter(None, children))
+
+
+def tag(selector: str, /, *children: Content, **attributes: Any) -> Markup:
+    """Build an element. `selector` is like `p.note`, and `aria_label` becomes `aria-label`."""
+    name, *classes = selector.split(".")
+    given = {"class": " ".join(classes) or None, **attributes}
+    pairs = [(key.replace("_", "-"), value) for key, value in given.items() if value is not None]
+    opening = Markup("<{}{}>").format(name, join(*(Markup(' {}="{}"').format(*p) for p in pairs)))
+    closing = None if name in ("meta", "link", "input") else Markup("</{}>").format(name)
+    return join(opening, *children, closing)
+
+
+def data(value: Any) -> Markup:
+    """Embed JSON for the page's script. Without a `<`, nothing in it can end its element."""
+    text = json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return tag("script", Markup(text), type="application/json")

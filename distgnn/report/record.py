@@ -6,23 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from distgnn.config.files import read_job
+from distgnn.config.validate import model_config
 from distgnn.errors import StorageError
 from distgnn.kernels.adjacency import Array
 from distgnn.metrics import merit
-from distgnn.storage.address import absolute
-from distgnn.storage.folder import open_folder
-from distgnn.training.folder import RunFolder
-from distgnn.training.history import History
+from distgnn.runs.folder import RunFolder
+from distgnn.tasks.registry import TASKS
 
-_MODELS = {
-    "gnamrff": "G-NAMRFF",
-    "sage": "GraphSAGE",
-    "gatedgcn": "GatedGCN",
-    "labelprop": "Label propagation",
-}
-_MODEL_ACRONYMS = ("gcn", "gat", "gin", "mlp", "sign", "cn", "aa", "ra")
-_ACRONYMS = (*_MODEL_ACRONYMS, "auc", "ap", "f1", "mrr", "mae", "rmse")
+_ACRONYMS = ("auc", "ap", "f1", "mrr", "mae", "rmse")
 _SECTIONS = ("data", "model", "train", "cluster")
 _IN_A_LINE = {"run", "epoch", "loss", "seconds"}
 _IN_METRICS = {"metric", "valid", "test", "runs", "best_run", "best_epoch", "epoch_seconds"}
@@ -43,9 +34,19 @@ class Record:
         return title_of(self.job)
 
     @property
+    def ranks_pairs(self) -> bool:
+        task = TASKS.get(str(self.job.get("task")))
+        return bool(task and task.ranks_pairs)
+
+    @property
+    def has_explanations(self) -> bool:
+        tables = model_config(self.job["model"]).explanations(self.job.get("task"))
+        return bool(self.metrics) and "filter" in tables
+
+    @property
     def metric(self) -> str:
-        # The saved job leaves out only these. A link set's own metric is known from its data.
-        default = "score" if self.job.get("task") == "link" else "accuracy"
+        # job.yaml omits the metric if it is accuracy, or the one that a link set comes with.
+        default = "score" if self.ranks_pairs else "accuracy"
         return str(self.metrics.get("metric") or self.job["train"].get("metric") or default)
 
     @property
@@ -73,16 +74,10 @@ class Record:
 
 
 def read_record(run_dir: str) -> Record:
-    folder = RunFolder(open_folder(absolute("run_dir", run_dir)))
+    folder = RunFolder.open(run_dir)
     with folder.explaining():
-        if not (folder.files.has("run.json") and folder.files.has("job.yaml")):
-            raise StorageError(
-                f"{folder.address} is not a run folder. Give the one that `distgnn train` named."
-            )
         chosen, metrics = folder.identity()["settings"], folder.metrics() or {}
-        with folder.files.reading("job.yaml") as path:
-            job = read_job(path)
-        lines = History(folder.files).records
+        job, lines = folder.settings(), folder.history()
     sound = {
         "job.yaml": all(isinstance(job.get(section), dict) for section in _SECTIONS),
         "metrics.json": not metrics or metrics.keys() >= _IN_METRICS,
@@ -99,11 +94,7 @@ def read_record(run_dir: str) -> Record:
 
 
 def title_of(job: dict[str, Any]) -> str:
-    model = job["model"]
-    name = _spelled(str(model.get("name")).rpartition(":")[2])
-    lrga = " + LRGA" if model.get("lrga_rank") else ""
-    corrected = " + Correct & Smooth" if model.get("correct_and_smooth") else ""
-    return f"{_MODELS.get(name, name)}{lrga}{corrected} on {_data_name(job['data'])}"
+    return f"{model_config(job['model']).title} on {_data_name(job['data'])}"
 
 
 def _data_name(data: dict[str, Any]) -> str:
@@ -115,8 +106,5 @@ def _data_name(data: dict[str, Any]) -> str:
 
 
 def metric_name(metric: str) -> str:
-    return _spelled(metric).replace("_", " ").replace("hits@", "Hits@")
-
-
-def _spelled(name: str) -> str:
-    return name.upper() if name in _ACRONYMS else name
+    name = metric.upper() if metric in _ACRONYMS else metric
+    return name.replace("_", " ").replace("hits@", "Hits@")

@@ -10,8 +10,18 @@ from markupsafe import Markup
 
 from distgnn.kernels.adjacency import Array
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import join, tag
-from distgnn.report.page import Number, Section, beside, count, notice, panel, share, table
+from distgnn.report.page import (
+    Number,
+    Section,
+    beside,
+    count,
+    join,
+    notice,
+    panel,
+    share,
+    table,
+    tag,
+)
 from distgnn.report.record import Record
 from distgnn.report.scores import PARTS
 
@@ -22,13 +32,12 @@ _MAX_CLASSES, _MAX_IN_A_MATRIX, _MAX_DOTS = 500, 12, 1000
 def results(record: Record) -> Section | None:
     if not record.metrics:
         return None
-    is_link = record.job.get("task") == "link"
     with record.folder.explaining():
         try:
-            rows = _read(record, list(PARTS) if is_link else ["test"])
+            rows = _read(record, list(PARTS) if record.ranks_pairs else ["test"])
         except (FileNotFoundError, pa.ArrowInvalid):
             return Section(_TITLE, notice(f"{_FILE} is damaged or missing."))
-    if is_link:
+    if record.ranks_pairs:
         body = _links(rows)
     elif "label" not in rows.column_names:
         body = _flags(rows)
@@ -40,7 +49,7 @@ def results(record: Record) -> Section | None:
 
 
 def _read(record: Record, parts: Sequence[str]) -> pa.Table:
-    kinds = ("label", "score" if record.job.get("task") == "link" else "prediction")
+    kinds = ("label", "score" if record.ranks_pairs else "prediction")
     with record.folder.files.reading(_FILE) as path:
         file = pyarrow.parquet.ParquetFile(path, read_dictionary=["split"])
         names = [name for name in file.schema_arrow.names if name.startswith(("split", *kinds))]

@@ -12,9 +12,9 @@ from distgnn.config.job import Job
 from distgnn.errors import JobError
 from distgnn.metrics import is_score
 from distgnn.progress import Progress
+from distgnn.runs.history import History
 from distgnn.storage.folder import Folder
 from distgnn.storage.local import LocalFolder
-from distgnn.training.history import History
 
 _SECONDS_BETWEEN_UPLOADS = 10
 

@@ -7,7 +7,6 @@ from markupsafe import Markup
 
 from distgnn.metrics import as_text, is_score, merit
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import join
 from distgnn.report.page import (
     Number,
     Section,
@@ -15,6 +14,7 @@ from distgnn.report.page import (
     cards,
     count,
     duration,
+    join,
     notice,
     panel,
     table,

@@ -12,7 +12,6 @@ from distgnn.config.search import Search
 from distgnn.config.space import Choices, Range, is_number
 from distgnn.metrics import with_spread
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import join
 from distgnn.report.page import (
     Number,
     Section,
@@ -21,6 +20,7 @@ from distgnn.report.page import (
     count,
     duration,
     facts,
+    join,
     notice,
     page,
     panel,

@@ -7,8 +7,18 @@ import numpy as np
 from markupsafe import Markup
 
 from distgnn.report.chart import Axis, Series, chart
-from distgnn.report.markup import join, tag
-from distgnn.report.page import Number, Section, beside, count, duration, panel, share, table
+from distgnn.report.page import (
+    Number,
+    Section,
+    beside,
+    count,
+    duration,
+    join,
+    panel,
+    share,
+    table,
+    tag,
+)
 from distgnn.report.record import Record
 from distgnn.report.scores import EPOCH
 

@@ -9,8 +9,7 @@ from distgnn.config.files import as_typed, to_yaml
 from distgnn.errors import DistgnnError, JobError
 from distgnn.progress import Progress
 from distgnn.report.comparison import comparison
-from distgnn.report.markup import tag
-from distgnn.report.page import Section, facts, notice, page, panel
+from distgnn.report.page import Section, facts, notice, page, panel, tag
 from distgnn.report.record import Record, read_record
 from distgnn.report.results import results
 from distgnn.report.scores import headline, learning
@@ -19,7 +18,7 @@ from distgnn.storage.address import absolute
 from distgnn.storage.folder import explaining, open_folder
 
 NAME, COMPARISON = "report.html", "comparison.html"
-_has_explanations = re.compile(rb'<h2>Explanations</h2>(?!<p class="notice">)').search
+_shows_explanations = re.compile(rb'<h2>Explanations</h2>(?!<p class="notice">)').search
 
 Explain = Callable[[str], Markup]
 """Draws the explanations of the finished run at an address."""
@@ -39,8 +38,8 @@ def write_report(
     folder = open_folder(parent or "/")
     content = _run_page(records[0], explain, progress) if alone else comparison(records)
     with explaining("run_dir" if alone and not out else "--out", target):
-        may_lose = alone and not out and records[0].metrics and not _has_explanations(content)
-        if may_lose and _has_explanations(folder.read(name) or b""):
+        may_lose = alone and not out and records[0].metrics and not _shows_explanations(content)
+        if may_lose and _shows_explanations(folder.read(name) or b""):
             progress.note(f"The run's {NAME} has them, so it stays as it is.")
         else:
             folder.write(name, content)
@@ -57,7 +56,7 @@ def report_quietly(run_dir: str, explain: Explain, progress: Progress) -> None:
 
 def _run_page(record: Record, explain: Explain, progress: Progress) -> bytes:
     explained = None
-    if record.metrics and record.job["model"].get("name") == "gnamrff":
+    if record.has_explanations:
         try:
             explained = Section("Explanations", explain(record.folder.address))
         except Exception as error:  # the rest of the page is still worth having

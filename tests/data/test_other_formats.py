@@ -5,12 +5,12 @@ import pytest
 import scipy.sparse
 import torch
 
+from distgnn.api.given_graph import as_data
 from distgnn.data.config import DataConfig
 from distgnn.data.source import locate
 from distgnn.dgl_import import import_dgl
 from distgnn.errors import DataError, JobError
 from distgnn.progress import Progress
-from distgnn.training.given_graph import as_data
 from tests.data.samples import CODES, FEATURES, LABELS, small_ogb
 from tests.shared_data import shared
 

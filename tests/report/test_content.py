@@ -154,7 +154,7 @@ def test_bad_requests_are_refused(train, report, tmp_path):
         report(run.path, out=run.path / "metrics.json/page.html")
     for more, message in ((["data.pth=x"], "mean data.path"), (["x", "cache_dir=y"], "takes no")):
         with pytest.raises(DistgnnError, match=message):
-            CliRunner().invoke(app, ["report", run.address, *more], catch_exceptions=False)
+            CliRunner().invoke(app, ["report", run.run_dir, *more], catch_exceptions=False)
     (run.path / "predictions.parquet").write_text("damaged")
     report(run.path)
     assert "damaged or missing" in section(run, "test-results")
@@ -173,7 +173,7 @@ def test_the_code_shipped_to_a_cluster_draws_a_run_in_a_bucket(
     train, report, tmp_path, monkeypatch
 ):
     run = train(table_job(tmp_path) | GNAMRFF, run_dir=str(tmp_path / "bucket/run"))
-    expected = page_of(run).replace(run.address, "s3://bucket/run")
+    expected = page_of(run).replace(run.run_dir, "s3://bucket/run")
     (run.path / "report.html").unlink()
     store = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
     monkeypatch.setattr(s3, "_connect", lambda *_: store)

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from distgnn.graph.cached import read_partition
-
-__all__ = ["read_partition"]
