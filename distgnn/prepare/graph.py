@@ -9,7 +9,7 @@ from distgnn.cache.store import Cache
 from distgnn.data.dataset import UNUSED, Dataset
 from distgnn.data.encoding import degree_features, encoding_of
 from distgnn.data.features import Column
-from distgnn.data.source import Source
+from distgnn.data.formats.base import Source
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.prepare.formats import write_adjacency, write_ids, write_links
 from distgnn.prepare.split import has_labels

@@ -15,7 +15,7 @@ from distgnn.cache.entry import Entry
 from distgnn.cache.remote import open_cache
 from distgnn.cache.store import Cache
 from distgnn.config.job import Job
-from distgnn.data.source import Source
+from distgnn.data.formats.base import Source
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DataError, StorageError
 from distgnn.models.base import DataInfo

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
-from distgnn.data.source import Source, locate
+from distgnn.data.formats.base import Source
+from distgnn.data.source import locate
 from distgnn.progress import Progress
 from tests.data.writers import write_geom_gcn, write_ogb_nodes, write_planetoid
 
