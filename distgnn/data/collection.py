@@ -77,7 +77,7 @@ def _is_labelled(collection: Collection, edges: NDArray[Any], target: Labels) ->
     if collection.level == "graph":
         return known
     graph_of = np.repeat(np.arange(collection.graphs, dtype=np.int32), np.diff(collection.starts))
-    graph_of = graph_of[edges[:, 0]] if collection.level == "edge" else graph_of
+    graph_of = graph_of[edges[:, 0]] if collection.has_edge_labels else graph_of
     return np.bincount(graph_of[known], minlength=collection.graphs) > 0
 
 

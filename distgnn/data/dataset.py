@@ -54,6 +54,10 @@ class Collection:
     def graphs(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def has_edge_labels(self) -> bool:
+        return self.level == "edge"
+
     def rows(self, edges: int) -> int:
         """The number of labels, given the number of edges."""
         return {"graph": self.graphs, "node": int(self.starts[-1]), "edge": edges}[self.level]

@@ -70,10 +70,10 @@ def _write_collection(writer: EntryWriter, data: Dataset, adjacency: Adjacency) 
     collection = data.collection
     assert collection is not None
     features = np.empty((len(adjacency.indices), 0), np.float32)
-    if collection.edge_features.shape[1] or collection.level == "edge":
+    if collection.edge_features.shape[1] or collection.has_edge_labels:
         listed = _source_rows(adjacency, data.edges)
         features = collection.edge_features[listed]
-        if collection.level == "edge":
+        if collection.has_edge_labels:
             values = None if data.label_values is None else data.label_values[listed]
             labels = data.labels[listed]
             # A graph's only labels may have been on self-loops, or on repeated edges.

@@ -12,7 +12,7 @@ from distgnn.kernels.adjacency import Array
 def run_split(graph: Entry, config: DataConfig, run: int) -> Array:
     """int8 split codes: [graphs] for a collection, whatever it labels, and otherwise [nodes]."""
     unit = "graph" if "graphs" in graph.info else "node"
-    strata = _strata(graph, by_value=unit == "graph" or bool(config.folds))
+    strata = _strata(graph, by_value="graphs" in graph.info or bool(config.folds))
     if config.folds:
         return fold_split(strata, config.folds, run, config.split_seed, unit)
     return choose_split(strata, graph["splits"], config.split, run, config.split_seed + run, unit)

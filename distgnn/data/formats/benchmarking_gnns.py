@@ -182,7 +182,8 @@ def _target(path: Path, graphs: Sequence[_Graph]) -> tuple[Level, Labels]:
 def _metric(level: Level, target: Labels) -> str | None:
     if target.label_values is not None:
         return "mae" if target.label_kind == "regression" else None
-    return None if level == "edge" and target.label_kind != "binary" else _METRICS[level]
+    metric = _METRICS[level]
+    return None if metric == "f1" and target.label_kind != "binary" else metric
 
 
 def _is_symmetric(graph: _Graph) -> bool:

@@ -32,8 +32,9 @@ DESCRIPTION = "TU (NAME_A.txt, NAME_graph_indicator.txt, ...)"
 # Part of the cache key. Raise it whenever the same files would be read differently.
 VERSION = 1
 _NODE_FILES = ("node_labels", "node_attributes")
+_EDGE_FILES = ("edge_labels", "edge_attributes")
 _LABEL_FILES = ("graph_labels", "graph_attributes")
-_OPTIONAL = (*_NODE_FILES, "edge_labels", "edge_attributes", *_LABEL_FILES)
+_OPTIONAL = (*_NODE_FILES, *_EDGE_FILES, *_LABEL_FILES)
 _PARTS = (("train",), ("val", "valid"), ("test",))
 
 
@@ -149,9 +150,13 @@ def _read_part(files: Files, contents: list[str], like: Files) -> dict[str, NDAr
     for content in contents:
         path, (level, kind) = files[content], content.split("_")
         values = read_integers(path, None) if kind == "labels" else read_floats(path)
-        check_count(path, len(values), counts[level], files["A"] if level == "edge" else indicator)
+        check_count(
+            path, len(values), counts[level], files["A"] if content in _EDGE_FILES else indicator
+        )
         # NaN is a graph without a target.
-        check_finite(path, np.where(np.isnan(values), 0, values) if level == "graph" else values)
+        check_finite(
+            path, np.where(np.isnan(values), 0, values) if content in _LABEL_FILES else values
+        )
         arrays[content] = values
     return arrays
 

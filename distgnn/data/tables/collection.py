@@ -81,7 +81,7 @@ def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
         labelled = _LabelTables(graphs, nodes, starts, notes)
         level, target = labelled.target(config.labels, config.label_kind)
         if config.split_column and config.splits_by_column:
-            splits = labelled.split(config.split_column, level, target.labels)[None]
+            splits = labelled.split(config.split_column, target.labels)[None]
 
     features, columns = np.empty((len(members.keys), 0), np.float32), list[Column]()
     if nodes:
@@ -285,7 +285,7 @@ class _LabelTables:
             table = table.take(self.starts[:-1])
         return level, read_labels(table, names, kind, self.notes)
 
-    def split(self, wanted: str, level: Level, labels: NDArray[Any]) -> NDArray[Any]:
+    def split(self, wanted: str, labels: NDArray[Any]) -> NDArray[Any]:
         table = self._table_with(wanted)
         name = table.column(wanted, "data.split_column")
         if table is self.nodes:
@@ -295,7 +295,7 @@ class _LabelTables:
                     "part. Whole graphs are split, so give all nodes of a graph the same part."
                 )
             table = table.take(self.starts[:-1])
-        if level == "node":
+        if len(labels) > len(self.starts) - 1:  # a graph is labelled if any of its nodes is
             labels = np.maximum.reduceat(labels, self.starts[:-1])
         return read_split(table, name, labels, self.notes)
 
