@@ -90,7 +90,7 @@ def shipped_jobs() -> dict[str, Path]:
 
 
 def read_job(name: str | Path) -> dict[str, Any]:
-    """The settings in a job file, or in the shipped job of that name."""
+    """Read the settings in a job file, or in the shipped job of that name."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib raises on an unknown user
     if not path.is_file():
         shipped = shipped_jobs()
@@ -129,7 +129,7 @@ def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:
 
 
 def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings with each dotted key replaced. A mapping adds to its section."""
+    """Return the settings with each dotted key replaced. A mapping adds to its section."""
     result = dict(settings)
     for key, value in overrides.items():
         if str(key).count(".") >= _DEEPEST:

@@ -17,7 +17,7 @@ _NOT_IN_IDENTITY = (
 
 
 def changed_settings(job: Job) -> dict[str, Any]:
-    """The settings that shape the result, where they depart from their defaults.
+    """Return the settings that shape the result, where they depart from their defaults.
 
     Leaving defaults out keeps a run's identity when a later version adds a key.
     """

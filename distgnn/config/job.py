@@ -105,7 +105,7 @@ class Job:
     run_dir: str | None
 
     def settings(self) -> dict[str, Any]:
-        """The job as its file would hold it, with every default filled in."""
+        """Return the job as its file would hold it, with every default filled in."""
         return asdict(self)
 
     def with_values(self, section: str, **values: Any) -> "Job":

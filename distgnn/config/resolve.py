@@ -64,7 +64,7 @@ def open_data(cache: Cache, config: DataConfig, progress: Progress) -> CachedDat
 
 
 def resolve_keys(job: Job, cached: CachedData, progress: Progress) -> Job:
-    """The part of `resolve` that builds nothing: the task's turn, and then the model's."""
+    """Fill in the defaults that need no cache stage: first the task's, and then the model's."""
     data = DataInfo.of(cached.graph.info, cached.name)
     if job.data.folds and job.train.runs == 1:
         job = job.with_values("train", runs=job.data.folds)

@@ -54,14 +54,14 @@ class Additive:
         """A node's output when all of its terms are 0, without `weights.shift`."""
 
     def columns(self) -> Iterator[tuple[int, Column]]:
-        """The columns of the user's table, each with the number of its first feature."""
+        """Yield the columns of the user's table, each with the number of its first feature."""
         start = 0
         for column in self.entry.info["encoding"]["columns"]:
             yield start, column
             start += len(feature_names(column))
 
     def numbered(self, features: Sequence[str] | None) -> Array:
-        """The numbers of the named features, or of all. Several may have one name."""
+        """Look up the named features, or list all. Several may have the same name."""
         if features is None:
             return np.arange(len(self.names))
         numbers: dict[str, list[int]] = {}
@@ -82,7 +82,7 @@ class Additive:
         return np.concatenate([numbers[name] for name in dict.fromkeys(features)])
 
     def hop(self, hop: int, nodes: Array) -> Array:
-        """These rows of SʰX. From the cache, no others are read."""
+        """Read these rows of SʰX, and no others."""
         if self.weights.config.embedding:
             return self._learned_hops[hop][nodes]
         if not hop:
@@ -90,7 +90,7 @@ class Additive:
         return self.inputs.prepared.hops["symmetric"][hop - 1].part("hop", nodes)[nodes]
 
     def filtered(self, nodes: Array, dtype: type = np.float64) -> Array:
-        """X̃ as [features, nodes]."""
+        """Compute X̃, as [features, nodes]."""
         total: Array = np.zeros((len(nodes), len(self.names)), dtype)
         for hop, coefficient in enumerate(self.filter.hops.astype(dtype)):
             total += np.multiply(self.hop(hop, nodes), coefficient, dtype=dtype)
@@ -101,7 +101,7 @@ class Additive:
         return self.baselines[features, None] + scales * filtered
 
     def terms(self, filtered: Array, features: Array | None = None) -> Iterator[Array]:
-        """From [features, n] to [features, n, classes], a run of features at a time."""
+        """Yield the terms, a chunk of features at a time.  [features, n] → [features, n, C]"""
         x, weights = torch.from_numpy(filtered), self.weights
         numbers = torch.arange(len(x)) if features is None else torch.from_numpy(features)
         step = max(1, _WAVES_AT_ONCE // max(1, x.shape[1] * weights.a.shape[1]))
@@ -114,7 +114,7 @@ class Additive:
         return np.arange(*self.entry["starts"][graph : graph + 2])
 
     def members(self, number: int) -> tuple[Array, float]:
-        """The nodes behind a node's or a graph's output, and the weight of each."""
+        """Return the nodes behind a node's or a graph's output, and the weight of each."""
         if not self.pooled:
             return np.array([number]), 1.0
         nodes = self.nodes_of(number)

@@ -12,7 +12,7 @@ _TAIL = 0.001
 
 
 def sample(model: Additive) -> Array:
-    """The filtered values of a seeded sample of the nodes: [features, nodes], each row sorted."""
+    """Filter a seeded sample of the nodes, into [features, nodes] with each row sorted."""
     nodes = model.entry.info["nodes"]
     size = min(nodes, _MOST_NODES, max(_FEWEST_NODES, _SAMPLED_VALUES // len(model.names)))
     chosen = np.sort(np.random.default_rng(0).choice(nodes, size, replace=False))
@@ -27,7 +27,7 @@ def importance(model: Additive, sampled: Array) -> pa.Table:
 
 
 def ranking(model: Additive, sampled: Array) -> tuple[Array, Array]:
-    """The features' numbers, the most important first, and their importance.
+    """Return the features' numbers, the most important first, and their importance.
 
     That is a term's mean absolute deviation over the nodes, averaged over the classes.
     A wide model's curves are evaluated at the means of groups of adjacent values.

@@ -18,7 +18,7 @@ _ROWS_AT_ONCE, _VALUES_AT_ONCE = 1 << 11, 1 << 19
 
 
 def neighbours(model: Additive, numbers: Array, features: Array, top: int) -> Iterator[pa.Table]:
-    """For each feature and hop: the `top` suppliers, and a row without a node for all others.
+    """List the `top` contributors to each feature and hop. A row without a node sums the rest.
 
     A row without a hop holds the baseline, so that a feature's rows sum to its value.
     """
@@ -48,7 +48,7 @@ def neighbours(model: Additive, numbers: Array, features: Array, top: int) -> It
 
 
 def _walk(model: Additive, operator: Operator, number: int) -> Iterator[tuple[Array, Array]]:
-    """For h = 0 to R: the places and the values of the entries in the node's row of Sʰ."""
+    """Yield the columns and values of the node's row of Sʰ, for h = 0 to R."""
     size, nodes, reach = model.entry.info["nodes"], np.array([number]), np.ones(1)
     yield nodes, reach
     for _ in model.filter.hops[1:]:
@@ -66,7 +66,7 @@ def _walk(model: Additive, operator: Operator, number: int) -> Iterator[tuple[Ar
 def _suppliers(
     model: Additive, nodes: Array, weights: Array, features: Array, top: int
 ) -> tuple[Array, Array, Array, Array]:
-    """Of one hop: each row's place in `features`, its node or −1, that node's value, the amount."""
+    """Rank one hop's contributors: the place in `features`, node or −1, value and amount."""
     best, amounts = np.empty((len(features), 0), np.int64), np.empty((len(features), 0))
     others, step = np.zeros(len(features)), max(1, _VALUES_AT_ONCE // len(model.names))
     for start in range(0, len(nodes), step):

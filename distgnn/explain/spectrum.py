@@ -39,7 +39,7 @@ class Filter:
         return cls(weights.alpha, weights.hops, laplacian, inputs.prepared.graph.info["directed"])
 
     def at(self, frequencies: Array) -> Array:
-        """The gain at these eigenvalues of the normalised Laplacian."""
+        """Compute the gain at these eigenvalues of the normalised Laplacian."""
         return polyval(1 - frequencies, self.hops)
 
     @property

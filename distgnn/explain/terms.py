@@ -47,7 +47,7 @@ def _contributions(model: Additive, number: int, top: int | None) -> pa.Table:
 
 
 def shares(model: Additive, numbers: Array) -> pa.Table:
-    """Each node's part of its graph's outputs."""
+    """Split each graph's outputs by node."""
     pieces = []
     for number in numbers:
         nodes, parts = _shares(model, number)
@@ -70,7 +70,7 @@ def _shares(model: Additive, number: int) -> tuple[Array, Array]:
 
 
 def _names(model: Additive, nodes: Array) -> list[str | None]:
-    """The nodes' values in the first column of categories, such as a molecule's atoms."""
+    """Name the nodes by the first column of categories, such as a molecule's atoms."""
     for start, column in model.columns():
         if column["kind"] == "category":
             flags = model.hop(0, nodes)[:, start : start + len(column["values"])]

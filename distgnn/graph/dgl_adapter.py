@@ -175,7 +175,7 @@ def _source_fields(message: Any, fields: dict[str, Tensor]) -> list[str]:
 
 
 def _with_spare_edge(block: Any) -> Any:
-    """A block without edges, plus one edge between two new nodes."""
+    """Copy a block that has no edges, and add one between two new nodes."""
     sources, targets = block.num_src_nodes(), block.num_dst_nodes()
     spare = import_dgl().create_block(([sources], [targets]), sources + 1, targets + 1)
     spare = spare.to(block.device)

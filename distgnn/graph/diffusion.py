@@ -60,7 +60,7 @@ def _operator(graph: Graph, spread: Spread, alpha: float) -> ShardedOperator:
 
 
 def _sent_to(adjacency: Adjacency, low: int, high: int) -> Array:
-    """For each node, the weight of its edges into the nodes from `low` to `high`."""
+    """Sum, for each node, the weight of its edges into the nodes from `low` to `high`."""
     edges = slice(adjacency.indptr[low], adjacency.indptr[high])
     weights = adjacency.weights[edges] if len(adjacency.weights) else None
     return np.bincount(adjacency.indices[edges], weights, adjacency.nodes).astype(np.float64)

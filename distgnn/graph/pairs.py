@@ -32,18 +32,18 @@ class Pairs:
         return pair_product(rows, upload(ends, z.device))
 
     def common_sum(self, z: Tensor) -> Tensor:
-        """The sum of z over the common neighbours."""
+        """Sum z over the common neighbours."""
         starts, common = common_neighbours(self._adjacency, self._ends)
         rows, common = self._fetch(z, common)
         ones = np.ones(len(common), np.float64 if z.dtype == torch.float64 else np.float32)
         return sparse_product(SparseMatrix(starts, common, ones, len(rows)), rows)
 
     def degrees(self) -> Array:
-        """Each pair's two degrees, the smaller first."""
+        """Return each pair's two degrees, the smaller first."""
         return np.sort(self._adjacency.degrees[self._ends], axis=1)
 
     def common_degrees(self) -> tuple[Array, Array]:
-        """For each common neighbour of each pair: that pair, and its own number of neighbours."""
+        """List the common neighbours of all pairs: the pair of each, and its degree."""
         starts, common = common_neighbours(self._adjacency, self._ends)
         pair = np.repeat(np.arange(len(self)), np.diff(starts))
         return pair, self._adjacency.indptr[common + 1] - self._adjacency.indptr[common]

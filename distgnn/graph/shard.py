@@ -29,6 +29,6 @@ class Partition:
 
 
 def even_share(groups: Array, rank: int, workers: int) -> Array:
-    """For a model that needs no neighbours: a worker's ids, with an equal part of each group."""
+    """Give a worker an equal part of each group, for a model that needs no neighbours."""
     members = (np.flatnonzero(groups == group) for group in np.unique(groups))
     return np.sort(np.concatenate([np.array_split(ids, workers)[rank] for ids in members]))

@@ -11,7 +11,7 @@ _RESIDENT_SHARE = 0.2
 
 
 def device_budget(device: torch.device) -> float | None:
-    """The most bytes of hops that one view keeps on this device. None for the host itself."""
+    """Return the most bytes of hops that one view keeps on this device, or None on a CPU."""
     if device.type != "cuda":
         return None
     return _RESIDENT_SHARE * torch.cuda.get_device_properties(device).total_memory
@@ -26,7 +26,7 @@ class HopStream:
         self._side = self._streams.Stream()
 
     def __iter__(self) -> Iterator[Tensor]:
-        """Each tensor is overwritten once the next is asked for."""
+        """Yield each tensor on the device. It is overwritten once the next is asked for."""
         stacks, main = self._stacks, self._streams.current_stream()
         size = max(stack.numel() for stack in stacks)
         slots = [stacks[0].new_empty(size, device=self._device) for _ in range(2)]

@@ -52,8 +52,10 @@ class Shard(NamedTuple):
 
 
 class Graph:
-    """One worker's view. Results have a row for each *target*: every owned node, unless the view
-    came from `restrict`. Inputs always have a row for every owned node.
+    """One worker's view of the graph.
+
+    Inputs have a row for each owned node. Results have a row for each *target*: every owned node,
+    unless the view came from `restrict`.
     """
 
     starts: Array | None = None
@@ -94,14 +96,14 @@ class Graph:
         return self._whole or self
 
     def restrict(self, rows: Array) -> "Graph":
-        """The view that targets only these owned rows, which are sorted."""
+        """Return the view that targets only these owned rows, which are sorted."""
         view = copy.copy(self.whole)
         view._whole = self.whole
         view._target(self.whole.host_ids[rows], rows)
         return view
 
     def with_edges(self, adjacency: Adjacency) -> "Graph":
-        """The whole view of the same nodes under other edges, for which no hop is cached."""
+        """Return the whole view of the same nodes under other edges, for which no hop is cached."""
         assert self.partition is not None
         view = copy.copy(self.whole)
         view.partition = replace(self.partition, adjacency=adjacency)
@@ -111,7 +113,7 @@ class Graph:
         return view
 
     def select(self, x: Signal) -> Tensor:
-        """The targets' own rows of x."""
+        """Take the targets' rows of x."""
         if x is FEATURES:
             return (self._features or self)._hops("symmetric", range(1))[0]
         return x if self._whole is None else take_rows(x, self._rows)
@@ -145,7 +147,7 @@ class Graph:
         return Shard(self.partition.adjacency, self.partition.order, self.bounds, self.comm)
 
     def incoming(self) -> Edges:
-        """The edges into every owned node. All workers must ask together."""
+        """Return the edges into every owned node. All workers call this together."""
         whole = self.whole
         whole._incoming = whole._incoming or whole._find_edges()
         return replace(whole._incoming, step=whole.step, recomputing=whole.recomputing)
@@ -166,7 +168,7 @@ class Graph:
         return self.comm.all_reduce(partial)
 
     def dropout(self, rate: float, salt: int) -> Dropout:
-        """This step's mask for the targets. `salt` tells one place in a model from another."""
+        """Return this step's mask for the targets. `salt` tells a model's dropouts apart."""
         return Dropout(rate, random_key(salt, self.whole.step), self.ids)
 
     def map_hops(self, order: int, function: Callable[..., Tensor], *parameters: Tensor) -> Tensor:
@@ -188,7 +190,7 @@ class Graph:
             yield from self._host_stacks(order)
 
     def _stream(self, order: int) -> HopStream | None:
-        """The targets' hops in pinned memory, if they are too large to stay on the device."""
+        """Put the targets' hops in pinned memory, if they are too large to stay on the device."""
         budget, rows = device_budget(self.comm.device), len(self.ids)
         if budget is None:
             return None

@@ -140,7 +140,7 @@ class ModelConfig:
         return job if self.trainable else job.with_values("train", epochs=1)
 
     def weight_decay(self, labelled: int) -> float:
-        """What `train.weight_decay: null` means on one graph with so many training nodes."""
+        """Choose `train.weight_decay`, if it is null, for one graph with so many training nodes."""
         return 0.0
 
     def for_new_graph(self, advice: str, progress: Progress) -> "ModelConfig":
@@ -164,17 +164,17 @@ class ModelConfig:
         raise NotImplementedError
 
     def explanations(self, task: str | None) -> tuple[str, ...]:
-        """The tables that `explain` offers, the most useful first."""
+        """Name the tables that `explain` offers, the most useful first."""
         return ()
 
     # For a model whose code is the user's.
 
     def code_path(self) -> Path | None:
-        """The file or package that another host needs."""
+        """Return the file or package that another host needs."""
         return None
 
     def code_digest(self) -> str | None:
-        """A digest that changes when the code does. None for a built-in model."""
+        """Return a digest of the code, or None for a built-in model."""
         return None
 
     def runs_on_gpu(self) -> bool:

@@ -76,7 +76,7 @@ class Sign(Checkpointable):
         return len(graph.ids) * (dropped + (hops * config.layers + len(self.head)) * config.hidden)
 
     def _forward_chunk(self, graph: Graph, span: slice, *hops: Tensor) -> Tensor:
-        """The concatenation is never formed: each branch meets its own columns of `join`."""
+        """Run a chunk of rows. Each branch meets its columns of `join`, so none is concatenated."""
         first, *blocks = self.join.weight.split(self._config.hidden, dim=1)
         results = (branch(graph, span, h) for branch, h in zip(self.branches, hops, strict=True))
         out = linear(next(results), first, self.join.bias)

@@ -130,7 +130,7 @@ class Stack(Checkpointable):
         return self.layers[index](graph, x)
 
     def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
-        """The vectors are the input to the last layer."""
+        """Return the outputs, and the input to the last layer."""
         if not self.between:
             return super().outputs_and_vectors(graph, *x)
         seen: list[Tensor] = []

@@ -125,7 +125,7 @@ class TrainedConfig(SmoothingConfig):
         return LinkModel(self._encoder(graph, self.hidden), self)
 
     def collection_model(self, data: DataInfo) -> Model:
-        """A subclass with a key `pool` lets the job choose how a graph's nodes are pooled."""
+        """Add a read-out to `build`'s model. A subclass may declare the key `pool` for it."""
         return with_readout(self.build, data, self.hidden, getattr(self, "pool", "mean"))
 
     def _encoder(self, graph: Graph, outputs: int) -> Model:

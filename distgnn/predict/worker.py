@@ -1,4 +1,4 @@
-"""What each worker does for `predict`. Only the main worker writes."""
+"""Checking a request to predict, and answering it on the workers."""
 
 from threading import Event
 

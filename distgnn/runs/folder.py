@@ -31,12 +31,66 @@ from distgnn.training.tensors import read_tensors, write_tensors
 FORMAT = 1
 _RESULTS = ("checkpoints", "metrics.json", "model.safetensors", "predictions.parquet")
 _FILES = ("run.json", "job.yaml", "ids.parquet", history.NAME, *_RESULTS)
-_ADVICE = "Set run_dir to a new folder, or leave it out to get one."
 
 
 @dataclass(frozen=True)
-class RunFolder:
+class OutputFolder:
+    """What the folders of a run and of a search have in common."""
+
     files: Folder
+
+    @property
+    def address(self) -> str:
+        return self.files.address
+
+    def explaining(self) -> AbstractContextManager[None]:
+        return explaining("run_dir", self.address)
+
+    @contextmanager
+    def _held(self, activity: str, lost: Event, progress: Progress) -> Iterator[None]:
+        with self.files.claimed(lost, progress) as held:
+            if not held:
+                raise StorageError(
+                    f"Another process is {activity} in {self.address}. Wait for it, or set run_dir."
+                )
+            yield
+
+    @contextmanager
+    def _reading_record(self, name: str, version: int) -> Iterator[dict[str, Any]]:
+        """Yield a JSON file of this format version. A failure to use it reports it as damaged."""
+        try:
+            stored = json.loads(self.files.read(name) or b"")
+            if stored["format"] != version:
+                raise StorageError(f"{self.address} is from a newer distgnn. Upgrade to open it.")
+            yield stored
+        except (ValueError, KeyError, TypeError):
+            raise self._refusal(f"/{name} is damaged") from None
+
+    def _write_json(self, name: str, value: Any) -> None:
+        self.files.write(name, (json.dumps(value, indent=2) + "\n").encode())
+
+    def _remove_drafts(self, of: tuple[str, ...]) -> None:
+        for name in self.files.names():
+            if name.startswith(tuple(f"{own}." for own in of)) and name.endswith(PARTIAL):
+                self.files.remove(name)
+
+    def _refusal(self, problem: str) -> StorageError:
+        return StorageError(
+            f"{self.address}{problem}. Set run_dir to a new folder, or leave it out to get one."
+        )
+
+
+def differing_key(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> str | None:
+    keys = (key for key in theirs.keys() | ours.keys() if theirs.get(key) != ours.get(key))
+    return min(keys, default=None)
+
+
+def both_values(key: str, theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> str:
+    return f"its {key} is {theirs.get(key, 'the default')}, not {ours.get(key, 'the default')}"
+
+
+@dataclass(frozen=True)
+class RunFolder(OutputFolder):
     graph: Entry | None = None
     """While training: the data, whose ids and encoding are written with the results."""
 
@@ -52,15 +106,8 @@ class RunFolder:
                 )
         return folder
 
-    @property
-    def address(self) -> str:
-        return self.files.address
-
     def checkpoints(self, run: int) -> Checkpoints:
         return Checkpoints(self.files / "checkpoints" / f"run-{run}")
-
-    def explaining(self) -> AbstractContextManager[None]:
-        return explaining("run_dir", self.address)
 
     @contextmanager
     def claimed(self, job: Job, content: str, lost: Event, progress: Progress) -> Iterator[None]:
@@ -68,12 +115,7 @@ class RunFolder:
         identity = {"format": FORMAT, "data": content, "settings": changed_settings(job)}
         with self.explaining():
             self._refuse_other(identity)
-            with self.files.claimed(lost, progress) as held:
-                if not held:
-                    raise StorageError(
-                        f"Another process is training in {self.address}. Wait for it, or set "
-                        "run_dir."
-                    )
+            with self._held("training", lost, progress):
                 begun = self._refuse_other(identity)  # again, now that nobody can change it
                 code = job.model.code_digest()
                 if begun and begun.get("code") != code:
@@ -86,13 +128,8 @@ class RunFolder:
 
     def identity(self) -> dict[str, Any]:
         """Read `run.json`, which identifies the job and its data."""
-        try:
-            stored = json.loads(self.files.read("run.json") or b"")
-            if stored["format"] != FORMAT:
-                raise StorageError(f"{self.address} is from a newer distgnn. Upgrade to open it.")
+        with self._reading_record("run.json", FORMAT) as stored:
             return stored | {"data": str(stored["data"]), "settings": dict(stored["settings"])}
-        except (ValueError, KeyError, TypeError):
-            raise StorageError(f"{self.address}/run.json is damaged. {_ADVICE}") from None
 
     def _refuse_other(self, identity: Mapping[str, Any]) -> dict[str, Any] | None:
         """Refuse a folder that holds another job. If this one has begun, return its identity."""
@@ -100,21 +137,16 @@ class RunFolder:
         if "run.json" not in present:
             for name in (*_FILES, "search.json"):
                 if name in present:
-                    raise StorageError(f"{self.address} has a {name}, but is not a run. {_ADVICE}")
+                    raise self._refusal(f" has a {name}, but is not a run")
             return None
         stored = self.identity()
         if not set(present) & set(_RESULTS) and not self.history():
             return None  # it failed before its first epoch, so there is nothing to lose
         if stored["data"] != identity["data"]:
-            raise StorageError(f"{self.address} holds a run on other data. {_ADVICE}")
-        settings, mine = stored["settings"], identity["settings"]
-        for key in sorted(settings.keys() | mine.keys()):
-            if settings.get(key) != mine.get(key):
-                theirs, ours = (side.get(key, "the default") for side in (settings, mine))
-                raise StorageError(
-                    f"{self.address} holds a different run: its {key} is {theirs}, not {ours}. "
-                    + _ADVICE
-                )
+            raise self._refusal(" holds a run on other data")
+        if key := differing_key(stored["settings"], identity["settings"]):
+            difference = both_values(key, stored["settings"], identity["settings"])
+            raise self._refusal(f" holds a different run: {difference}")
         return stored
 
     def settings(self) -> dict[str, Any]:
@@ -150,9 +182,7 @@ class RunFolder:
             self._write_json(f"metrics-epoch-{finished['epochs']}.json", finished)
             self.files.remove("metrics.json")
             self.files.remove("report.html")
-        for name in self.files.names():
-            if name.startswith(tuple(f"{own}." for own in _FILES)) and name.endswith(PARTIAL):
-                self.files.remove(name)
+        self._remove_drafts(_FILES)
         # Without its run_dir, the saved job can start a run of its own.
         self.files.write("job.yaml", to_yaml(job.settings() | {"run_dir": None}).encode())
         if self.graph and job.model.learns_node_vectors:
@@ -182,6 +212,3 @@ class RunFolder:
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         self._write_json("metrics.json", metrics)
-
-    def _write_json(self, name: str, value: Any) -> None:
-        self.files.write(name, (json.dumps(value, indent=2) + "\n").encode())

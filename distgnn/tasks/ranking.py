@@ -38,7 +38,7 @@ def rank_metric(metric: str, positives: Array, negatives: Array) -> float:
 
 
 def average_precision(positives: Array, negatives: Array) -> float:
-    """The mean, over the positives, of the precision among all that score at least as high."""
+    """Average, over the positives, the precision among all that score at least as high."""
     positives, negatives = np.sort(positives), np.sort(negatives)
     right, wrong = (len(part) - np.searchsorted(part, positives) for part in (positives, negatives))
     return float(np.mean(right / (right + wrong)))

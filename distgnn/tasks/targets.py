@@ -215,7 +215,7 @@ class Quantity(Target):
 
 
 def _rankable(labels: Array) -> Array:
-    """Of labels [nodes, width], the columns that have both a 0 and a 1, and so a ROC AUC."""
+    """Find the columns of labels [rows, width] with both a 0 and a 1, and so a ROC AUC."""
     return np.flatnonzero((labels == 0).any(0) & (labels == 1).any(0))
 
 

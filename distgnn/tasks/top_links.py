@@ -140,7 +140,7 @@ class _Search:
 
 
 def _neighbours(adjacency: Adjacency, nodes: Array) -> tuple[Array, Array]:
-    """For each neighbour of each node: that node's place in `nodes`, and the neighbour."""
+    """List the nodes' edges, as places in `nodes` and neighbours."""
     starts = adjacency.indptr[nodes]
     rows = np.repeat(np.arange(len(nodes)), counts := adjacency.indptr[nodes + 1] - starts)
     before = np.cumsum(counts) - counts
@@ -154,5 +154,5 @@ def _best(links: _Links, k: int) -> _Links:
 
 
 def _ranks(source: Array) -> Array:
-    """Each entry's place, from 0, among those of its source. `source` is sorted."""
+    """Number the entries of each source from 0. `source` is sorted."""
     return np.arange(len(source)) - np.searchsorted(source, source)

@@ -32,8 +32,8 @@ class Adam:
         groups: dict[float, dict[str, Tensor]] = {}
         for name, grad in grads.items():
             groups.setdefault(getattr(self._parameters[name], "lr_scale", 1), {})[name] = grad
-        for scale, some in groups.items():
-            self._update(some, lr * scale)
+        for scale, group in groups.items():
+            self._update(group, lr * scale)
 
     def _update(self, grads: Mapping[str, Tensor], lr: float) -> None:
         averages, squares, steps = ([kind[name] for name in grads] for kind in self.state.values())

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from threading import Event
 from typing import Any
 
@@ -33,44 +34,39 @@ class Callback:
     """What happens around the loop, such as saving or pruning. All workers call each hook."""
 
     def on_run_start(self, trainer: "Trainer") -> None:
-        """The task and its state are built, and may be restored from a checkpoint."""
+        """Called once the task and its state are built. It may restore a checkpoint."""
 
     def on_step_end(self, trainer: "Trainer") -> None:
-        """A step has ended, other than the last of its epoch."""
+        """Called after each step but the last of an epoch."""
 
     def on_epoch_end(self, trainer: "Trainer", record: Record) -> None:
-        """An epoch has ended, with its evaluation if one was due."""
+        """Called after each epoch, and after its evaluation if one was due."""
 
     def on_run_end(self, trainer: "Trainer") -> None:
-        """The model holds the run's best weights, and `trainer.runs[-1]` their scores."""
+        """Called with the run's best weights in the model, and their scores in `runs[-1]`."""
 
 
+@dataclass
 class Trainer:
     """Trains each run of a resolved job, as one of the workers of `comm`."""
 
-    task: Task
-    state: TrainingState
-
-    def __init__(
-        self,
-        job: Job,
-        prepared: Prepared,
-        comm: Communicator,
-        callback: Callback,
-        progress: Progress,
-        stop: Event,
-    ) -> None:
-        self.job, self.prepared, self.comm, self.callback = job, prepared, comm, callback
-        self.progress, self.stop = progress, stop
-        self.clock = Clock()
-        self.run = 0
-        self.runs: list[dict[str, Any]] = []
-        """The best epoch and its scores, for each run that has ended."""
-        self.history: list[Record] = []
-        self.last_scores: dict[str, float] | None = None
-        """Those of a run's last epoch, if `train.eval_every` passed over it."""
-        self.pruned = False
-        """A callback sets this, on every worker, to abandon the job after this epoch."""
+    job: Job
+    prepared: Prepared
+    comm: Communicator
+    callback: Callback
+    progress: Progress
+    stop: Event
+    task: Task = field(init=False)
+    state: TrainingState = field(init=False)
+    run: int = 0
+    runs: list[dict[str, Any]] = field(default_factory=list)
+    """The best epoch and its scores, for each run that has ended."""
+    history: list[Record] = field(default_factory=list)
+    last_scores: dict[str, float] | None = None
+    """The scores of a run's last epoch, if `train.eval_every` passed over it."""
+    pruned: bool = False
+    """A callback sets this, on every worker, to abandon the job after this epoch."""
+    clock: Clock = field(default_factory=Clock)
 
     def fit(self) -> dict[str, Any]:
         """Train every run, and return their metrics."""
@@ -164,7 +160,7 @@ def train_on_worker(
     progress: Progress,
     stop: Event,
 ) -> dict[str, Any]:
-    """What a launcher runs for `train`: fit the job, and add each worker's time and memory."""
+    """Fit the job, and add each worker's time and memory. A launcher runs this for `train`."""
     memory.reset_peak()
     trainer = Trainer(job, prepared, comm, callback, progress, stop)
     return trainer.fit() | worker_statistics(trainer.clock, prepared, comm)

@@ -15,12 +15,10 @@ from distgnn.config.identity import changed_settings
 from distgnn.config.job import Job
 from distgnn.config.search import Search
 from distgnn.config.space import is_number
-from distgnn.errors import StorageError
 from distgnn.metrics import as_text
 from distgnn.predict.output import write_pieces
 from distgnn.progress import Progress
-from distgnn.storage.atomic import PARTIAL
-from distgnn.storage.folder import Folder, explaining
+from distgnn.runs.folder import OutputFolder, both_values, differing_key
 from distgnn.tuning.shared_data import SharedData
 from distgnn.tuning.trial import Trial
 
@@ -29,7 +27,6 @@ _RECORD, _TABLE = "search.json", "trials.csv"
 _RESULTS = ("best.yaml", "report.html")
 _SCORES = ("valid", "valid_std", "test", "test_std")
 _COLUMNS = (*_SCORES, "runs", "epochs", "parameters", "epoch_seconds", "seconds", "error")
-_ADVICE = "Set run_dir to a new folder, or leave it out to get one."
 
 
 def identity_of(search: Search, shared: SharedData) -> dict[str, Any]:
@@ -55,26 +52,16 @@ def default_search_dir(search: Search, shared: SharedData, identity: Mapping[str
 
 
 @dataclass(frozen=True)
-class SearchFolder:
-    files: Folder
+class SearchFolder(OutputFolder):
     identity: dict[str, Any]
     keys: list[str]
-
-    @property
-    def address(self) -> str:
-        return self.files.address
 
     @contextmanager
     def claimed(self, lost: Event, progress: Progress) -> Iterator[None]:
         """Hold the folder for this search, unless it is in use or holds something else."""
-        with explaining("run_dir", self.address):
+        with self.explaining():
             self.trials()
-            with self.files.claimed(lost, progress) as held:
-                if not held:
-                    raise StorageError(
-                        f"Another process is working in {self.address}. Wait for it, or set "
-                        "run_dir."
-                    )
+            with self._held("working", lost, progress):
                 yield
 
     def trials(self) -> list[Trial]:
@@ -82,35 +69,29 @@ class SearchFolder:
         present = self.files.names()
         for name in ("run.json",) if _RECORD in present else ("run.json", _TABLE, *_RESULTS):
             if name in present:
-                raise StorageError(f"{self.address} has a {name}, but is not a search. {_ADVICE}")
+                raise self._refusal(f" has a {name}, but is not a search")
         if _RECORD not in present:
             return []
-        try:
-            stored = json.loads(self.files.read(_RECORD) or b"")
-            if stored["format"] != FORMAT:
-                raise StorageError(f"{self.address} is from a newer distgnn. Upgrade to open it.")
+        with self._reading_record(_RECORD, FORMAT) as stored:
             identity, trials = dict(stored["search"]), [Trial(**t) for t in stored["trials"]]
-        except (ValueError, KeyError, TypeError):
-            raise StorageError(f"{self.address}/{_RECORD} is damaged. {_ADVICE}") from None
-        if identity != self.identity:
+        if key := differing_key(identity, self.identity):
             if all(trial.state == "failed" for trial in trials):
                 return []  # there is nothing to lose
-            raise StorageError(
-                f"{self.address} holds a different search: {self._difference(identity)}. {_ADVICE}"
-            )
+            long = key in ("data", "code", "search.space", "search.grid")
+            how = f"its {key} differs" if long else both_values(key, identity, self.identity)
+            raise self._refusal(f" holds a different search: {how}")
         return trials
 
     def begin(self, trials: Sequence[Trial]) -> None:
         """Remove the results and drafts of an earlier attempt, before more trials run."""
-        drafts = tuple(f"{name}." for name in (_RECORD, _TABLE, *_RESULTS))
-        for name in self.files.names():
-            if name in _RESULTS or (name.startswith(drafts) and name.endswith(PARTIAL)):
-                self.files.remove(name)
+        self._remove_drafts((_RECORD, _TABLE, *_RESULTS))
+        for name in _RESULTS:
+            self.files.remove(name)
         self.save(trials)
 
     def save(self, trials: Sequence[Trial]) -> None:
         record = {"format": FORMAT, "search": self.identity, "trials": list(map(asdict, trials))}
-        self.files.write(_RECORD, (json.dumps(record, indent=2) + "\n").encode())
+        self._write_json(_RECORD, record)
         self._write_table(trials)
 
     def finish(self, trials: Sequence[Trial], best: Trial, job: Job) -> None:
@@ -131,13 +112,6 @@ class SearchFolder:
         }
         with self.files.writing(_TABLE) as draft:
             write_pieces(draft, [pa.table(columns)], csv=True)
-
-    def _difference(self, theirs: Mapping[str, Any]) -> str:
-        ours = self.identity
-        key = min(key for key in theirs.keys() | ours.keys() if theirs.get(key) != ours.get(key))
-        if key in ("data", "code", "search.space", "search.grid"):
-            return f"its {key} differs"
-        return f"its {key} is {theirs.get(key, 'the default')}, not {ours.get(key, 'the default')}"
 
 
 def _cells(values: list[Any]) -> list[Any]:

@@ -8,6 +8,8 @@ from distgnn.dgl_import import import_dgl
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import FEATURES
 from distgnn.kernels.backend import reference_kernels
+from distgnn.kernels.lowrank_within import ETA_FLOOR
+from distgnn.kernels.norm import drop
 from distgnn.models.layers.gcn import GCNLayer
 from distgnn.models.layers.lrga import LRGALayer
 from distgnn.models.layers.sage import SAGELayer
@@ -77,13 +79,24 @@ def test_lrga_matches_dense_attention(graph, skip, form):
     attention = attention / (attention.sum(1).mean() + 1e-6)
     local = layer.local.linear(dense_operator(dense_adjacency(EDGES, NODES), "symmetric") @ x)
     expected = layer.mix(torch.cat([attention @ z, t, local.relu(), *([x] if skip else [])], 1))
-    assert_same(graph, getattr(layer, form)(graph, x), expected, [x, *layer.parameters()])
+    found = plain_lrga(layer, graph, x) if form == "plain" else layer(graph, x)
+    assert_same(graph, found, expected, [x, *layer.parameters()])
+
+
+def plain_lrga(layer, graph, x):
+    """The layer as the paper writes it, with the concatenation."""
+    u, v, z, t = layer.maps(graph.whole.select(x)).relu().chunk(4, dim=1)
+    eta = graph.total(u.sum(0)) @ graph.total(v.sum(0)) / graph.nodes + ETA_FLOOR
+    attention = graph.select(torch.cat([u @ graph.total(v.T @ z) / eta, t], dim=1))
+    attention = drop(attention, layer.attention_dropout.mask(graph))
+    parts = [attention, layer.activation(graph, layer.local(graph, x)), graph.select(x)]
+    return layer.mix(torch.cat(parts if layer.skip else parts[:2], dim=1))
 
 
 def test_lrga_with_dropout_matches_its_plain_form(graph):
     layer = randomised(LRGALayer(GCNLayer(WIDTH, 7), (WIDTH, 7, 5), 4, 0.5, True))
     x = X.clone().requires_grad_()
-    assert_same(graph, layer(graph, x), layer.plain(graph.whole, x), [x, *layer.parameters()])
+    assert_same(graph, layer(graph, x), plain_lrga(layer, graph.whole, x), [x, *layer.parameters()])
 
 
 def test_a_stack_matches_torchs_batch_norm_in_training_and_then_in_evaluation(graph):

@@ -7,9 +7,9 @@ import torch
 
 from distgnn import api
 from distgnn.cache.store import Cache
+from distgnn.graph.cached import read_partition
 from distgnn.prepare import hops
 from distgnn.progress import Progress
-from distgnn.graph.cached import read_partition
 from tests.data.writers import write_ogb_nodes
 from tests.graphs import dense_adjacency, dense_operator, losses, random_edges, write_node_set
 

@@ -8,8 +8,7 @@ from distgnn.errors import JobError, require
 from distgnn.graph.batch import Pool
 from distgnn.graph.dgl_edges import dgl_runs_on_gpu
 from distgnn.models.base import DataInfo
-from distgnn.models.custom.code import Recipe, find_code, import_class
-from distgnn.models.custom.digest import digest_of
+from distgnn.models.custom.code import Recipe, digest_of, find_code, import_class
 from distgnn.models.custom.equivalence import check_equivalence
 from distgnn.models.custom.model import CustomModel
 from distgnn.models.trained import TrainedConfig
@@ -46,7 +45,7 @@ class CustomConfig(TrainedConfig):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker may start in another folder, and with another `sys.path`."""
+        """Send the code's folder along: a worker may have another directory and `sys.path`."""
         path = self.code_path()
         return vars(self) | {"_found_in": path and str(path.parent)}
 

@@ -40,7 +40,7 @@ def first_filter(graph: Graph, order: int, labels: Array, training: Array) -> Te
 
 
 def _own_signals(graph: Graph, ids: Array, bases: Tensor) -> tuple[Array, Array]:
-    """This worker's nodes among `ids`, and their features under each of the filters `bases`."""
+    """Filter the features of this worker's nodes among `ids`, with each of the `bases`."""
     own = ids[np.isin(ids, graph.host_ids)]
     hop = torch.empty(len(own), graph.hops.width)
     signals = hop.new_zeros(len(bases), *hop.shape)
@@ -109,7 +109,7 @@ def _probe_score(x: Tensor, targets: Tensor) -> float:
 
 
 def _scale(x: Tensor) -> float:
-    """The factor that lifts rows shorter than 1 to that length, or shrinks very large values."""
+    """Find the factor that lifts rows shorter than 1 to length 1, or shrinks very large values."""
     length = float(x.square().sum(1).mean())
     if not 0 < length < math.inf:
         return 1.0

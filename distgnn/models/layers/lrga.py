@@ -90,15 +90,6 @@ class LRGALayer(LowRankAttention):
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         return self._mixed(graph, x, lambda: self.activation(graph, self.local(graph, x)))
 
-    def plain(self, graph: Graph, x: Signal) -> Tensor:
-        """Compute the same as `forward`, literally as the paper writes it."""
-        u, v, z, t = self.maps(graph.whole.select(x)).relu().chunk(4, dim=1)
-        eta = graph.total(u.sum(0)) @ graph.total(v.sum(0)) / graph.nodes + ETA_FLOOR
-        attention = graph.select(torch.cat([u @ graph.total(v.T @ z) / eta, t], dim=1))
-        attention = drop(attention, self.attention_dropout.mask(graph))
-        parts = [attention, self.activation(graph, self.local(graph, x)), graph.select(x)]
-        return self.mix(torch.cat(parts if self.skip else parts[:2], dim=1))
-
 
 def attention_layers(model: nn.Module) -> list[LowRankAttention]:
     return [part for part in model.modules() if isinstance(part, LowRankAttention)]
