@@ -36,6 +36,7 @@ def start_meter():
             _sent["halo"] += (
                 leaving * ("distgnn.distributed.halo" in modules) * rows.is_floating_point()
             )
+            _sent["values"] += leaving * rows.is_floating_point()
             _sent["pairs"] += leaving * ("distgnn.distributed.fetch" in modules)
         return exchange(received, rows, receiving, sending, **options)
 

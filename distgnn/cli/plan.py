@@ -36,22 +36,34 @@ def plan(
     """Show each worker's nodes, edges, halo, traffic and memory, without training."""
     from distgnn import api
     from distgnn.config.files import parse_overrides
-    from distgnn.planner.plan import Planner
+    from distgnn.planner.plan import Planner, plan_batches, uses_gpu
+    from distgnn.tasks.registry import task_type
 
     limit = None if memory is None else _bytes(memory)
     with terminal_progress() as progress:
         inputs = api.prepare(job, parse_overrides(overrides or []), progress)
     sizes = {"nodes": nodes, "edges": edges, "features": features, "classes": classes}
+    least, most = inputs.job.cluster.least, inputs.job.cluster.most
+    note = "Memory is an estimate for CPU workers. `needed` leaves out mapped cache files."
+    if uses_gpu(inputs.job):
+        note = "Memory is an estimate for each worker's GPU."
+    if task_type(inputs.job, inputs.prepared.graph.info).batched:
+        if limit or train_nodes or any(sizes.values()):
+            raise JobError(
+                "--memory and the size options are for one graph, but this is a collection. Its "
+                "workers share out each batch, so set train.batch_size instead."
+            )
+        _print_plan(plan_batches(inputs.job, inputs.prepared, most))
+        print(f"Nodes and edges are those of one batch. {note}")
+        return
     planner = Planner(inputs.job, inputs.prepared, **sizes, training=train_nodes)
-    asked: Any = inputs.job.cluster.workers
-    least, most = (asked, asked) if isinstance(asked, int) else asked
     if planner.is_scaled:
         print(
             f"\nScaled to {planner.size.nodes:,} nodes and {planner.size.edges:,} edges. Every "
             "figure is an estimate, for a graph that divides as this one does."
         )
     _print_plan(planner.plan(most, limit))
-    print("Memory is an estimate for CPU workers. `needed` leaves out mapped cache files.")
+    print(note)
     if least < most:
         fewer = planner.plan(least, limit)
         print(f"On {_workers(least)}, the least allowed, {_largest(fewer)}.")
@@ -71,15 +83,15 @@ def _print_plan(plan: "Plan") -> None:
     rows = [["worker", "nodes", "edges", "halo", "sent an epoch", "peak memory", "needed"]]
     for rank, worker in enumerate(plan.workers):
         counts = (f"{count:,}" for count in (worker.nodes, worker.edges, worker.halo))
-        sizes = map(decimal, (worker.halo_bytes, worker.peak, worker.needed))
+        sizes = map(decimal, (plan.traffic.halos[rank], worker.peak, worker.needed))
         rows.append([str(rank), *counts, *sizes])
     print()
     print_table(rows)
     print()
-    if plan.pair_bytes:
-        print(f"Each worker also sends about {decimal(plan.pair_bytes)} an epoch for its pairs.")
-    if plan.summed_bytes:
-        print(f"The workers also add up {decimal(plan.summed_bytes)} of gradients an epoch.")
+    if plan.traffic.pairs:
+        print(f"Each worker also sends about {decimal(plan.traffic.pairs)} an epoch for its pairs.")
+    if plan.traffic.gradients:
+        print(f"The workers also add up {decimal(plan.traffic.gradients)} of gradients an epoch.")
     if plan.recompute:
         print("Activation checkpointing is on: backward recomputes activations, to save memory.")
 

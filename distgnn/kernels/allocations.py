@@ -7,12 +7,19 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from distgnn.kernels import buffers
+
+# What `buffers.empty` calls for a small tensor, and what `torch.from_numpy` does for a large one.
+_FROM_POOL = (torch.ops.aten.new_empty.default, torch.ops.aten.lift_fresh.default)
+
 
 class Event(NamedTuple):
     shape: tuple[int, ...]
     size: int
     """In bytes, and negative when they are freed."""
-    address: int
+    address: int = 0
+    pooled: bool = False
+    """Whether its memory would stay in the CPU's pool after it is freed, if it were large."""
 
 
 class AllocationTrace(TorchDispatchMode):
@@ -40,13 +47,14 @@ class AllocationTrace(TorchDispatchMode):
         result = func(*args, **kwargs)
         for tensor in result if isinstance(result, tuple | list) else [result]:
             if isinstance(tensor, Tensor) and tensor.layout == torch.strided:
-                self._record(tensor)
+                self._record(tensor, func in _FROM_POOL)
         return result
 
-    def _record(self, tensor: Tensor) -> None:
+    def _record(self, tensor: Tensor, pooled: bool) -> None:
         storage = tensor.untyped_storage()
         if tensor.device.type == self._device.type and storage not in self._alive:
             self._alive.add(storage)
-            event = Event(tuple(tensor.shape), storage.nbytes(), storage.data_ptr())
+            pooled = pooled and tensor.is_cpu and not buffers.is_frugal()
+            event = Event(tuple(tensor.shape), storage.nbytes(), storage.data_ptr(), pooled)
             self.events.append(event)
             weakref.finalize(storage, self.events.append, event._replace(size=-event.size))

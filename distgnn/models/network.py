@@ -92,10 +92,3 @@ class Network(Checkpointable):
             stage = partial(block, whole, last=block is self.blocks[-1])
             h, e = checkpointed(whole, stage, h, e, enabled=self.checkpoint_share > 0)
         return self.readout(graph, h)
-
-    def floats_held(self, graph: Graph) -> int:
-        """About how many values a training step holds, unless it recomputes."""
-        width, rank, layers = self._config.hidden, self._config.lrga_rank, len(self.blocks)
-        edges = len(graph.incoming().ids) if self.edge_map else 0
-        for_a_node = 6 * width + (2 * width + 6 * rank if rank else 0)
-        return len(graph.ids) * for_a_node * (layers + 1) + edges * width * (2 * layers + 3)

@@ -52,7 +52,6 @@ class Sign(Checkpointable):
     def __init__(self, config: SignConfig, inputs: int, outputs: int) -> None:
         super().__init__()
         self._config, hops, hidden = config, config.order + 1, [config.hidden] * config.layers
-        self._inputs = inputs
         self.rows_at_once = row_limit(_VALUES_AT_ONCE // config.hidden)
         self.branches = nn.ModuleList(_Branch(config, inputs) for _ in range(hops))
         first, *later = pairwise([hops * config.hidden, *hidden[1:], outputs])
@@ -68,12 +67,6 @@ class Sign(Checkpointable):
                 done += len(chunk[0])
                 parts.append(checkpointed(graph, stage, *chunk, enabled=done > stored))
         return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-    def floats_held(self, graph: Graph) -> int:
-        """How many values a training step holds for each target, unless it recomputes."""
-        config, hops = self._config, len(self.branches)
-        dropped = hops * self._inputs if config.input_dropout else 0
-        return len(graph.ids) * (dropped + (hops * config.layers + len(self.head)) * config.hidden)
 
     def _forward_chunk(self, graph: Graph, span: slice, *hops: Tensor) -> Tensor:
         """Run a chunk of rows. Each branch meets its columns of `join`, so none is concatenated."""

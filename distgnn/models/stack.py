@@ -137,15 +137,6 @@ class Stack(Checkpointable):
         with self.layers[-1].register_forward_pre_hook(lambda _, given: seen.append(given[1])):
             return self(graph, *x), seen[0]
 
-    def floats_held(self, graph: Graph) -> int:
-        """About how many values a training step holds for each node, unless it recomputes."""
-        hidden, rank = self._config.hidden, self._config.lrga_rank
-        stored = hidden + (hidden + 6 * rank if rank else 0)
-        stored += hidden * (self._config.norm == "layer")
-        stored += hidden * {"gat": 1, "gin": 2}.get(self._config.name, 0)
-        passing = 3 * hidden + 6 * rank if rank else 2 * hidden
-        return len(graph.ids) * (stored * len(self.between) + passing)
-
 
 def _layer(config: StackConfig, inputs: int, outputs: int, bias: bool) -> nn.Module:
     if not config.lrga_rank:

@@ -1,6 +1,6 @@
 """Partition statistics: what each worker would own, in the job's graph or in a scaled one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,6 +16,7 @@ from distgnn.prepare.split import run_split
 from distgnn.prepare.stages import Prepared
 
 _MOST_NODES = 2**31 - 1  # neighbour lists hold 32-bit ids
+_MAPPED_BYTES_PER_NODE = 32  # labels, split, degrees and numbering
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class Shard:
     """How many halo rows each worker gives it: for all its nodes, and for its training nodes."""
 
 
+def mean_counts(shards: Iterable[Shard]) -> Counts:
+    return Counts(*map(round, np.mean([shard.counts for shard in shards], 0)))
+
+
 class PartitionStatistics:
     """Exact at the graph's own size. At another, the same share of the edges is cut."""
 
@@ -83,6 +88,10 @@ class PartitionStatistics:
         nodes, edges = graph.info["nodes"], (links or graph).info["edges"]
         self.real = Size(nodes, edges, graph.info["features"], classes, training, scored)
         self.size = self.real.scaled(**sizes)
+        self.mapped_bytes = _MAPPED_BYTES_PER_NODE * self.size.nodes
+        """Of the cache files that stay mapped in every worker."""
+        if links:  # any pair may be in any worker's batch
+            self.mapped_bytes += 8 * (self.size.edges + self.size.training + self.size.scored)
         self.blocks = len(self._partition.blocks) - 1 if self._partition else None
         """No more workers than this can each own something."""
 

@@ -44,7 +44,8 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     """Generate the stages of `prepared`, in memory, for workers that each have `counts`."""
     random, nodes = np.random.default_rng(0), counts.all_nodes
     info, workers = dict(prepared.graph.info), nodes // counts.nodes
-    info["nodes"] = nodes
+    info |= {"nodes": nodes, "edges": counts.edges * workers // 2}
+    info["metrics"] = ["auc"]  # hits@K would need K negative pairs
     common = _common_neighbours(prepared.links) if prepared.links and workers > 1 else 0
     graph, ids = _adjacency(counts, common, random), np.arange(nodes)
     parts = [counts.training, counts.scored // 2, (counts.scored + 1) // 2, counts.nodes]
@@ -64,13 +65,11 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
         "position": ids,
         "blocks": bounds,
         "work": bounds,
+        "pairs": random.choice(graph.pairs()[0], 2 * counts.training * workers),
         "valid_weights": graph.weights,
     }
-    if prepared.links:
-        info["metrics"] = ["auc"]  # hits@K would need K negatives
-        arrays["pairs"] = random.choice(graph.pairs()[0], 2 * counts.training * workers)
-        held_out = random.integers(nodes, size=(4, 1 + counts.scored * workers // 4, 2))
-        arrays |= dict(zip(HELD_OUT, held_out.astype(np.int32), strict=True))
+    held_out = random.integers(nodes, size=(4, 1 + counts.scored * workers // 4, 2), dtype=np.int32)
+    arrays |= dict(zip(HELD_OUT, held_out, strict=True))
     for array in arrays.values():
         array.flags.writeable = False  # as the cache's are, or numba would compile anew
     entry = _Arrays("miniature", "", info, arrays)

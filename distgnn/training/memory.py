@@ -11,7 +11,7 @@ import platform
 import re
 import resource
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ import psutil
 import torch
 
 from distgnn.config.job import Job
+from distgnn.data.dataset import TRAIN
 from distgnn.distributed.communicator import Communicator
 from distgnn.distributed.fake import FakeCommunicator
 from distgnn.errors import TrainingError
@@ -29,30 +30,37 @@ from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.allocations import AllocationTrace, Event
 from distgnn.kernels.chunks import shrunk_limits
+from distgnn.kernels.mapped import forget
+from distgnn.models.checkpointing import set_activation_checkpointing
 from distgnn.prepare.miniature import Counts, miniature
+from distgnn.prepare.split import run_split
 from distgnn.prepare.stages import Prepared
 from distgnn.tasks.base import Task
+from distgnn.tasks.registry import task_type
 
-Build = Callable[[Job, Prepared, Communicator], Task]
-Work = Callable[[Task, FakeCommunicator], object]
+Work = Callable[[Task, FakeCommunicator], None]
 
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # The rest of a worker's memory is for the features, the operator and everything else.
 _ACTIVATIONS_SHARE = 0.6
+# A worker with this much memory for each of its rows is not worth measuring.
+_AMPLE_BYTES_PER_ROW = 1 << 18
+# The two miniatures' nodes on each worker, and bounds that keep them quick to run.
 _FIRST_NODES, _SECOND_NODES = 67, 401
-_MOST_DEGREE = _MOST_CHUNKS = 32
-_MOST_WORKERS = 8
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MOST_DEGREE, _MOST_CHUNKS, _MOST_WORKERS = 32, 32, 8
 
 
 def worker_bytes(comm: Communicator) -> int:
-    """All of this worker's GPU, or its share of its host's memory."""
+    """Return this worker's share of the memory of its GPU or its host."""
     if comm.device.type == "cuda":
-        return int(torch.cuda.get_device_properties(comm.device).total_memory)
-    total = psutil.virtual_memory().total
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            total = min(total, int(Path(path).read_text()))
-    return int(total) // comm.all_gather_object(platform.node()).count(platform.node())
+        card = torch.cuda.get_device_properties(comm.device)
+        total, place = card.total_memory, str(card.uuid)  # Ray numbers each worker's card 0
+    else:
+        total, place = psutil.virtual_memory().total, platform.node()
+        for path in _CONTAINER_LIMITS:
+            with suppress(OSError, ValueError):
+                total = min(total, int(Path(path).read_text()))
+    return int(total) // comm.all_gather_object(place).count(place)
 
 
 @contextmanager
@@ -84,112 +92,136 @@ def peak_mb() -> float:
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def activation_bytes(
-    job: Job, prepared: Prepared, counts: Counts, device: torch.device, build: Build
-) -> float:
-    """Return how much more a worker holds during a step than after it, if it stores everything."""
-
-    def step(task: Task, _: Communicator) -> None:
-        for loss in itertools.islice(task.losses(1), 1):
-            loss.backward()
-
-    held = profile(job, prepared, counts, FakeCommunicator(device=device), build, step)
-    timeline = held.timeline(counts)
-    return float(timeline.max() - timeline[-1])
-
-
-def share_beyond(activations: float, memory: float) -> float:
-    """Return the share of the activations that a worker with `memory` has to checkpoint."""
-    return max(0.0, 1 - _ACTIVATIONS_SHARE * memory / max(1, activations))
+def checkpoint_share(job: Job, prepared: Prepared, task: Task, comm: Communicator) -> float:
+    """Return the share of the task's activations to checkpoint. All workers call it together."""
+    graph, edges, halo = task.graph, 0, 0
+    if graph.partition:
+        adjacency, (low, high) = graph.partition.adjacency, graph.bounds[comm.rank : comm.rank + 2]
+        neighbours = adjacency.indices[adjacency.indptr[low] : adjacency.indptr[high]]
+        edges = len(neighbours)
+        if comm.world_size > 1:
+            reached = np.zeros(graph.nodes, bool)
+            reached[neighbours], reached[low:high] = True, False
+            halo = int(np.count_nonzero(reached))
+            forget(adjacency.indices)
+    if job.train.batch_size:
+        training = min(job.train.batch_size, prepared.graph.info["edges"]) // comm.world_size
+    else:
+        training = np.count_nonzero(run_split(prepared.graph, job.data, 0)[graph.host_ids] == TRAIN)
+    own = Counts(len(graph.ids), edges, halo, int(training), 0, graph.nodes)
+    counts, limits = zip(*comm.all_gather_object((own, worker_bytes(comm))), strict=True)
+    share = Probe(job, prepared, comm.device).checkpoint_share(counts, min(limits))
+    return float(comm.broadcast_object(share))
 
 
 @dataclass(frozen=True)
 class Profile:
-    """What a job allocated and freed on a miniature, in order."""
+    """What a job allocated and freed on a miniature. Each array has an entry for each event."""
 
     counts: Counts
     """The miniature's."""
     sizes: Array
     """Bytes, which are negative when freed."""
     scaled_by: Array
-    """For each size, the index of its count, or -1 if it is the same on any graph."""
+    """The index of a count, or -1 for a size that is the same on any graph."""
+    pooled: Array
     mapped: Array
-    """For each size, whether it is that of a cache file."""
-    built: int
-    """How many of the events came before the task was ready."""
+    """Whether it is a cache file that is being read."""
 
-    def timeline(self, counts: Counts, mapped: bool = False) -> Array:
-        """Return the bytes that a worker with these counts holds after each event."""
+    def timeline(self, counts: Counts, among: Array) -> Array:
+        """Return the bytes that a worker with `counts` holds after each event, of those `among`."""
         factors = np.append(np.divide(counts, np.maximum(self.counts, 1)), 1)
-        sizes = self.sizes * factors[self.scaled_by] * (self.mapped == mapped)
-        return np.cumsum(sizes)[self.built - 1 :]
+        return np.cumsum(self.sizes * factors[self.scaled_by] * among)
+
+    def peaks(self, counts: Counts) -> tuple[int, int]:
+        """Return the most bytes that such a worker holds, with and without mapped files."""
+        pool = np.maximum.accumulate(self.timeline(counts, self.pooled & ~self.mapped))
+        held = pool + self.timeline(counts, ~self.pooled & ~self.mapped)
+        return round((held + self.timeline(counts, self.mapped)).max()), round(held.max())
 
 
-def profile(
-    job: Job, prepared: Prepared, counts: Counts, comm: FakeCommunicator, build: Build, work: Work
-) -> Profile:
-    """Measure `work` on miniatures in the proportions of `counts`."""
-    comm = replace(comm, world_size=min(comm.world_size, _MOST_WORKERS))
-    first = _shrunk(counts, _FIRST_NODES, comm.world_size, int)
-    events, _ = trace(*on_miniature(job, prepared, first), comm, build, work)
-    fixed = {event.shape for event in events}
-    seen = set(itertools.chain(*fixed))
-    taken = set(seen)
+@dataclass(frozen=True)
+class Probe:
+    """Runs part of a job as its main worker alone, to see what that allocates and sends."""
 
-    def unseen(rows: int) -> int:
-        # A batch of links has two pairs for each of its edges.
-        return next(n for n in itertools.count(rows) if not {n, 2 * n} & taken)
+    job: Job
+    prepared: Prepared
+    device: torch.device
+    share: float = 0.0
+    """Of the activations, to checkpoint."""
 
-    def distinct(rows: int) -> int:
-        taken.add(rows := unseen(rows))
-        return rows
+    def checkpoint_share(self, workers: Sequence[Counts], limit: float) -> float:
+        """Return the share of a step's activations that the fullest worker has no room for."""
+        counts = Counts(*np.max(workers, 0).tolist())._replace(scored=0)
+        if sum(counts[:4]) * _AMPLE_BYTES_PER_ROW < limit:
+            return 0.0
 
-    second = _shrunk(counts, _SECOND_NODES, comm.world_size, distinct)
-    scale, least = second.nodes / max(1, counts.nodes), second.nodes // _MOST_CHUNKS
-    job, prepared = on_miniature(job, prepared, second)
-    with shrunk_limits(lambda rows: unseen(max(least, round(rows * scale)))):
-        events, built = trace(job, prepared, comm, build, work)
-    known = {2 * second.training: Counts._fields.index("training")} if prepared.links else {}
-    known |= {count: index for index, count in reversed(list(enumerate(second)))}
+        def step(task: Task, _: Communicator) -> None:
+            next(task.losses(1)).backward()
 
-    def scaled_by(shape: tuple[int, ...]) -> int:
-        if shape in fixed:
-            return -1
-        rows = max(set(shape) - seen or shape)
-        # Chunks, and sums such as nodes and halo, go with the nearer of nodes and edges.
-        return known.get(rows, int(rows > max(second.nodes + second.halo, second.edges / 4)))
+        profile = self.profile(counts, FakeCommunicator(0, len(workers)), step)
+        held = profile.timeline(counts, ~profile.mapped)
+        return max(0.0, 1 - _ACTIVATIONS_SHARE * limit / max(1.0, float(held.max() - held[-1])))
 
-    tables = {prepared.graph[name].ctypes.data for name in ("features", "hop")}
-    columns = ((e.size, scaled_by(e.shape), e.address in tables) for e in events)
-    sizes, indices, mapped = map(np.array, zip(*columns, strict=True))
-    return Profile(second, sizes, indices, mapped, built)
+    def profile(self, counts: Counts, comm: FakeCommunicator, work: Work) -> Profile:
+        """Measure `work` on miniatures in the proportions of `counts`."""
+        comm = replace(comm, world_size=min(comm.world_size, _MOST_WORKERS), device=self.device)
+        first = _shrunk(counts, _FIRST_NODES, comm.world_size, choose=int)
+        fixed = {event.shape for event in self.on_miniature(first).trace(comm, work)}
+        seen = set(itertools.chain(*fixed))
+        taken = set(seen)
 
+        def unseen(rows: int) -> int:
+            """Round up to a number that cannot be mistaken for a width or another count."""
+            return next(n for n in itertools.count(rows) if not {n, 2 * n} & taken)
 
-def on_miniature(job: Job, prepared: Prepared, counts: Counts) -> tuple[Job, Prepared]:
-    """Return the job and its data for a miniature that gives each worker `counts`."""
-    train = job.train
-    if prepared.links:
-        batch = counts.training * counts.all_nodes // counts.nodes
-        train = replace(train, batch_size=batch, metric=None)
-    small = replace(job, train=train, data=replace(job.data, split=None, folds=None))
-    return small, miniature(prepared, counts, train.stored_dtype)
+        def distinct(rows: int) -> int:
+            taken.add(rows := unseen(rows))
+            return rows
 
+        second = _shrunk(counts, _SECOND_NODES, comm.world_size, distinct)
+        scale, least = second.nodes / max(1, counts.nodes), second.nodes // _MOST_CHUNKS
+        small = self.on_miniature(second)
+        with shrunk_limits(lambda rows: unseen(max(least, round(rows * scale)))):
+            events = small.trace(comm, work)
+        # A batch has a negative pair for each of its edges.
+        known = {2 * second.training: "training"} | {n: k for k, n in second._asdict().items()}
+        known[second.nodes] = "nodes"
 
-def trace(
-    job: Job, prepared: Prepared, comm: FakeCommunicator, build: Build, work: Work
-) -> tuple[list[Event], int]:
-    """Return the allocations of a new task and of `work`, and the number of the former."""
-    frugal = buffers.is_frugal()
-    try:
-        with torch.random.fork_rng(devices=[]), AllocationTrace(comm.device) as recorded:
-            task = build(job, prepared, comm)
-            built = len(recorded.events)
-            work(task, comm)
-    finally:
-        buffers.be_frugal(frugal)
-    # Operators and ids are numpy arrays, which live as long as the task.
-    held = list(_arrays(task)) if comm.device.type == "cpu" else []
-    return held + recorded.events, len(held) + built
+        def scaled_by(shape: tuple[int, ...]) -> int:
+            if shape in fixed:
+                return -1
+            rows = max(set(shape) - seen or shape)
+            # Chunks, and sums such as that of nodes and halo, go with the nodes or the edges.
+            nearest = (
+                "edges" if rows > max(second.nodes + second.halo, second.edges / 4) else "nodes"
+            )
+            return Counts._fields.index(known.get(rows, nearest))
+
+        files = {small.prepared.graph[name].ctypes.data for name in ("features", "hop")}
+        rows = ((e.size, scaled_by(e.shape), e.pooled, e.address in files) for e in events)
+        return Profile(second, *map(np.array, zip(*rows, strict=True)))
+
+    def on_miniature(self, counts: Counts) -> "Probe":
+        """Return the probe of a miniature that gives each worker `counts`."""
+        job, workers = self.job, counts.all_nodes // counts.nodes
+        batch_size = job.train.batch_size and counts.training * workers
+        train = replace(job.train, batch_size=batch_size, metric=None)
+        job = replace(job, train=train, data=replace(job.data, split=None, folds=None))
+        return replace(self, job=job, prepared=miniature(self.prepared, counts, train.stored_dtype))
+
+    def trace(self, comm: FakeCommunicator, work: Work) -> list[Event]:
+        """Build the task, do `work`, and return what both allocated and freed."""
+        frugal, build = buffers.is_frugal(), task_type(self.job, self.prepared.graph.info).build
+        try:
+            with torch.random.fork_rng(devices=[]), AllocationTrace(comm.device) as trace:
+                task = build(self.job, self.prepared, comm)
+                set_activation_checkpointing(task.model, self.share)
+                work(task, comm)
+        finally:
+            buffers.be_frugal(frugal)
+        # On the CPU, operators and ids are numpy arrays, which live as long as the task.
+        return [*(_arrays(task) if comm.device.type == "cpu" else ()), *trace.events]
 
 
 def _shrunk(counts: Counts, nodes: int, workers: int, choose: Callable[[int], int]) -> Counts:
@@ -197,9 +229,8 @@ def _shrunk(counts: Counts, nodes: int, workers: int, choose: Callable[[int], in
     edges, halo, training, scored = (round(n * nodes / max(1, counts.nodes)) for n in counts[1:5])
     halo = min(halo and choose(halo), (workers - 1) * nodes)
     edges = choose(max(halo, min(edges, _MOST_DEGREE * nodes), nodes))
-    return Counts(
-        nodes, edges, halo, choose(max(2, training)), choose(max(4, scored)), workers * nodes
-    )
+    training, scored = choose(max(2, training)), choose(max(4, scored))
+    return Counts(nodes, edges, halo, training, scored, workers * nodes)
 
 
 def _arrays(root: object) -> Iterator[Event]:
@@ -213,4 +244,4 @@ def _arrays(root: object) -> Iterator[Event]:
         if not isinstance(item, np.ndarray):
             due += gc.get_referents(item)
         elif item.flags.writeable:
-            yield Event(item.shape, item.nbytes, 0)
+            yield Event(item.shape, item.nbytes)

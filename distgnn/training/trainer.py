@@ -171,16 +171,10 @@ def build_task(job: Job, prepared: Prepared, comm: Communicator, run: int) -> Ta
     task = task_type(job, prepared.graph.info).build(job, prepared, comm, run)
     share = float(bool(job.cluster.recompute))
     if job.cluster.recompute is None and can_checkpoint(task.model) and not task.batched:
-        share = _estimated_share(task, comm)
+        share = memory.checkpoint_share(job, prepared, task, comm)
     set_activation_checkpointing(task.model, share)
     task.initialize()
     return task
-
-
-def _estimated_share(task: Task, comm: Communicator) -> float:
-    model: Any = next(part for part in task.model.modules() if hasattr(part, "floats_held"))
-    needed = model.floats_held(task.graph) * task.graph.dtype.itemsize
-    return max(comm.all_gather_object(memory.share_beyond(needed, memory.worker_bytes(comm))))
 
 
 @contextmanager

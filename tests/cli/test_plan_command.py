@@ -46,9 +46,14 @@ def test_a_range_of_workers(run):
     assert f"On 1 worker, the least allowed, the largest needs {needed}." in output
 
 
-def test_a_collection_is_refused(run):
+def test_a_collection_is_planned_by_its_batches(run):
+    job = "cluster-lrga data.max_graphs=12 cluster.device=cpu train.batch_size=4"
+    alone, shared = (_table(run(f"{job} cluster.workers={count}")) for count in (1, 2))
+    assert len(shared) == 2
+    assert int(shared[0][1]) == pytest.approx(int(alone[0][1]) / 2, abs=1)
+    assert float(shared[0][-2]) < float(alone[0][-2])
     with pytest.raises(JobError, match="this is a collection"):
-        run("cluster-lrga data.max_graphs=12")
+        run(f"{job} --memory 1GB")
 
 
 @pytest.mark.parametrize("size", ["16", "lots", "0GB", "-1GB", "1e9GB"])

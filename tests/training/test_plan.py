@@ -13,7 +13,7 @@ NODES, EDGES = 400, 900
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     path = write_node_set(tmp_path_factory.mktemp("plan") / "set", NODES, EDGES, training=60)
-    return {"data": {"path": path}, "model": {"name": "gcn"}}
+    return {"data": {"path": path}, "model": {"name": "gcn"}, "cluster": {"device": "cpu"}}
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3, 40])
@@ -33,9 +33,10 @@ def test_counts_match_sets_of_original_ids(job, workers):
 
 
 def test_a_model_without_neighbours_shares_nodes_evenly(job):
-    workers = planner(job, model__name="gnamrff").plan(3).workers
-    assert [w.nodes for w in workers] == [20 + 57 + 57, 20 + 57 + 57, 20 + 56 + 56]
-    assert {(w.edges, w.halo, w.halo_bytes) for w in workers} == {(0, 0, 0)}
+    planned = planner(job, model__name="gnamrff").plan(3)
+    assert [w.nodes for w in planned.workers] == [20 + 57 + 57, 20 + 57 + 57, 20 + 56 + 56]
+    assert {(w.edges, w.halo) for w in planned.workers} == {(0, 0)}
+    assert planned.traffic.halos == [0, 0, 0]
 
 
 def _sent_in_an_epoch(train, gloo, job, settings):
@@ -72,13 +73,20 @@ LINK = {"task": "link", "train__batch_size": 128, "train__metric": "auc"}
 def test_traffic_is_what_real_workers_send(job, train, gloo, settings):
     sent, run = _sent_in_an_epoch(train, gloo, job, settings)
     planned = planner(job, **settings).plan(3)
-    assert [w.halo_bytes for w in planned.workers] == [counts["halo"] for counts in sent]
+    assert planned.traffic.halos == [counts["halo"] for counts in sent]
     assert all(counts["halo"] for counts in sent)
     pairs = np.mean([counts["pairs"] for counts in sent])
-    assert planned.pair_bytes == pytest.approx(pairs, rel=0.25)
+    assert planned.traffic.pairs == pytest.approx(pairs, rel=0.25)
     if "task" not in settings:
         embeddings = NODES * settings["model"].get("embedding", 0)
-        assert planned.summed_bytes == 4 * (run.metrics["parameters"] - embeddings)
+        assert planned.traffic.gradients == 4 * (run.metrics["parameters"] - embeddings)
+
+
+def test_rows_that_attention_fetches_are_halo_traffic(job, train, gloo):
+    settings = {"model": {"name": "gat", "hidden": 8}}
+    sent, _ = _sent_in_an_epoch(train, gloo, job, settings)
+    planned = planner(job, **settings).plan(3).traffic
+    assert (planned.halos, planned.pairs) == ([counts["values"] for counts in sent], 0)
 
 
 def test_labelprops_traffic_is_that_of_its_spreading(job, train, gloo):
@@ -89,14 +97,14 @@ def test_labelprops_traffic_is_that_of_its_spreading(job, train, gloo):
         train(job, **settings, cluster__workers=3)
     finally:
         sent = [p.submit(planning.stop_meter).result()["halo"] for p in gloo._processes]
-    assert all(sent) and [w.halo_bytes for w in planner(job, **settings).plan(3).workers] == sent
+    assert all(sent) and planner(job, **settings).plan(3).traffic.halos == sent
 
 
 def test_scaling_keeps_proportions(job):
-    small = planner(job).plan(3).workers
-    large = planner(job, {"nodes": 1000 * NODES}).plan(3).workers
-    for before, after in zip(small, large, strict=True):
-        for figure in ("nodes", "edges", "halo", "halo_bytes"):
+    small, large = planner(job).plan(3), planner(job, {"nodes": 1000 * NODES}).plan(3)
+    assert large.traffic.halos == [1000 * sent for sent in small.traffic.halos]
+    for before, after in zip(small.workers, large.workers, strict=True):
+        for figure in ("nodes", "edges", "halo"):
             assert getattr(after, figure) == 1000 * getattr(before, figure)
 
 
@@ -130,4 +138,4 @@ def test_fewest_fits_and_no_fewer_do(job, recompute):
 )
 def test_impossible_sizes_are_refused(job, sizes, settings, message):
     with pytest.raises(JobError, match=message):
-        planner(job, sizes, **settings).plan(1)
+        planner(job, sizes, **settings)
