@@ -63,17 +63,15 @@ def test_tensors_are_those_that_torchs_profiler_sees(job, train, monkeypatch, se
         train(job, **settings)
     events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
     peak = np.cumsum([e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())]).max()
-    print("RATIO", (estimate - CPU_RUNTIME_BYTES) / peak, peak)
     assert estimate - CPU_RUNTIME_BYTES == pytest.approx(peak, rel=TOLERANCE)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reset a process's peak")
 def test_peak_is_that_of_a_real_process():
     job = ["demo-lrga", "model={name: gatedgcn, hidden: 256, lrga_rank: 0}"]
-    estimate = planned_bytes(job, 1)
-    print("RATIO", estimate, measured_bytes(job, 1))
-    assert estimate > 1.5 * CPU_RUNTIME_BYTES  # or the runtime alone would pass
-    assert estimate == pytest.approx(measured_bytes(job, 1), rel=TOLERANCE)
+    estimate, peak = planned_bytes(job, 1), measured_bytes(job, 1)
+    assert estimate == pytest.approx(peak, rel=TOLERANCE)
+    assert estimate - CPU_RUNTIME_BYTES > TOLERANCE * peak  # or the runtime alone would pass
 
 
 @pytest.mark.parametrize("settings", [{}, OWN], ids=["on meta", "needs values"])
@@ -105,13 +103,11 @@ def test_measuring_changes_no_result(job, train, monkeypatch, settings):
 
 
 def test_sign_fills_the_memory_that_it_is_allowed_before_it_checkpoints(job):
-    sizes, limit = {"nodes": 10**6}, 2 * 10**9
+    settings, limit = {"model": {"name": "sign", "hidden": 256}, "cluster__device": "cpu"}, 10**10
     chosen, told = (
-        planner(job, sizes, model={"name": "sign"}, cluster={"recompute": way, "device": "cpu"})
-        .plan(1, limit)
-        .workers[0]
-        .needed
+        planner(job, {"nodes": 5 * 10**6}, **settings, cluster__recompute=way).plan(1, limit)
         for way in (None, True)
     )
-    print("RATIO", chosen, told)
-    assert chosen - told == pytest.approx(0.6 * limit, rel=TOLERANCE)
+    assert chosen.recompute
+    kept = chosen.workers[0].needed - told.workers[0].needed
+    assert kept == pytest.approx(0.6 * limit, rel=TOLERANCE)
