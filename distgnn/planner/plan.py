@@ -89,7 +89,9 @@ class Planner:
         # One by one, since more workers can need more: blocks divide unevenly, and halos grow.
         for workers in range(1, self.most_workers + 1):
             shards = self._statistics.shards(workers)
-            if all(self._memory(s.counts, workers, recompute)[1] <= limit for s in shards):
+            # One worker's profile has no halo, and rules out most numbers without a new one.
+            needs = (self._memory(s.counts, n, recompute)[1] for s in shards for n in (1, workers))
+            if all(need <= limit for need in needs):
                 return workers
         return None
 
