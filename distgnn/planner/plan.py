@@ -17,7 +17,8 @@ from distgnn.planner.traffic import Traffic, epoch_traffic
 from distgnn.prepare.miniature import Counts
 from distgnn.prepare.stages import Prepared
 from distgnn.tasks.base import Task
-from distgnn.training.memory import Probe, Profile, worker_bytes
+from distgnn.training.memory import worker_bytes
+from distgnn.training.probe import Probe, Profile
 from distgnn.training.state import TrainingState
 from distgnn.training.trainer import compute_context
 

@@ -11,7 +11,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.planner.statistics import PartitionStatistics, Shard, mean_counts
 from distgnn.prepare.miniature import Counts
 from distgnn.tasks.base import Task
-from distgnn.training.memory import Probe
+from distgnn.training.probe import Probe
 from distgnn.training.state import TrainingState
 
 # Its two halos and its batch all differ in size, so the rows of a transfer tell what it serves.

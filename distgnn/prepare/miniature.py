@@ -46,7 +46,7 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     info, workers = dict(prepared.graph.info), nodes // counts.nodes
     info |= {"nodes": nodes, "edges": counts.edges * workers // 2}
     info["metrics"] = ["auc"]  # hits@K would need K negative pairs
-    common = _common_neighbours(prepared.links) if prepared.links and workers > 1 else 0
+    common = _common_neighbours(prepared) if workers > 1 else 0
     graph, ids = _adjacency(counts, common, random), np.arange(nodes)
     parts = [counts.training, counts.scored // 2, (counts.scored + 1) // 2, counts.nodes]
     split = np.repeat(np.array([TRAIN, VALID, TEST, UNUSED], np.int8), parts)[: counts.nodes]
@@ -80,10 +80,13 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     return Prepared(entry, links, partition, valid_edges, hops, {}, {})
 
 
-def _common_neighbours(links: Entry) -> float:
-    """Return how many the ends of a training edge have on average. A decoder may fetch them."""
-    pairs = links["pairs"][:: 1 + len(links["pairs"]) // _SAMPLED_PAIRS].astype(np.int64)
-    return len(common_neighbours(read_adjacency(links), pairs)[1]) / len(pairs)
+def _common_neighbours(prepared: Prepared) -> float:
+    """Return how many the ends of a training pair have on average. A decoder may fetch them."""
+    if not (prepared.links and prepared.partition):
+        return 0
+    pairs = prepared.links["pairs"]
+    ends = prepared.partition["position"][pairs[:: 1 + len(pairs) // _SAMPLED_PAIRS]]
+    return len(common_neighbours(read_adjacency(prepared.partition), ends)[1]) / len(ends)
 
 
 def _adjacency(counts: Counts, common: float, random: np.random.Generator) -> Adjacency:
