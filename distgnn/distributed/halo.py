@@ -1,15 +1,17 @@
 """An operator's rows on one worker, and the halo exchange that completes their product.
 
-Halo rows come a peer at a time, in a ring, and each transfer overlaps with a product: first that
-of the worker's own columns, then that of the previous peer's. None is kept for backward, which
-sends the gradients the opposite way.
+Each transfer overlaps with a product: first that of the worker's own columns, then that of the
+rows that came before. On a GPU with room for them, all halo rows come in one all-to-all. Otherwise
+they come a peer at a time, in a ring. None is kept for backward, which sends the gradients the
+opposite way.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,15 +24,17 @@ from distgnn.kernels.sparse import SparseMatrix
 
 # Several transfers are in memory at once, so those of a large shard go in pieces.
 _LARGE_SHARD_ROWS, _PIECES = 1 << 17, 8
-# On a GPU each piece costs a pass over the rows that it reaches, so there are as few as will keep
-# four transfers of 256 columns within an eighth of its memory.
-_GPU_BYTES_A_ROW = 4 * 1024 * 8
+# A GPU gives its transfers an eighth of its memory. Four are alive at once, of about 256 columns.
+_GPU_BYTES_A_ROW = 8 * 4 * 1024
 _META_BYTES = 24 << 30
+
+_Part = tuple[SparseMatrix, Array]
+"""The edges from some halo rows, and those rows' places in the partition."""
 
 
 @dataclass(frozen=True)
 class _Round:
-    """One turn of the ring: receive from one peer while sending to another."""
+    """One transfer each way."""
 
     block: SparseMatrix
     """The edges from the rows that arrive."""
@@ -38,6 +42,8 @@ class _Round:
     wanted_rows: Tensor
     """This worker's rows that leave."""
     sending: list[int]
+    summing: SparseMatrix | None
+    """Where several peers may want one row, the matrix that adds up its gradients."""
 
 
 class ShardedOperator:
@@ -49,16 +55,17 @@ class ShardedOperator:
         self._own = operator.block(rows, bounds[comm.rank], bounds[comm.rank + 1])
         self._own_is_symmetric = operator.symmetric and self._own.rows == self._own.columns
         self._rounds = []
-        pieces = _pieces(max(high - low for low, high in pairwise(bounds)), comm)
-        for turn, piece in product(range(1, comm.world_size), range(pieces)):
-            peer = (comm.rank - turn) % comm.world_size
-            start, size = bounds[peer], bounds[peer + 1] - bounds[peer]
-            low, high = size * piece // pieces, size * (piece + 1) // pieces
-            block, halo = operator.block(rows, start + low, start + high).without_empty_columns()
-            halo += low
-            receiving = [len(halo) if rank == peer else 0 for rank in range(comm.world_size)]
-            wanted_rows, sending = comm.all_to_all(upload(halo, comm.device), receiving)
-            self._rounds.append(_Round(block, receiving, wanted_rows, sending))
+        for block, halo in _halo_parts(operator, rows, bounds, comm):
+            receiving = np.diff(np.searchsorted(halo, bounds)).tolist()
+            asked, sending = comm.all_to_all(torch.from_numpy(halo), receiving)
+            wanted = asked.numpy() - bounds[comm.rank]
+            summing = None
+            if np.count_nonzero(sending) > 1:
+                ones = np.ones(len(wanted), block.values.dtype)
+                lists = np.arange(len(wanted) + 1), wanted.astype(np.int32), ones
+                summing = SparseMatrix(*lists, self._own.columns).transposed
+            wanted_rows = upload(wanted, comm.device)
+            self._rounds.append(_Round(block, receiving, wanted_rows, sending, summing))
 
     def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
         """S x + bias, where each worker gives its own rows of x."""
@@ -96,19 +103,45 @@ class ShardedOperator:
         for turn in self._rounds:
             assert pending is not None
             arrived, pending = pending(), next(transfers, None)
-            add_rows(out, turn.wanted_rows, arrived)
+            if turn.summing:
+                turn.summing.add_times(arrived, out)
+            else:
+                add_rows(out, turn.wanted_rows, arrived)
         return out
 
 
-def _pieces(largest_shard: int, comm: Communicator) -> int:
-    """Into how many transfers each peer's halo rows are cut. All workers agree on it."""
+def _halo_parts(
+    operator: Operator, rows: Array, bounds: list[int], comm: Communicator
+) -> Iterator[_Part]:
+    """Cut the halo into transfers, as many on every worker."""
+    if comm.world_size == 1:
+        return
+    largest = max(high - low for low, high in pairwise(bounds))
+    pieces = _PIECES if largest > row_limit(_LARGE_SHARD_ROWS) else 1
+    if room := _gpu_transfer_rows(comm):
+        others = operator.block(rows, 0, bounds[-1]).outside(*bounds[comm.rank :][:2])
+        block, halo = others.without_empty_columns()
+        # Without a next round, only half as many transfers are alive.
+        if max(comm.all_gather_object(len(halo))) <= 2 * room:
+            yield block, halo
+            return
+        pieces = min(_PIECES, -(-largest // room))
+    for turn, piece in product(range(1, comm.world_size), range(pieces)):
+        peer = (comm.rank - turn) % comm.world_size
+        start, size = bounds[peer], bounds[peer + 1] - bounds[peer]
+        low, high = start + size * piece // pieces, start + size * (piece + 1) // pieces
+        block, halo = operator.block(rows, low, high).without_empty_columns()
+        yield block, halo + low
+
+
+def _gpu_transfer_rows(comm: Communicator) -> int | None:
+    """How many rows the smallest GPU has room for in one transfer. None on the CPU."""
     if comm.device.type == "cpu":
-        return _PIECES if largest_shard > row_limit(_LARGE_SHARD_ROWS) else 1
+        return None
     memory = _META_BYTES
     if comm.device.type == "cuda":
         memory = torch.cuda.get_device_properties(comm.device).total_memory
-    rows = row_limit(min(comm.all_gather_object(memory)) // _GPU_BYTES_A_ROW)
-    return min(_PIECES, max(1, -(-largest_shard // rows)))
+    return row_limit(min(comm.all_gather_object(memory)) // _GPU_BYTES_A_ROW)
 
 
 class _Aggregate(torch.autograd.Function):

@@ -45,6 +45,3 @@ def multiplies_bfloat16(device: torch.device) -> bool:
     """Whether `mm` takes bfloat16 to float32 there: from Ampere and torch 2.8 on."""
     recent = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     return recent and "dtype_out" in torch.ops.aten.mm.overloads()
-
-
-half_width = mixed_precision

@@ -43,6 +43,12 @@ class SparseMatrix:
         )
         return SparseMatrix(indptr, indices, values, self.rows)
 
+    def outside(self, low: int, high: int) -> "SparseMatrix":
+        """The matrix of the same shape, without its entries in columns `low` to `high`."""
+        kept = np.flatnonzero((self.indices < low) | (self.indices >= high))
+        indptr = np.searchsorted(kept, self.indptr)
+        return SparseMatrix(indptr, self.indices[kept], self.values[kept], self.columns)
+
     def without_empty_columns(self) -> tuple["SparseMatrix", NDArray[Any]]:
         """The narrower matrix, and the columns that it kept."""
         used = np.zeros(self.columns, bool)

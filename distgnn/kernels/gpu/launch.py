@@ -14,8 +14,14 @@ def launch(
     kernel: str, grid: tuple[int, ...], results: Sequence[Tensor], *arguments: Any, **options: Any
 ) -> None:
     """Run `kernel`, given as "module.function". It writes to `results` and to nothing else."""
-    if all(grid) and not results[0].is_meta:
+    if results[0].is_meta:
+        on_meta(kernel, results, arguments)
+    elif all(grid):
         _load(kernel)[grid](*results, *arguments, **options)
+
+
+def on_meta(kernel: str, results: Sequence[Tensor], arguments: Sequence[Any]) -> None:
+    """Nothing runs on the `meta` device. A measurement may listen here."""
 
 
 @cache
