@@ -1,29 +1,29 @@
 """Training steps on the meta device, where no value exists: reading one on the host is an error."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from importlib import import_module
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from benchmarks import gpu_check
-from distgnn.config.job import TrainConfig
+from benchmarks.gpu.cases import CASES, SMALL, Case
+from benchmarks.gpu.graphs import write_collection
+from benchmarks.gpu.internals import streamed_hops
+from distgnn import api
 from distgnn.distributed.communicator import Communicator
-from distgnn.graph import view
 from distgnn.kernels import backend, precision
-from distgnn.models.correction import CorrectAndSmooth
-from distgnn.models.labelprop import KnownLabels, LabelPropagation, LabelPropConfig
-from distgnn.models.sign import SignConfig
+from distgnn.kernels.allocations import AllocationTrace
+from distgnn.models.checkpointing import set_activation_checkpointing
+from distgnn.progress import Progress
+from distgnn.tasks.registry import task_type
 from distgnn.training.state import TrainingState
 
 META = torch.device("meta")
-SIGN = SignConfig(name="sign", layers=2, input_dropout=0.1)
-CASES = gpu_check.CASES | {
-    "sign": gpu_check.Case(SIGN),
-    "sign, streamed": gpu_check.Case(SIGN, streamed=True),
-}
+UNTRAINED = ("labelprop", "link-cn", "link-aa", "link-ra")
 
 
 def assert_one_device(name, arguments):
@@ -45,38 +45,61 @@ class OneDevice(TorchDispatchMode):
         return function(*args, **(kwargs or {}))
 
 
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    write_collection(folder := tmp_path_factory.mktemp("data"))
+
+    def job_and_task(case, device=META):
+        inputs = api.prepare(case.job(folder), {"train.clip": 1}, Progress())
+        job, prepared = inputs.job, inputs.prepared
+        task = task_type(job, prepared.graph.info).build(job, prepared, Communicator(device=device))
+        set_activation_checkpointing(task.model, float(bool(job.cluster.recompute)))
+        return job, task
+
+    return job_and_task
+
+
 @pytest.fixture
-def launches(monkeypatch):
-    """Meta stands in for CUDA."""
+def as_cuda(monkeypatch):
     monkeypatch.setattr(precision, "multiplies_bfloat16", lambda _: True)
     adam = import_module("torch.optim.adam")
     monkeypatch.setattr(adam, "_device_dtype_check_for_fused", lambda *_: None)
     monkeypatch.setattr(torch, "get_device_module", lambda _: torch.cpu)
 
 
-@pytest.mark.parametrize("form", ["triton", "reference"])
-@pytest.mark.parametrize("name", CASES)
-def test_a_step_keeps_to_the_device(launches, monkeypatch, name, form):
-    case = CASES[name]
-    monkeypatch.setattr(view, "device_budget", lambda _: 0 if case.streamed else None)
-    task = gpu_check.build_task(case, gpu_check.generate(60), Communicator(device=META))
-    state = TrainingState(task.model, TrainConfig(clip=1), Communicator(device=META))
-    kernels = backend.reference_kernels() if form == "reference" else nullcontext()
-    with kernels, precision.mixed_precision(case.half), OneDevice() as mode:
+@pytest.mark.parametrize("kernels", [nullcontext, backend.reference_kernels])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in UNTRAINED])
+def test_a_step_keeps_to_the_device(build, as_cuda, name, kernels):
+    case, mixed = CASES[name], CASES[name].dtype == "bfloat16"
+    job, task = build(case)
+    state = TrainingState(task.model, job.train, Communicator(device=META))
+    hops = streamed_hops() if case.streamed else nullcontext()
+    with kernels(), hops, precision.mixed_precision(mixed), OneDevice() as mode:
         assert state.step(next(task.losses(1))).is_meta
         state.keep_if_best({"valid": 1}, task.metric)
-    assert ("aten.mm.dtype_out" in mode.seen) == case.half
+    assert ("aten.mm.dtype_out" in mode.seen) == mixed
 
 
 @pytest.mark.parametrize("scale", [None, 2.0])
-def test_spreading_labels_keeps_to_the_device(launches, scale):
-    inputs = gpu_check.generate(60)
-    graph = view.Graph(inputs.hops, inputs.partition, Communicator(device=META), torch.float32)
-    known = KnownLabels(graph, inputs.labels, inputs.split == 1, gpu_check.CLASSES)
-    options = SignConfig(name="sign", iterations=2, correction_scale=scale)
-    with OneDevice():
-        spread = LabelPropagation(LabelPropConfig(name="labelprop", iterations=2), known)(graph)
-        assert CorrectAndSmooth(options, known)(graph, spread).is_meta
+def test_spreading_labels_keeps_to_the_device(build, scale):
+    _, spreading = build(CASES["labelprop"])
+    corrected = CASES["correct-and-smooth"]
+    _, task = build(replace(corrected, model=corrected.model | {"correction_scale": scale}))
+    with OneDevice(), torch.no_grad():
+        assert task._correction(task.graph, spreading.model(spreading.graph)).is_meta
+
+
+@pytest.mark.parametrize("degree", [14, 50], ids=["as arxiv", "as products"])
+@pytest.mark.parametrize("name", ["gat", "gatedgcn"])
+def test_edge_layers_take_at_most_twice_the_cpus_memory(build, name, degree):
+    def peak(device):
+        shape = replace(SMALL, name=f"degree-{degree}", edges=SMALL.nodes * degree // 2)
+        with AllocationTrace(device) as trace:
+            _, task = build(Case({"name": name, "hidden": 128}, shape=shape), device)
+            next(task.losses(1)).backward()
+        return np.cumsum([event.size for event in trace.events]).max()
+
+    assert peak(META) <= 2 * peak(torch.device("cpu"))
 
 
 def test_a_stray_tensor_or_a_read_on_the_host_would_be_caught():

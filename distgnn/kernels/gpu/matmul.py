@@ -10,6 +10,8 @@ from distgnn.kernels.gpu.launch import aligned, dense_rows, launch, tile_for, ti
 
 _ROWS, _COLUMNS, _DEPTH, _WARPS, _STAGES, _MODE = 128, 128, 32, 8, 3, 1
 _I_LEFT, _I_RIGHT, _I_DEPTH, _I_WARPS, _I_STAGES, _I_MODE, _I_PROGRAMS = 128, 128, 32, 8, 3, 0, 264
+# With shorter runs of rows, their partial sums would outweigh the operands.
+_FEWEST_STEPS = 16
 
 
 def product_into(out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, accumulate: bool) -> None:
@@ -47,7 +49,7 @@ def inner_product(a: Tensor, b: Tensor) -> Tensor:
     a, b = dense_rows(a), dense_rows(b)
     left, right = max(64, tile_for(a.shape[1], _I_LEFT)), tile_for(b.shape[1], _I_RIGHT)
     grid, steps = (tiles(a.shape[1], left), tiles(b.shape[1], right)), tiles(len(a), _I_DEPTH)
-    span = tiles(steps, tiles(_I_PROGRAMS, grid[0] * grid[1]))
+    span = max(_FEWEST_STEPS, tiles(steps, tiles(_I_PROGRAMS, grid[0] * grid[1])))
     parts = a.new_empty(tiles(steps, span), a.shape[1], b.shape[1])
     launch(
         "matmul.inner",
