@@ -52,8 +52,8 @@ def resolve_cluster(job: Job, progress: Progress) -> ClusterConfig:
         gpus = None if cluster.address else find_gpus()
         if gpus and gpus.problem:
             progress.note(f"Using {'only some GPUs' if gpus.count else 'the CPU'}: {gpus.problem}")
-        if (not gpus or gpus.count) and not getattr(job.model, "runs_on_gpu", lambda: True)():
-            progress.note(f"Using the CPU: {job.model.name} has DGL's layers, which need it.")
+        if (not gpus or gpus.count) and not job.model.runs_on_gpu():
+            progress.note(f"Using the CPU: {job.model.name} needs DGL, which runs on no GPU here.")
             cluster = replace(cluster, device="cpu")
     if torchrun.detected():
         return torchrun.resolve_cluster(cluster)
@@ -111,7 +111,7 @@ def near_the_data(
 
 def own_modules(job: Job) -> tuple[str, ...]:
     """The user's code that another host needs."""
-    path = getattr(job.model, "code_path", lambda: None)()
+    path = job.model.code_path()
     return (str(path),) if path else ()
 
 

@@ -15,6 +15,18 @@ from distgnn.progress import Progress
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040). Please update"
 MISMATCH = "Unexpected error from cudaGetDeviceCount(). Did you run? Error 803: system mismatch"
 
+MODELS = """
+import dgl.nn, distgnn.nn
+
+class WithDgl(dgl.nn.SAGEConv):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs, "mean")
+
+class Without(distgnn.nn.GCNLayer):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+"""
+
 
 @pytest.fixture
 def cards(monkeypatch):
@@ -23,6 +35,7 @@ def cards(monkeypatch):
         monkeypatch.setattr(torch.cuda, "init", Mock(side_effect=error and RuntimeError(error)))
         monkeypatch.setattr(torch.cuda, "get_device_capability", capabilities.__getitem__)
         monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: list(built))
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
         resources.find_gpus.cache_clear()
 
     yield install
@@ -72,6 +85,20 @@ def test_a_driver_that_cannot_serve_means_the_cpu_or_a_refusal(cards, error, wor
     assert chosen(job_with(device="cpu")) == (False, [])
     verdict, detail = doctor._gpus()
     assert (verdict, words in detail) == ("warning", True)
+
+
+def test_auto_takes_the_cpu_for_a_model_with_dgls_layers(cards, monkeypatch, tmp_path):
+    (tmp_path / "device_models.py").write_text(MODELS)
+    monkeypatch.syspath_prepend(tmp_path)
+    cards((8, 0))
+    assert chosen(job_with("device_models:Without")) == (True, [])
+    job = job_with("device_models:WithDgl")
+    gpu, [note] = chosen(job)
+    assert not gpu
+    assert note.startswith("Using the CPU: device_models:WithDgl")
+    assert choose.launcher(job)(lambda comm, *_: comm.device.type, Progress(), None) == "cpu"
+    cards()
+    assert chosen(job) == (False, [])
 
 
 def test_a_gpu_that_is_taken_fails_in_one_line(monkeypatch):
