@@ -48,8 +48,9 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     info["metrics"] = ["auc"]  # hits@K would need K negative pairs
     common = _common_neighbours(prepared) if workers > 1 else 0
     graph, ids = _adjacency(counts, common, random), np.arange(nodes)
-    parts = [counts.training, counts.scored // 2, (counts.scored + 1) // 2, counts.nodes]
-    split = np.repeat(np.array([TRAIN, VALID, TEST, UNUSED], np.int8), parts)[: counts.nodes]
+    # No part may be empty, however many nodes train.
+    parts = [1, 1, counts.training, counts.scored - 2, counts.nodes]
+    split = np.repeat(np.array([VALID, TEST, TRAIN, TEST, UNUSED], np.int8), parts)[: counts.nodes]
     bounds, classes = np.arange(workers + 1) * counts.nodes, max(1, len(info["classes"]))
     arrays = {
         "features": np.zeros((nodes, info["features"]), np.float32),

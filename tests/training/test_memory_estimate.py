@@ -95,7 +95,9 @@ def test_plan_checkpoints_when_training_does(job, monkeypatch):
     assert decisions[0] and not decisions[-1]
 
 
-@pytest.mark.parametrize("settings", [{}, LINK], ids=["nodes", "links"])
+@pytest.mark.parametrize(
+    "settings", [{"data__split": [0.99, 0.005, 0.005]}, LINK], ids=["nodes", "links"]
+)
 def test_measuring_changes_no_result(job, train, monkeypatch, settings):
     expected = losses(train(job, cluster__recompute=False, **settings))
     monkeypatch.setattr(memory, "worker_bytes", lambda _: 10**8)
