@@ -40,7 +40,7 @@ def prepare(job: JobSource, overrides: Mapping[str, Any], progress: Progress) ->
 def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Run:
     """Train the job, or go on with it where its run folder holds an unfinished run."""
 
-    def lead(launcher: choose.Launcher) -> Run:
+    def on_main(launcher: choose.Launcher) -> Run:
         settings = settings_of(job, overrides)
         loaded = validate(settings, progress)
         if settings.get("search"):
@@ -49,7 +49,7 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
         loaded = replace(loaded, cluster=choose.resolve_cluster(loaded, progress))
         return _train(_prepare(loaded, progress, before_training=True), launcher, progress)
 
-    return choose.on_main_rank(lead)
+    return choose.on_main_rank(on_main)
 
 
 def submit(job: JobSource, overrides: Mapping[str, Any], address: str, progress: Progress) -> str:
