@@ -74,5 +74,5 @@ def test_baselines_match_networkx(name, oracle):
     else:
         expected = [len(list(networkx.common_neighbors(theirs, u, v))) for u, v in ends]
     graph = view_of(EDGES, Z)
-    scores = Heuristic(HeuristicConfig(name))(graph)(Pairs(graph, ends, np.arange(len(ends))))
+    scores = Heuristic(HeuristicConfig(name=name))(graph)(Pairs(graph, ends, np.arange(len(ends))))
     np.testing.assert_allclose(scores, expected, atol=1e-12)
