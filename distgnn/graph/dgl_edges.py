@@ -92,7 +92,7 @@ class InEdges:
 def dgl_runs_on_gpu() -> bool:
     dgl = import_dgl()
     try:
-        dgl.graph(([0], [0])).to("cuda")
+        dgl.graph(([0], [0])).to("cuda:0")  # without an index, it needs a GPU even to refuse
     except dgl.DGLError:
         return False
     return True

@@ -101,10 +101,15 @@ class Task(ABC):
     # On each worker.
 
     @classmethod
-    @abstractmethod
     def build(
         cls, job: "Job", prepared: Prepared, comm: Communicator, run: int = 0, new: bool = False
     ) -> "Task":
+        return cls(job, prepared, comm, run, new)
+
+    @abstractmethod
+    def __init__(
+        self, job: "Job", prepared: Prepared, comm: Communicator, run: int, new: bool
+    ) -> None:
         """Open this worker's data and build the model. `new` data has no labels and no split."""
 
     def initialize(self) -> None:  # noqa: B027

@@ -64,26 +64,16 @@ class CollectionTask(Task):
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
         request.allow_only(("probabilities",), "a collection of graphs")
 
-    @classmethod
-    def build(
-        cls, job: "Job", prepared: Prepared, comm: Communicator, run: int = 0, new: bool = False
-    ) -> "CollectionTask":
-        entry, info = prepared.graph, prepared.graph.info
-        split = np.full(info["graphs"], UNUSED, np.int8) if new else run_split(entry, job.data, run)
-        return cls(job, prepared, comm, run, split)
-
     def __init__(
-        self, job: "Job", prepared: Prepared, comm: Communicator, run: int, split: Array
+        self, job: "Job", prepared: Prepared, comm: Communicator, run: int, new: bool
     ) -> None:
         entry, info, data = prepared.graph, prepared.graph.info, DataInfo.of(prepared.graph.info)
+        split = np.full(info["graphs"], UNUSED, np.int8) if new else run_split(entry, job.data, run)
         filtered = {norm: [hop["hop"] for hop in hops] for norm, hops in prepared.hops.items()}
         self._hops = Hops(entry["features"], filtered, stay_mapped=True)
         self._collection = Collection(entry["starts"], info["level"], entry["edge_features"])
-        self._adjacency, self._comm, self._dtype = (
-            read_adjacency(entry),
-            comm,
-            job.train.torch_dtype,
-        )
+        self._comm, self._dtype = comm, job.train.torch_dtype
+        self._adjacency = read_adjacency(entry)
         self.model = seeded_model(job, run, comm, lambda: job.model.collection_model(data))
         self._norms, self._seed = PreciseBatchNorm(self.model), job.train.seed + run
 
@@ -98,9 +88,7 @@ class CollectionTask(Task):
         unknown = np.diff(np.searchsorted(np.flatnonzero(~self._known), starts))
         self._label_counts = np.diff(starts) - unknown
         training = self._labels[self._known & (split == TRAIN).repeat(np.diff(starts))]
-        self._target = targets.target_of(
-            data.label_kind, info["classes"], self.model, training, self.metric
-        )
+        self._target = targets.target_of(info, self.model, training, self.metric)
 
     def batch(self, graphs: Array, step: int = 0) -> Batch:
         """Return this worker's share of these graphs."""

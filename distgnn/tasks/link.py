@@ -1,7 +1,7 @@
 """Link prediction. Each step runs the whole graph, and the workers share out its pairs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,18 +43,6 @@ _REFUSED = {
 }
 _PAIRS_AT_ONCE = 1 << 16
 _PARTS = ("valid", "test")
-
-
-@dataclass(frozen=True)
-class Batches:
-    edges: Array
-    """The training edges, by original id."""
-    size: int
-    most: int | None
-    """The most batches in an epoch."""
-    hide: bool
-    """Whether a batch's own edges leave the graph for its step."""
-    seed: int
 
 
 class LinkTask(Task):
@@ -102,42 +90,23 @@ class LinkTask(Task):
         if asked > 1 or (not asked and (new or request.all_edges)):
             raise JobError("For this link model, give one of --pairs FILE, --top K and --vectors.")
 
-    @classmethod
-    def build(
-        cls, job: "Job", prepared: Prepared, comm: Communicator, run: int = 0, new: bool = False
-    ) -> "LinkTask":
+    def __init__(
+        self, job: "Job", prepared: Prepared, comm: Communicator, run: int, new: bool
+    ) -> None:
         links, train = prepared.links, job.train
         assert links and train.batch_size
-        graph = open_view(prepared, comm, train.torch_dtype, None)
-        model = seeded_model(job, run, comm, lambda: job.model.link_model(graph))
-        if "metrics" in links.info:
-            edges, split = links["pairs"], _read_split(job, links)
-        else:  # a graph that is not split, to predict on
-            edges = np.empty((0, 2), np.int32)
-            split = LinkSplit(edges, edges, edges, edges, None, [""])
-        hide, seed = bool(train.hide_edges), train.seed + run
-        batches = Batches(edges, train.batch_size, train.steps, hide, seed)
-        at_test = read_adjacency(prepared.valid_edges) if prepared.valid_edges else None
-        return cls(graph, model, batches, split, at_test)
-
-    def __init__(
-        self,
-        graph: Graph,
-        model: PairModel,
-        batches: Batches,
-        split: LinkSplit,
-        at_test: Adjacency | None,
-    ) -> None:
-        """`at_test`, if given, is the graph on which test pairs are scored."""
-        assert graph.partition is not None
-        self.model, self.metric = model, split.metrics[0]
-        self.graph, self._partition = graph, graph.partition
-        self._batches, self._split = batches, split
-        self._test_graph = graph if at_test is None else graph.with_edges(at_test)
-        self._positives = {"valid": split.valid, "test": split.test}
-        self._negatives = {"valid": split.valid_negatives, "test": split.test_negatives}
-        self._starts = range(0, len(batches.edges), batches.size)[: batches.most]
-        self.steps = len(self._starts) if next(model.parameters(), None) is not None else 0
+        self.graph = graph = open_view(prepared, comm, train.torch_dtype, None)
+        self.model = seeded_model(job, run, comm, lambda: job.model.link_model(graph))
+        self._test_graph = graph
+        if prepared.valid_edges:
+            self._test_graph = graph.with_edges(read_adjacency(prepared.valid_edges))
+        if "metrics" not in links.info:  # a graph that is not split, which serves only `predict`
+            return
+        self._edges, self._split = links["pairs"], _read_split(job, links)
+        self._size, self._hide, self._seed = train.batch_size, train.hide_edges, train.seed + run
+        self._starts = range(0, len(self._edges), self._size)[: train.steps]
+        self.steps = len(self._starts) if list(self.model.parameters()) else 0
+        self.metric = self._split.metrics[0]
 
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
         for index in range(first, self.steps):
@@ -145,18 +114,15 @@ class LinkTask(Task):
             yield self._loss(epoch, self._starts[index])
 
     def _loss(self, epoch: int, start: int) -> Tensor:
-        graph, batches = self.graph, self._batches
-        places = np.arange(start, min(start + batches.size, len(batches.edges)))
-        order = sampling.shuffled(
-            places, len(batches.edges), random_key(batches.seed, epoch, "edges")
-        )
-        edges, mine = batches.edges[order], graph.comm.share(len(places))
-        if batches.hide:
-            graph = graph.with_edges(
-                self._partition.adjacency.without(self._partition.position[edges])
-            )
-        key = random_key(batches.seed, epoch, "negatives")
-        ends = np.concatenate([edges[mine], sampling.negatives(places[mine], self._partition, key)])
+        graph, partition, count = self.graph, self.graph.partition, len(self._edges)
+        assert partition is not None
+        places = np.arange(start, min(start + self._size, count))
+        order = sampling.shuffled(places, count, random_key(self._seed, epoch, "edges"))
+        edges, mine = self._edges[order], graph.comm.share(len(places))
+        if self._hide:
+            graph = graph.with_edges(partition.adjacency.without(partition.position[edges]))
+        key = random_key(self._seed, epoch, "negatives")
+        ends = np.concatenate([edges[mine], sampling.negatives(places[mine], partition, key)])
         ids = np.concatenate([2 * places[mine], 2 * places[mine] + 1])
         positive, negative = self.model(graph)(Pairs(graph, ends, ids)).view(2, len(ends) // 2)
         return (softplus(-positive).sum() + softplus(negative).sum()) / len(places)
@@ -176,7 +142,7 @@ class LinkTask(Task):
         scores = [score for _, *both in self._scored_parts() for score in both]
         if not self.graph.comm.is_main:
             return {}
-        ends = [pairs[part] for part in _PARTS for pairs in (self._positives, self._negatives)]
+        ends = [pairs for part in _PARTS for pairs in self._held_out(part)]
         counts = [len(pairs) for pairs in ends]
         return {
             "source": np.concatenate([pairs[:, 0] for pairs in ends], dtype=np.int64),
@@ -209,13 +175,16 @@ class LinkTask(Task):
     def views(self, numbers: Array) -> Iterator[tuple[Graph, Array]]:
         yield self._test_graph, numbers
 
+    def _held_out(self, part: str) -> tuple[Array, Array]:
+        return getattr(self._split, part), getattr(self._split, f"{part}_negatives")
+
     def _scored_parts(self) -> Iterator[tuple[str, Array, Array]]:
         """Yield each part with the scores of its positives and negatives, on the main worker."""
         graph, scorer = self.graph, self.model(self.graph)
         for part in _PARTS:
             if part == "test" and self._test_graph is not graph:
                 graph, scorer = self._test_graph, self.model(self._test_graph)
-            positives, negatives = self._positives[part], self._negatives[part]
+            positives, negatives = self._held_out(part)
             yield (
                 part,
                 _score_pairs(graph, scorer, positives),

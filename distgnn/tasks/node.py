@@ -1,22 +1,20 @@
 """Node classification and regression on one graph. An epoch is one step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from distgnn.cache.entry import Entry
-from distgnn.data.config import LabelKind
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
 from distgnn.graph.cached import open_view
-from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
-from distgnn.models.base import Correction, DataInfo, Model
+from distgnn.models.base import DataInfo, Model
 from distgnn.prepare.split import run_split
 from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
@@ -61,35 +59,20 @@ class NodeTask(Task):
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
         request.allow_only(("probabilities", "vectors"), "a node model")
 
-    @classmethod
-    def build(
-        cls, job: "Job", prepared: Prepared, comm: Communicator, run: int = 0, new: bool = False
-    ) -> "NodeTask":
+    def __init__(
+        self, job: "Job", prepared: Prepared, comm: Communicator, run: int, new: bool
+    ) -> None:
         entry, info = prepared.graph, prepared.graph.info
         split = np.full(info["nodes"], UNUSED, np.int8) if new else run_split(entry, job.data, run)
-        graph = open_view(prepared, comm, job.train.torch_dtype, split)
+        self.graph = graph = open_view(prepared, comm, job.train.torch_dtype, split)
         given = graph, len(info["classes"]), entry["labels"], split == TRAIN
-        model = seeded_model(job, run, comm, lambda: job.model.node_model(*given))
-        labels, kind, metric = targets.labels_of(entry), info["label_kind"], job.train.metric
-        correction = job.model.node_correction(*given)
-        return cls(graph, model, labels, info["classes"], split, kind, metric, correction)
-
-    def __init__(
-        self,
-        graph: Graph,
-        model: Model,
-        labels: Array,
-        classes: Sequence[Any],
-        split: Array,
-        kind: LabelKind = "multiclass",
-        metric: str | None = None,
-        correction: Correction | None = None,
-    ) -> None:
-        """`labels` and `split` cover the whole graph."""
-        self.model, self.graph, self.metric = model, graph, metric or targets.METRICS[kind][0]
-        self.steps = 1 if list(model.parameters()) else 0
-        self._labels, self._split, self._correction = labels, split, correction
-        self._target = targets.target_of(kind, classes, model, labels[split == TRAIN], self.metric)
+        self.model = seeded_model(job, run, comm, lambda: job.model.node_model(*given))
+        self._correction = job.model.node_correction(*given)
+        self.steps = 1 if list(self.model.parameters()) else 0
+        self.metric = job.train.metric or targets.METRICS[info["label_kind"]][0]
+        labels = targets.labels_of(entry)
+        self._labels, self._split = labels, split
+        self._target = targets.target_of(info, self.model, labels[split == TRAIN], self.metric)
         self._counts = np.bincount(split, minlength=len(SPLIT_NAMES)).tolist()
         owned = split[graph.host_ids]
         self._training = graph.restrict(np.flatnonzero(owned == TRAIN))

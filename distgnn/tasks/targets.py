@@ -5,7 +5,7 @@ values, [nodes, width] with NaN where there is none.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from distgnn.cache.entry import Entry
-from distgnn.data.config import LabelKind
 from distgnn.data.dataset import SPLIT_NAMES, TEST, VALID
 from distgnn.errors import JobError, require
 from distgnn.graph.view import Graph
@@ -86,14 +85,9 @@ def check_splits(job: "Job", graph: Entry, split_of: Callable[[int], Array]) -> 
                 )
 
 
-def target_of(
-    kind: LabelKind,
-    names: Sequence[Any],
-    model: nn.Module,
-    training: Array,
-    metric: str | None = None,
-) -> Target:
+def target_of(info: Mapping[str, Any], model: nn.Module, training: Array, metric: str) -> Target:
     """Choose the target whose loss suits `metric`. `training` has all workers' training labels."""
+    kind, names = info["label_kind"], info["classes"]
     if kind == "regression":
         return Quantity(model, training, absolute=metric == "mae")
     if kind == "multilabel":
@@ -139,9 +133,8 @@ class Classes(Target):
     def summarise(self, outputs: Tensor) -> list[Tensor]:
         (best, predicted), total = outputs.max(1), outputs.logsumexp(1)
         positive = [(outputs[:, 1] - total).exp()] if self.binary else []
-        return [predicted, (best - total).exp(), *positive] + (
-            [outputs.softmax(1)] if self.probabilities else []
-        )
+        each = [outputs.softmax(1)] if self.probabilities else []
+        return [predicted, (best - total).exp(), *positive, *each]
 
     def columns(self, summary: list[Array], labels: Array) -> dict[str, Any]:
         columns: dict[str, Any] = {

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from torch import nn
+from typer.testing import CliRunner
 
 import distgnn
 from distgnn import api
+from distgnn.cli.main import app
 from distgnn.graph.view import FEATURES
 from distgnn.launch import choose
 from distgnn.models.base import Model
@@ -92,3 +95,11 @@ def test_it_tunes_over_its_own_space(train, job, tmp_path, monkeypatch):
     assert len({trial.values["model.teleport"] for trial in tuned.trials}) == 3
     best = train(f"{tuned.address}/best.yaml")
     assert (best.metrics["workers"], best.metrics["valid"]) == (2, tuned.best.valid)
+
+
+def test_it_is_planned(job, tmp_path):
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump(job))
+    result = CliRunner().invoke(app, ["plan", str(tmp_path / "job.yaml")], catch_exceptions=False)
+    rows = [line for line in result.stdout.splitlines() if line.startswith(("0 ", "1 "))]
+    assert len(rows) == 2
+    assert all("MB" in row for row in rows)
