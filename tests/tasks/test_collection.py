@@ -12,7 +12,6 @@ from distgnn import api
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError, Stopped
 from distgnn.kernels.backend import reference_kernels
-from distgnn.kernels.sparse import SparseMatrix
 from distgnn.progress import Progress
 from distgnn.tasks.base import PredictRequest
 from distgnn.training.trainer import build_task
@@ -106,9 +105,8 @@ def test_evaluation_normalises_as_training_does_at_the_same_weights(tables):
             torch.testing.assert_close(block.nodes.norm.running_var, trained_on.var(0))
 
 
-def test_a_step_keeps_to_the_device(job, monkeypatch):
+def test_a_step_keeps_to_the_device(job):
     """On the meta device, where no value exists: reading one on the host is an error."""
-    monkeypatch.setattr(SparseMatrix, "_reference", lambda m, x: x.new_empty(m.rows, x.shape[1]))
     task = task_of(job, "meta")
     with OneDevice():
         next(task.losses(1)).backward()
