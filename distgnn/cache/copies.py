@@ -1,6 +1,9 @@
-"""Local copies of data that lies in object storage, for the readers to parse."""
+"""Copies of data for the readers to parse: from object storage, and from memory."""
 
-import json
+import shutil
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,19 +14,25 @@ from distgnn.errors import DataError
 from distgnn.progress import Progress
 from distgnn.storage import atomic
 from distgnn.storage.address import S3
-from distgnn.storage.folder import explaining
-from distgnn.storage.s3 import S3Folder, Stamp
+from distgnn.storage.checksum import dump_checked, file_checksum, load_checked
+from distgnn.storage.folder import Folder, explaining
+from distgnn.storage.local import LocalFolder
+from distgnn.storage.s3 import S3Folder
+
+_STAMPS = "stamps.json"
 
 
-def listing(key: str, address: str) -> dict[str, Stamp]:
-    """The files under an address, by name. If it is a file itself, that has the empty name."""
-    with explaining(key, address):
-        stamp = S3Folder(address).stamp("")
-        files = {"": stamp} if stamp else S3Folder(address).files()
-    if not files:
-        raise DataError(f"{key}: there is nothing at {address}. Check the bucket and the name.")
-    # An object's name may be any text, and must not lead out of the copy.
-    return {name: files[name] for name in sorted(files) if _is_safe(name)}
+def listing(key: str, address: str) -> dict[str, tuple[int, str]]:
+    """The size and stamp of each file under an address. A lone file has the empty name."""
+    folder = S3Folder(address)
+    with explaining(key, address), ThreadPoolExecutor(8) as pool:
+        sizes = folder.sizes() if (size := folder.size("")) is None else {"": size}
+        if not sizes:
+            raise DataError(f"{key}: there is nothing at {address}. Check the bucket and the name.")
+        # An object's name may be any text, and must not lead out of the copy.
+        names = sorted(filter(_is_safe, sizes))
+        stamps = pool.map(folder.stamp, names)
+        return {name: (sizes[name], stamp) for name, stamp in zip(names, stamps, strict=True)}
 
 
 def _is_safe(name: str) -> bool:
@@ -31,26 +40,44 @@ def _is_safe(name: str) -> bool:
 
 
 def local_copy(key: str, address: str, copies: Path, progress: Progress) -> Path:
-    """Fetch the files that are new or have changed, and drop those that are gone."""
-    files, home = listing(key, address), copies / f"data-{key_of(address)}"
-    copy, memo = home / "files" / address.removeprefix(S3).rpartition("/")[2], home / "stamps.json"
+    """Fetch the files that are new, changed or damaged here, and drop those that are gone."""
+    files, home = listing(key, address), LocalFolder(copies / f"data-{key_of(address)}")
+    copy = home.path / "files" / address.removeprefix(S3).rpartition("/")[2]
+
+    def record(name: str) -> list[str]:
+        return [files[name][1], file_checksum(copy / name)]
+
     with explaining(key, address):
-        home.mkdir(parents=True, exist_ok=True)
-        with FileLock(home / "lock"):
+        home.path.mkdir(parents=True, exist_ok=True)
+        with FileLock(home.path / "lock"):
             known = {}
             with suppress(OSError, ValueError):
-                known = json.loads(memo.read_bytes())
-            current = {copy / name for name in files if known.get(name) == list(files[name])}
-            for path in list((home / "files").rglob("*")):
+                known = load_checked(home.read(_STAMPS))["files"]
+            here = (name for name in files if name in known and (copy / name).is_file())
+            current = {copy / name for name in here if known[name] == record(name)}
+            for path in list((home.path / "files").rglob("*")):
                 if path.is_file() and path not in current:
                     path.unlink()
-            if due := [name for name in files if not (copy / name).is_file()]:
-                total = sum(files[name].size for name in due)
+            if due := [name for name in files if copy / name not in current]:
+                total = sum(files[name][0] for name in due)
                 with progress.stage(f"Copying {address}", total) as advance:
                     for name in due:
                         (copy / name).parent.mkdir(parents=True, exist_ok=True)
                         with atomic.atomically(copy / name) as draft:
                             S3Folder(address).download(name, draft)
-                        advance(files[name].size)
-                atomic.write_json(memo, files)
+                        known[name] = record(name)
+                        advance(files[name][0])
+                home.write(_STAMPS, dump_checked({"format": 2, "files": known}))
     return copy
+
+
+def keep_copy(cache: Folder, name: str, write: Callable[[Path], None]) -> None:
+    """Have the cache hold the file that `write` makes. A sound copy stays, as runs may read it."""
+    if not cache.has(name):
+        with cache.writing(name) as draft:
+            return write(draft)
+    with tempfile.NamedTemporaryFile(prefix="distgnn-") as fresh, cache.reading(name) as stored:
+        write(Path(fresh.name))
+        if file_checksum(stored) != file_checksum(Path(fresh.name)):
+            with cache.writing(name) as draft:
+                shutil.copyfile(fresh.name, draft)

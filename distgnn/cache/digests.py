@@ -1,16 +1,15 @@
-"""Hashes of file contents, remembered for as long as the file is untouched."""
+"""Cache keys, and the guard that holds a build to the bytes that its key was made of."""
 
 import hashlib
 import json
-import time
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from distgnn.storage.atomic import write_json
-
-_SECOND = 10**9
-_WORTH_WAITING_BYTES = 1 << 26
+from distgnn.data.formats.base import Checksums
+from distgnn.errors import DataError
+from distgnn.storage.checksum import file_checksum
 
 
 def key_of(*parts: Any) -> str:
@@ -18,28 +17,48 @@ def key_of(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def file_digest(path: Path) -> str:
+def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def remembered_digest(path: Path, memo: Path) -> str:
-    """`file_digest`, cached in a memo file that may be missing, stale or damaged."""
-    status = path.stat()
-    # Unlike the modification time, the change time cannot be set back.
-    stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-    with suppress(OSError, ValueError, TypeError):
-        known_stamp, digest = json.loads(memo.read_bytes())
-        if known_stamp == stamp:
-            return str(digest)
-    # A write within the same tick of the file system's clock would leave the stamp as it is.
-    tick = 2 * _SECOND if status.st_ctime_ns % _SECOND == 0 else _SECOND // 20
-    wait = status.st_ctime_ns + tick - time.time_ns()
-    if 0 < wait <= tick and status.st_size >= _WORTH_WAITING_BYTES:
-        time.sleep(wait / _SECOND)
-        wait = 0
-    digest = file_digest(path)
-    if wait <= 0:
-        with suppress(OSError):  # a read-only cache still works, only slower
-            write_json(memo, [stamp, digest])
-    return digest
+def checksums_of(files: Iterable[Path]) -> Checksums:
+    with _reading():
+        return tuple((file, file_checksum(file)) for file in files)
+
+
+@contextmanager
+def unchanged(checksums: Checksums) -> Iterator[None]:
+    """Fail unless the files have these checksums for as long as the block reads them."""
+    before = [_stamp(file) for file, _ in checksums]
+
+    def check() -> None:
+        for (file, expected), stamp in zip(checksums, before, strict=True):
+            if checksums_of([file])[0][1] != expected or _stamp(file) != stamp:
+                raise DataError(
+                    f"{file} changed while it was being read. Run the command again once nothing "
+                    "is writing to it."
+                )
+
+    try:
+        yield
+    except DataError:  # a half-written file looks malformed, and that message would mislead
+        check()
+        raise
+    check()
+
+
+def _stamp(file: Path) -> list[tuple[int, int]]:
+    """What shows that a file, or a link on its path, was changed and then put back."""
+    with _reading():
+        links = [path.lstat() for path in (file, *file.parents) if path.is_symlink()]
+        # Unlike the modification time, the change time cannot be set back.
+        return [(status.st_ino, status.st_ctime_ns) for status in (file.stat(), *links)]
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from error

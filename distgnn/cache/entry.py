@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from distgnn.cache.digests import key_of, remembered_digest
+from distgnn.cache.digests import file_sha256, key_of
 from distgnn.errors import StorageError
+from distgnn.storage.checksum import dump_checked, file_checksum, load_checked
+from distgnn.storage.folder import Folder
+from distgnn.storage.local import LocalFolder
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "entry.json"
 
 
@@ -48,25 +52,38 @@ class LocalEntry(Entry):
             raise StorageError(f"{path} was removed while in use. Run the command again.") from None
 
 
+def read_manifest(folder: Folder) -> dict[str, Any]:
+    """An entry's manifest. Raise ValueError if it is missing, damaged or of an unknown format."""
+    content = folder.read(MANIFEST)
+    match json.loads(content or b""):
+        case {"format": 1, "label": _, "info": _, "sha256": dict(digests)} as manifest:
+            del manifest["sha256"]  # format 1 has the arrays' SHA-256, and no checksum of its own
+            return manifest | {"digest": key_of(digests), "checksums": digests}
+        case {"format": int(format)} if format == FORMAT:
+            return load_checked(content)
+    raise ValueError(f"{folder.address} is no cache entry")
+
+
+def write_manifest(folder: Folder, manifest: dict[str, Any]) -> None:
+    folder.write(MANIFEST, dump_checked(manifest | {"format": FORMAT}))
+
+
 def open_entry(folder: Path) -> LocalEntry | None:
-    """The entry, if it is there and every file is as it was written."""
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        intact = manifest["format"] == FORMAT and manifest["sha256"] == _digests(folder)
-        return entry_of(folder, manifest) if intact else None
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+    """The entry, if it is there and every byte is as it was written. Format 1 is migrated."""
+    with suppress(OSError, ValueError):
+        manifest = read_manifest(LocalFolder(folder))
+        expected, current = manifest["checksums"], manifest["format"] == FORMAT
+        found = {file: file_checksum(folder / file) for file in expected}
+        if expected == (found if current else {file: file_sha256(folder / file) for file in found}):
+            if not current:
+                with suppress(OSError):  # a read-only cache still works, only slower
+                    write_manifest(LocalFolder(folder), manifest | {"checksums": found})
+            return entry_of(folder, manifest)
+    return None
 
 
 def entry_of(folder: Path, manifest: dict[str, Any]) -> LocalEntry:
-    return LocalEntry(folder.name, key_of(manifest["sha256"]), manifest["info"], folder)
-
-
-def _digests(folder: Path) -> dict[str, str]:
-    return {
-        path.name: remembered_digest(path, path.with_suffix(".memo"))
-        for path in sorted(folder.glob("*.npy"))
-    }
+    return LocalEntry(folder.name, manifest["digest"], manifest["info"], folder)
 
 
 class EntryWriter:
@@ -93,6 +110,7 @@ def write_entry(folder: Path, label: str, build: Callable[[EntryWriter], None]) 
     """Build an entry in a new folder, and return its manifest."""
     folder.mkdir(parents=True)
     build(writer := EntryWriter(folder))
-    manifest = {"format": FORMAT, "label": label, "info": writer.info, "sha256": _digests(folder)}
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
-    return manifest
+    checksums = {path.name: file_checksum(path) for path in sorted(folder.glob("*.npy"))}
+    manifest = {"label": label, "info": writer.info, "digest": key_of(checksums)}
+    write_manifest(LocalFolder(folder), manifest | {"checksums": checksums})
+    return read_manifest(LocalFolder(folder))

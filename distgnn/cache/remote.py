@@ -4,14 +4,12 @@
 the digest. So two hosts that build an entry at once cannot mix their files, and need no lock.
 """
 
-import json
 import os
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +17,16 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from distgnn.cache.digests import key_of
-from distgnn.cache.entry import FORMAT, MANIFEST, Entry, EntryWriter, write_entry
-from distgnn.cache.store import COPIES, ENTRY_NAMES, Cache, Listing
+from distgnn.cache.entry import (
+    FORMAT,
+    MANIFEST,
+    Entry,
+    EntryWriter,
+    read_manifest,
+    write_entry,
+    write_manifest,
+)
+from distgnn.cache.store import COPIES, Cache
 from distgnn.errors import StorageError
 from distgnn.progress import Progress
 from distgnn.scratch import user_cache_folder
@@ -118,12 +123,14 @@ class RemoteEntry(Entry):
             pass
         folder.remove(MANIFEST)
         raise StorageError(
-            f"The cache entry {folder.address} is damaged, and has been dropped. Run the same "
-            "command again: it builds the entry anew, and resumes."
+            f"{folder.address}/{self.digest}/{array}.npy is damaged, and has been dropped. Run "
+            "the same command again: it builds the entry anew, and resumes."
         )
 
 
 class RemoteCache(Cache):
+    folder: S3Folder
+
     def __init__(self, address: str, progress: Progress | None = None) -> None:
         super().__init__(user_cache_folder(), progress)
         self.address, self.folder = address, S3Folder(address)
@@ -131,11 +138,12 @@ class RemoteCache(Cache):
     def _find(self, name: str) -> Entry | None:
         folder = self.folder / "entries" / name
         with suppress(ValueError, KeyError, TypeError):
-            manifest = json.loads(folder.read(MANIFEST) or b"")
-            entry = self._entry(name, manifest)
-            sizes = {file: stamp.size for file, stamp in (folder / entry.digest).files().items()}
+            entry = self._entry(name, manifest := read_manifest(folder))
             expected = {f"{array}.npy": layout["size"] for array, layout in entry.layouts.items()}
-            if manifest["format"] == FORMAT and sizes == expected:
+            if (folder / entry.digest).sizes().items() >= expected.items():
+                if manifest["format"] != FORMAT:
+                    with suppress(OSError):  # a read-only cache still works
+                        write_manifest(folder, manifest)
                 return entry
         return None
 
@@ -151,7 +159,7 @@ class RemoteCache(Cache):
             entry = self._entry(name, manifest)
             for path in arrays:
                 folder.upload(f"{entry.digest}/{path.name}", path)
-            folder.write(MANIFEST, json.dumps(manifest).encode())
+            write_manifest(folder, manifest)
             with suppress(OSError):  # if this host has a copy already, that one stays
                 draft.rename(_copy_of(name, entry.digest))
         finally:
@@ -159,25 +167,8 @@ class RemoteCache(Cache):
         return entry
 
     def _entry(self, name: str, manifest: dict[str, Any]) -> RemoteEntry:
-        digest = key_of(manifest["sha256"])
-        return RemoteEntry(name, digest, manifest["info"], self.address, manifest["layouts"])
-
-    def list(self) -> list[Listing]:
-        entries, listings = self.folder / "entries", []
-        with self.explaining():
-            for name in entries.names():
-                stamps, label = (entries / name).files().values(), "unfinished or damaged"
-                with suppress(ValueError, KeyError, TypeError):
-                    label = json.loads((entries / name).read(MANIFEST) or b"")["label"]
-                if fnmatch(name, ENTRY_NAMES) and stamps:
-                    size = sum(stamp.size for stamp in stamps)
-                    listings.append(Listing(name, label, size, (entries / name).address))
-        return listings
-
-    def remove(self, listing: Listing) -> None:
-        with self.explaining():
-            self.folder.remove(f"entries/{listing.name}/{MANIFEST}")
-            self.folder.remove(f"entries/{listing.name}")
+        digest, info, layouts = (manifest[key] for key in ("digest", "info", "layouts"))
+        return RemoteEntry(name, digest, info, self.address, layouts)
 
 
 def open_cache(address: str, progress: Progress | None = None) -> Cache:

@@ -1,6 +1,5 @@
 """The cache folder: entries that are built once, listed and removed."""
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -9,25 +8,21 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from distgnn.cache.digests import key_of, remembered_digest
-from distgnn.cache.entry import (
-    FORMAT,
-    MANIFEST,
-    Entry,
-    EntryWriter,
-    entry_of,
-    open_entry,
-    write_entry,
-)
-from distgnn.data.known import NAMES
-from distgnn.errors import DataError, StorageError
+from distgnn.cache.digests import file_sha256, key_of, unchanged
+from distgnn.cache.download import EARLIER_LOCK, RECEIPT
+from distgnn.cache.entry import MANIFEST, Entry, EntryWriter, entry_of, open_entry, write_entry
+from distgnn.cache.ownership import label_of, own_files
+from distgnn.data.formats.base import Checksums
+from distgnn.errors import StorageError
 from distgnn.progress import Progress
 from distgnn.scratch import user_cache_folder
 from distgnn.storage import atomic
-from distgnn.storage.folder import explaining
+from distgnn.storage.checksum import dump_checked, load_checked
+from distgnn.storage.folder import Folder, explaining
+from distgnn.storage.local import LocalFolder
 
-# The folder may hold the user's own things too, which are never listed or removed.
-ENTRY_NAMES = "*-" + "[0-9a-f]" * 16 + "*"
+_KEYS_VERSION = 1
+_LISTED_AS = {"downloads": "download-", "copies": "copy-", "entries": ""}
 COPIES = "copies"
 """Where a host keeps what it has fetched from object storage."""
 
@@ -41,37 +36,42 @@ class Listing:
     name: str
     label: str
     size: int
-    address: str
+    kind: str
+    folder: str
+    """It lies in `kind/folder`."""
 
 
 class Cache:
     def __init__(self, root: Path, progress: Progress | None = None) -> None:
         self.root, self.progress = root, progress or Progress()
         self.address = str(root)
+        self.folder: Folder = LocalFolder(root)
         self.downloads = root / "downloads"
         self.copies = root / COPIES
         self._entries = root / "entries"
         self.outcomes: dict[str, str] = {}
         """For each stage asked for: "built" if any of its entries was, else "hit"."""
 
-    def content_key(self, files: Sequence[Path]) -> str:
-        """A key that changes whenever the name or the content of any of the files does."""
-        memos = self.root / "digests"
-        with suppress(OSError):
-            memos.mkdir(parents=True, exist_ok=True)
-        try:
-            digests = [
-                remembered_digest(file, memos / key_of(str(file.resolve()))) for file in files
-            ]
-        except OSError as error:
-            raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        return key_of([file.name for file in files], digests)
+    def content_key(self, checksums: Checksums) -> str:
+        """A key that changes whenever the name or the content of any of the files does.
+
+        Runs store it, so it rests on SHA-256. That is slow, and remembered by the fast checksums.
+        """
+        memos, names = LocalFolder(self.root / "digests"), [file.name for file, _ in checksums]
+        memo = key_of(names, [checksum for _, checksum in checksums])
+        with suppress(OSError, ValueError):
+            return str(load_checked(memos.read(memo))["key"])
+        with unchanged(checksums):
+            key = key_of(names, [file_sha256(file) for file, _ in checksums])
+        with suppress(OSError):  # a read-only cache still works, only slower
+            memos.write(memo, dump_checked({"format": 2, "key": key}))
+        return key
 
     def get(
         self, stage: str, key: Sequence[Any], label: str, build: Callable[[EntryWriter], None]
     ) -> Entry:
         """Open the entry for `key`, building it if need be. The key must determine its content."""
-        name = f"{stage}-{key_of(FORMAT, *key)}"
+        name = f"{stage}-{key_of(_KEYS_VERSION, *key)}"
         self.outcomes.setdefault(stage, "hit")
         with self.explaining():
             if entry := self._find(name):
@@ -93,35 +93,46 @@ class Cache:
         return (self._entries / name).exists()
 
     def _build(self, name: str, label: str, build: Callable[[EntryWriter], None]) -> Entry:
-        for leftover in self._entries.glob(f"{name}*"):
-            atomic.remove(leftover)
+        for leftover in self._entries.glob(f"{name}.*{atomic.PARTIAL}"):
+            self._delete("entries", leftover.name)
         with atomic.atomically(self._entries / name) as draft:
             manifest = write_entry(draft, label, build)
         return entry_of(self._entries / name, manifest)
 
     def list(self) -> list[Listing]:
-        """Entries, copies and downloaded sets, in the order in which they were made."""
-        found = [(path.name, _label(path), path) for path in self._entries.glob(ENTRY_NAMES)]
-        copies = self.copies.glob(ENTRY_NAMES)
-        found += [(f"copy-{path.name}", "a local copy of data", path) for path in copies]
-        sets = (self.downloads / name for name in NAMES if (self.downloads / name).is_dir())
-        found += [(f"download-{path.name}", f"{path.name}, as downloaded", path) for path in sets]
+        """The downloaded sets, copies and entries that distgnn wrote."""
         listings = []
-        for name, label, path in found:
-            with suppress(FileNotFoundError):  # renamed or removed by a running job
-                size = sum(_stored_bytes(file) for file in path.rglob("*") if file.is_file())
-                listings.append((path.stat().st_mtime, Listing(name, label, size, str(path))))
-        return [listing for _, listing in sorted(listings, key=lambda pair: pair[0])]
+        with self.explaining():
+            for kind, prefix in _LISTED_AS.items():
+                for name in (self.folder / kind).names():
+                    if sizes := own_files(self.folder, kind, name):
+                        size, label = sum(sizes.values()), label_of(self.folder, kind, name)
+                        listings.append(Listing(prefix + name, label, size, kind, name))
+        return listings
 
     def remove(self, listing: Listing) -> None:
+        """Remove the files that distgnn wrote, and their folder unless it holds others."""
+        kind, name = listing.kind, listing.folder
         with self.explaining():
+            lock = self._lock_of(listing.name if kind == "downloads" else name.split(".")[0])
             try:
-                with FileLock(self._lock_of(listing.name.split(".")[0]), timeout=0):
-                    # Renamed first, so that an interrupted removal leaves nothing that looks whole.
-                    renamed = f"{listing.address}.old{atomic.PARTIAL}"
-                    atomic.remove(Path(listing.address).rename(renamed))
+                with FileLock(lock, timeout=0):
+                    if not self._delete(kind, name):
+                        lock.unlink()  # or the user's files would pass for a damaged entry
+                    if kind == "downloads":
+                        self.folder.remove(f"{kind}/{EARLIER_LOCK.format(name)}")
             except Timeout:
                 raise StorageError(f"{listing.name} is being built. Try again later.") from None
+
+    def _delete(self, kind: str, name: str) -> bool:
+        """Delete distgnn's files in a folder, and return whether the folder is gone."""
+        folder, files = self.folder / kind / name, own_files(self.folder, kind, name)
+        # The proof goes last, so that an interrupted removal can be repeated.
+        for file in sorted(files, key=lambda file: file.endswith((MANIFEST, RECEIPT, "lock"))):
+            folder.remove(file)
+        if gone := bool(files) and not folder.sizes():
+            self.folder.remove(f"{kind}/{name}")
+        return gone
 
     def _lock_of(self, name: str) -> Path:
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
@@ -129,16 +140,3 @@ class Cache:
 
     def explaining(self) -> AbstractContextManager[None]:
         return explaining("cache_dir", self.address)
-
-
-def _stored_bytes(file: Path) -> int:
-    """The size on disk. Copies of remote arrays are sparse files."""
-    status = file.stat()
-    return min(status.st_size, 512 * status.st_blocks)
-
-
-def _label(folder: Path) -> str:
-    try:
-        return str(json.loads((folder / MANIFEST).read_bytes())["label"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return "unfinished or damaged"

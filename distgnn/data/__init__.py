@@ -1,1 +1,1 @@
-"""Reads any supported format into one `Dataset`; known sets and their downloads; splits."""
+"""Reads any supported format into one `Dataset`; known sets; splits."""

@@ -32,14 +32,18 @@ class Archive:
     format: str = "OGB"
     marker: str = "raw/num-node-list.csv*"
     """A glob pattern that identifies the set's folder in the archive."""
+    members: str = r"raw/[\w-]+\.csv(\.gz)?|(split|mapping)/.+|RELEASE_v\d+\.txt"
+    """A regular expression for the names of the files in that folder."""
 
 
 def _tu(name: str) -> Archive:
-    return Archive(f"{_TU}/{name}.zip", "TU", f"{name}_graph_indicator.txt")
+    members = rf"({name}/)?({name}_\w+|README)\.txt"
+    return Archive(f"{_TU}/{name}.zip", "TU", f"{name}_graph_indicator.txt", members)
 
 
 def _benchmarking_gnns(name: str) -> Archive:
-    return Archive(f"{_BENCHMARKING_GNNS}/{name}_v2.zip", "Benchmarking GNNs", f"{name}_v2.pt")
+    file = f"{name}_v2.pt"
+    return Archive(f"{_BENCHMARKING_GNNS}/{name}_v2.zip", "Benchmarking GNNs", file, file)
 
 
 def _molecules(name: str) -> Archive:

@@ -7,7 +7,6 @@ from pathlib import Path
 from distgnn.data.collection import at_most, first_of_each_part
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
-from distgnn.data.download import fetch
 from distgnn.data.encoding import as_trained, check_encoding
 from distgnn.data.formats.arrays import relabelled
 from distgnn.data.formats.base import Encoding, Request, Source
@@ -26,7 +25,7 @@ _COMMON_KEYS = ("label_kind", "directed", "degrees")
 def locate(
     config: DataConfig, downloads: Path, progress: Progress, encoding: Encoding | None = None
 ) -> Source:
-    """Find the data, downloading a known set into `downloads` if it is not there yet.
+    """Find the data. A known set must already be in `downloads`.
 
     With a trained model's `encoding`, the graph is read for that model to predict on.
     """
@@ -74,7 +73,7 @@ def _find(request: Request, downloads: Path) -> Source:
         return Source(DEMO, f"generated-{demo.VERSION}", (), "node", demo.read)
     if name in GENERATED:
         return generated.source(name, request)
-    whole = replace(recognise(str(fetch(name, downloads, request.progress)), request), name=name)
+    whole = replace(recognise(str(downloads / name), request), name=name)
     if not (whole.collection and name in SUBSETS):
         return whole
     return replace(

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from distgnn.cache.copies import local_copy
+from distgnn.cache.digests import checksums_of, unchanged
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.remote import open_cache
 from distgnn.data.tables import graph as tables
@@ -22,13 +23,15 @@ def pairs_stage(address: str, inputs: ModelInputs, progress: Progress) -> Entry:
     cache, ends = open_cache(inputs.job.cache_dir, progress), (data.source, data.target)
     here = local_copy("--pairs", address, cache.copies, progress) if is_remote(address) else address
     parts = parts_of(str(here), "--pairs")
+    checksums = checksums_of(parts)
 
+    @unchanged(checksums)
     def build(writer: EntryWriter) -> None:
         ids = user_ids(graph, np.arange(graph.info["nodes"])).cast(pa.large_string())
         writer.info["notes"] = notes = list[str]()
         writer.add("pairs", read_pairs(parts, ids, ends, notes))
 
-    key = [tables.VERSION, graph.name, ends, cache.content_key(parts)]
+    key = [tables.VERSION, graph.name, ends, cache.content_key(checksums)]
     entry = cache.get("pairs", key, f"the pairs of {Path(address).name}", build)
     for note in entry.info["notes"]:
         progress.note(note)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from distgnn.cache.digests import unchanged
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.data.dataset import UNUSED, Dataset
@@ -19,6 +20,7 @@ _EDGES_AT_ONCE = 1 << 20
 
 
 def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
+    @unchanged(source.checksums)  # to the end, since a reader may map a file
     def build(writer: EntryWriter) -> None:
         data = source.read()
         directed = source.directed or bool(data.collection and data.collection.directed)

@@ -1,6 +1,5 @@
 """Opens a job's data, on disk or in object storage, and computes its cache key."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
@@ -8,15 +7,18 @@ from typing import Any
 
 import distgnn
 from distgnn.cache.copies import listing, local_copy
-from distgnn.cache.digests import key_of
+from distgnn.cache.digests import checksums_of, key_of, unchanged
+from distgnn.cache.download import fetch
 from distgnn.cache.remote import RemoteCache
 from distgnn.cache.store import Cache
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.formats.base import Encoding, Source
+from distgnn.data.known import DOWNLOADS
 from distgnn.data.source import locate
 from distgnn.errors import DataError
 from distgnn.storage.address import is_remote
+from distgnn.storage.checksum import dump_checked, load_checked
 
 _REMEMBERED = ("name", "format", "task", "collection", "directed", "degrees")
 
@@ -32,12 +34,13 @@ def open_source(
     stamps = {key: listing(f"data.{key}", address) for key, address in paths.items()}
     memo = f"sources/{key_of(distgnn.__version__, asdict(config), stamps)}.json"
     with cache.explaining(), suppress(ValueError):
-        known, content = json.loads(cache.folder.read(memo) or b"")
+        record = load_checked(cache.folder.read(memo))
+        known, content = record["source"], record["content"]
         return Source(**known, files=(), reader=lambda: _read(cache, config, content)), content
     source, content = _open_locally(cache, config)
     with cache.explaining():
         known = {key: getattr(source, key) for key in _REMEMBERED}
-        cache.folder.write(memo, json.dumps([known, content]).encode())
+        cache.folder.write(memo, dump_checked({"format": 2, "source": known, "content": content}))
     return source, content
 
 
@@ -48,13 +51,16 @@ def _read(cache: Cache, config: DataConfig, content: str) -> Dataset:
             f"{source.name} is not as {cache.address}/sources remembers it. Remove that folder, "
             "and run the same command again."
         )
-    return source.read()
+    with unchanged(source.checksums):
+        return source.read()
 
 
 def _open_locally(
     cache: Cache, config: DataConfig, encoding: Encoding | None = None
 ) -> tuple[Source, str]:
     paths = config.paths()
+    if config.name in DOWNLOADS and not (config.path or config.edges):
+        fetch(config.name, cache.downloads, cache.progress)
     copies: dict[str, Any] = {
         key: str(local_copy(f"data.{key}", address, cache.copies, cache.progress))
         for key, address in paths.items()
@@ -73,5 +79,6 @@ def _open_locally(
 
     with with_original_addresses():
         source = locate(replace(config, **copies), cache.downloads, cache.progress, encoding)
-    content = key_of(source.format, cache.content_key(source.files))
-    return replace(source, reader=with_original_addresses()(source.read)), content
+    checksums, reader = checksums_of(source.files), with_original_addresses()(source.read)
+    content = key_of(source.format, cache.content_key(checksums))
+    return replace(source, reader=reader, checksums=checksums), content

@@ -24,6 +24,10 @@ def atomically(target: Path) -> Iterator[Path]:
 
 
 def publish(draft: Path, target: Path) -> None:
+    if draft.is_dir() and target.is_dir():  # what else the folder holds may be the user's
+        for path in list(draft.iterdir()):
+            publish(path, target / path.name)
+        return
     for path in [*draft.iterdir(), draft] if draft.is_dir() else [draft]:
         flush(path)
     draft.replace(target)

@@ -26,6 +26,9 @@ class Folder(Protocol):
     def names(self) -> list[str]:
         """The files and folders directly inside."""
 
+    def sizes(self) -> dict[str, int]:
+        """The bytes that each file takes, at any depth."""
+
     def has(self, name: str) -> bool: ...
 
     def read(self, name: str) -> bytes | None:

@@ -27,7 +27,7 @@ EXPIRY_SECONDS = 30.0
 def leased(claims: "S3Folder", lost: Event, progress: Progress) -> Iterator[bool]:
     """Hold the lease meanwhile, or yield False if another process has it."""
     mine, folder = uuid.uuid4().hex, claims.address.rpartition("/")[0]
-    if claims.files():
+    if claims.sizes():
         progress.note(
             f"Another process holds {folder}, or was killed while it did. Waiting up to "
             f"{EXPIRY_SECONDS:.0f} s to see which."
@@ -64,10 +64,10 @@ def leased(claims: "S3Folder", lost: Event, progress: Progress) -> Iterator[bool
 
 def _acquire(claims: "S3Folder", mine: str) -> bool:
     while True:
-        if not all(_lapses(claims, other) for other in claims.files()):
+        if not all(_lapses(claims, other) for other in claims.sizes()):
             return False
         claims.write(mine, uuid.uuid4().bytes)
-        if claims.files().keys() == {mine}:
+        if claims.sizes().keys() == {mine}:
             return True
         claims.remove(mine)
         time.sleep(random.uniform(0, RENEW_SECONDS))

@@ -1,7 +1,8 @@
 """A folder on a file system, which hosts may share."""
 
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -25,6 +26,16 @@ class LocalFolder:
 
     def names(self) -> list[str]:
         return sorted(path.name for path in self.path.glob("*"))
+
+    def sizes(self) -> dict[str, int]:
+        found = {}
+        for path in self.path.rglob("*"):
+            with suppress(FileNotFoundError):  # renamed or removed by a running job
+                if not stat.S_ISDIR((status := path.lstat()).st_mode):
+                    # Copies of remote arrays are sparse files.
+                    size = min(status.st_size, 512 * status.st_blocks)
+                    found[str(path.relative_to(self.path))] = size
+        return found
 
     def has(self, name: str) -> bool:
         return (self.path / name).exists()

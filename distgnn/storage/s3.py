@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any
 
 from distgnn.progress import Progress
 from distgnn.storage.address import S3
@@ -17,14 +17,6 @@ from distgnn.storage.lease import leased
 
 _COPY_BYTES = 1 << 23
 _QUEUED_BYTES = 8 * _COPY_BYTES
-
-
-class Stamp(NamedTuple):
-    """What tells one version of an object from another."""
-
-    size: int
-    modified: float
-    """Seconds, by the store's clock."""
 
 
 @dataclass(frozen=True)
@@ -55,15 +47,20 @@ class S3Folder:
     def names(self) -> list[str]:
         return sorted(info.base_name for info in self._inside(recursive=False))
 
-    def files(self) -> dict[str, Stamp]:
-        """Every file, at any depth."""
+    def sizes(self) -> dict[str, int]:
         found, start = self._inside(recursive=True), len(self._key("")) + 1
-        return {i.path[start:]: Stamp(i.size, i.mtime_ns / 1e9) for i in found if i.is_file}
+        return {info.path[start:]: info.size for info in found if info.is_file}
 
-    def stamp(self, name: str) -> Stamp | None:
-        """A file's size and time, or None if it is not a file."""
+    def size(self, name: str) -> int | None:
+        """A file's size, or None if it is not a file."""
         info = self._store.get_file_info(self._key(name))
-        return Stamp(info.size, info.mtime_ns / 1e9) if info.is_file else None
+        return info.size if info.is_file else None
+
+    def stamp(self, name: str) -> str:
+        """What tells one version of a file from another. Its time alone has whole seconds."""
+        with self.open(name) as file:
+            headers = file.metadata()
+            return repr([file.size(), headers.get("Last-Modified"), headers.get("ETag")])
 
     def has(self, name: str) -> bool:
         return bool(self._store.get_file_info(self._key(name)).type.name != "NotFound")
@@ -80,7 +77,7 @@ class S3Folder:
                     content = bytes(file.read())
             except FileNotFoundError:
                 return None
-            if (stamp := self.stamp(name)) is None or stamp.size == len(content):
+            if self.size(name) in (None, len(content)):
                 break
         return content
 
@@ -122,7 +119,7 @@ class S3Folder:
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            if self.stamp(name):
+            if self.size(name) is not None:
                 self._store.delete_file(self._key(name))
             elif self.has(name):
                 self._store.delete_dir(self._key(name))

@@ -1,13 +1,13 @@
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from distgnn.cache import digests
+from distgnn.cache import store
+from distgnn.cache.digests import checksums_of
 from distgnn.cache.store import Cache
-from distgnn.errors import StorageError
+from distgnn.errors import DataError, StorageError
 
 
 def build(writer):
@@ -19,32 +19,6 @@ def fetch(root, builder=build):
     entry = cache.get("stage", [1], "numbers", builder)
     assert entry["numbers"].tolist() == list(range(1000))
     return cache.outcomes["stage"], entry.folder
-
-
-def flip_a_byte(path):
-    status, content = path.stat(), bytearray(path.read_bytes())
-    content[-9] ^= 1
-    path.write_bytes(content)
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda folder: flip_a_byte(folder / "numbers.npy"),
-        lambda folder: os.truncate(folder / "numbers.npy", 500),
-        lambda folder: (folder / "numbers.npy").unlink(),
-        lambda folder: (folder / "entry.json").write_text("{"),
-    ],
-    ids=["changed", "truncated", "missing", "manifest"],
-)
-def test_a_damaged_entry_is_built_again(tmp_path, damage):
-    assert fetch(tmp_path)[0] == "built"
-    time.sleep(0.06)  # so that the next look remembers the digest
-    outcome, folder = fetch(tmp_path)
-    assert outcome == "hit"
-    damage(folder)
-    assert [fetch(tmp_path)[0], fetch(tmp_path)[0]] == ["built", "hit"]
 
 
 def test_two_runs_that_want_one_entry_build_it_once(tmp_path):
@@ -67,17 +41,15 @@ def test_a_failed_build_leaves_nothing_and_says_what_to_do(tmp_path):
     assert Cache(tmp_path).list() == []
 
 
-def test_content_is_hashed_once_but_a_change_of_equal_size_and_time_is_seen(tmp_path, monkeypatch):
-    file, cache, hashed, real = (
-        tmp_path / "input",
-        Cache(tmp_path / "cache"),
-        [],
-        digests.file_digest,
-    )
-    monkeypatch.setattr(digests, "file_digest", lambda path: hashed.append(path) or real(path))
-    file.write_bytes(bytes(100))
-    time.sleep(0.06)
-    key = cache.content_key([file])
-    assert (cache.content_key([file]), len(hashed)) == (key, 1)
-    flip_a_byte(file)
-    assert cache.content_key([file]) != key
+def test_sha256_is_taken_once_and_never_of_other_bytes(tmp_path, monkeypatch):
+    file, cache = tmp_path / "input", Cache(tmp_path / "cache")
+    file.write_text("one")
+    before = checksums_of([file])
+    file.write_text("two")
+    with pytest.raises(DataError, match="input changed while it was being read"):
+        cache.content_key(before)
+    other = cache.content_key(checksums_of([file]))
+    file.write_text("one")
+    key = cache.content_key(before)
+    monkeypatch.delattr(store, "file_sha256")
+    assert cache.content_key(before) == key != other

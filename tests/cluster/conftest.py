@@ -24,9 +24,9 @@ _PATIENCE = 600
 
 
 class Cluster:
-    def __init__(self, network, weed, data):
+    def __init__(self, network, store, data):
         self.network, self.data, self.token = network, data, secrets.token_hex(16)
-        self.store = Store(network.add("store"), weed)
+        self.store = store
         network.environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token}
         self.laptop = network.add("laptop")  # it has no keys to the store
         network.environment |= self.store.environment
@@ -34,7 +34,6 @@ class Cluster:
         self.url = f"http://{self.head.address}:8265"
         # With the least memory, so that another host prepares.
         self._start_ray(self.head, "--head", f"--dashboard-host={self.head.address}", memory=10**9)
-        self.store.wait()
         self.store.upload("set", data)
         self.mend()
 
@@ -144,9 +143,8 @@ class Submission:
 
 
 @pytest.fixture(scope="package")
-def running_cluster(tmp_path_factory):
-    weed = shutil.which("weed")
-    if not weed or not can_make_hosts():
+def network(tmp_path_factory):
+    if not shutil.which("weed") or not can_make_hosts():
         reason = "a cluster needs SeaweedFS's weed, unshare, ip and the right to make namespaces"
         (pytest.fail if os.environ.get("DISTGNN_TEST_CLUSTER") else pytest.skip)(reason)
     folder, package = tmp_path_factory.mktemp("cluster"), Path(distgnn.__file__).parent
@@ -166,9 +164,21 @@ def running_cluster(tmp_path_factory):
     }
     network = Network(folder, environment)
     try:
-        yield Cluster(network, weed, Path(write_node_set(folder / "set")))
+        yield network
     finally:
         network.close()
+
+
+@pytest.fixture(scope="package")
+def store(network):
+    store = Store(network.add("store"), shutil.which("weed"))
+    store.wait()
+    return store
+
+
+@pytest.fixture(scope="package")
+def running_cluster(network, store, tmp_path_factory):
+    return Cluster(network, store, Path(write_node_set(tmp_path_factory.mktemp("data") / "set")))
 
 
 @pytest.fixture

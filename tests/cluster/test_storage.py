@@ -20,6 +20,77 @@ assert (entry.part("rows", part)[part] == rows[part]).all()
 """
 
 
+HOLD_THE_LEASE = """
+import sys, threading
+from distgnn.progress import Progress
+from distgnn.storage.folder import open_folder
+progress, lost = Progress(), threading.Event()
+progress.note = print
+with open_folder(sys.argv[1]).claimed(lost, progress) as held:
+    print("held" if held else "refused", flush=True)
+    lost.wait(float(sys.argv[2]))
+"""
+REPLACE_WITHIN_A_SECOND = """
+import sys, pathlib
+from distgnn.cache.copies import local_copy
+from distgnn.progress import Progress
+from distgnn.storage.folder import open_folder
+for number in range(6):
+    open_folder(sys.argv[1]).write("file", content := b"%d" % number)
+    copy = local_copy("data.path", sys.argv[1], pathlib.Path("copies"), Progress())
+    assert (copy / "file").read_bytes() == content
+copy.joinpath("file").write_bytes(b"x")
+local_copy("data.path", sys.argv[1], pathlib.Path("copies"), Progress())
+assert (copy / "file").read_bytes() == content
+"""
+REMOVE_ALL = """
+import sys, numpy as np
+from distgnn.cache.remote import open_cache
+cache = open_cache(sys.argv[1])
+for key in "ab":
+    entry = cache.get("rows", [key], "rows", lambda writer: writer.add("rows", np.ones(9)))
+mine = {f"entries/{entry.name}/mine.npy", "entries/diary-2024010112000000", "entries/a.txt"}
+mine |= {"entries/graph-2024010112000000/features.npy", "downloads/mnist/MNIST_v2.pt"}
+for name in mine:
+    cache.folder.write(name, b"mine")
+assert len(cache.list()) == 2
+for listing in cache.list():
+    cache.remove(listing)
+assert (cache.list(), set(cache.folder.sizes())) == ([], mine)
+"""
+
+
+@pytest.fixture
+def python(network, store):
+    """Start a script on a host of its own, which has the store's keys and no Ray."""
+
+    def start(script, folder, *arguments):
+        host, command = network.add("script"), [script, f"s3://{BUCKET}/{folder}", *arguments]
+        return host, host.start(sys.executable, "-c", *command, environment=store.environment)
+
+    return start
+
+
+def test_a_lease_is_refused_while_its_holder_lives_and_taken_over_once_it_is_dead(python, store):
+    host, holder = python(HOLD_THE_LEASE, "leased", 600)
+    assert holder.stdout.readline() == "held\n"
+    assert ended(python(HOLD_THE_LEASE, "leased", 0)[1])[1].endswith("refused\n")
+    host.kill()
+    assert len(store.names("leased/.lock")) == 1
+    status, output = ended(python(HOLD_THE_LEASE, "leased", 0)[1])
+    assert (status, output.splitlines()[-1]) == (0, "held")
+    assert "or was killed while it did" in output
+    assert store.names("leased/.lock") == []
+
+
+def test_a_copy_follows_its_object_and_mends_itself(python):
+    assert ended(python(REPLACE_WITHIN_A_SECOND, "replaced")[1]) == (0, "")
+
+
+def test_removing_entries_spares_the_users_objects(python):
+    assert ended(python(REMOVE_ALL, "removed")[1]) == (0, "")
+
+
 def train_on(host, job, *overrides):
     (host.disk / "home" / job.file).write_text(job.text)
     command = ["-m", "distgnn", "train", job.file, "cluster.workers=1", *overrides]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distgnn.cache.digests import key_of
+from distgnn.cache.digests import checksums_of, key_of
 from distgnn.cache.remote import open_cache
 from distgnn.data.config import DataConfig
 from distgnn.data.source import locate
@@ -31,7 +31,8 @@ def stored(scratch, encoding=None, **options):
     cache = open_cache(str(scratch / "cache"), Progress())
     options = {key: str(v) if hasattr(v, "parent") else v for key, v in options.items()}
     source = locate(DataConfig(**options), cache.downloads, Progress(), encoding)
-    return graph_stage(cache, source, key_of(source.format, cache.content_key(source.files)))
+    content = cache.content_key(checksums_of(source.files))
+    return graph_stage(cache, source, key_of(source.format, content))
 
 
 def edge_index(graph):

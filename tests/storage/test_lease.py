@@ -10,7 +10,7 @@ class Claims(dict):
     address = "s3://bucket/run/.lock"
     read, write, remove, has = dict.get, dict.__setitem__, dict.pop, dict.__contains__
 
-    def files(self):
+    def sizes(self):
         return dict(self)
 
 

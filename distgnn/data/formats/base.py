@@ -10,6 +10,7 @@ from distgnn.data.dataset import Dataset
 from distgnn.progress import Progress
 
 Encoding = Mapping[str, Any]
+Checksums = tuple[tuple[Path, str], ...]
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Source:
     """The keys of `data` that the reader uses. They join the cache key; others are refused."""
     directed: bool = False
     degrees: bool = False
+    checksums: Checksums = ()
+    """Those of `files` when the cache key was made."""
 
     def read(self) -> Dataset:
         """Parse and check the files."""

@@ -1,5 +1,8 @@
 import hashlib
 import io
+import random
+import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,12 +14,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import torch
 
-from distgnn.data import download
+from distgnn.cache import download
+from distgnn.cache.store import Cache
 from distgnn.data.config import DataConfig
 from distgnn.data.known import DOWNLOADS, SUBSETS, PinnedFiles
-from distgnn.data.source import locate
 from distgnn.errors import DataError
+from distgnn.prepare.source import open_source
 from distgnn.progress import Progress
+from tests.damage import DAMAGES, contents, put
 from tests.data.collection_samples import write_tu
 from tests.data.samples import EDGES, small_ogb, small_planetoid
 from tests.shared_data import shared
@@ -60,7 +65,10 @@ def mirror(monkeypatch):
 
 class Recorder(Progress):
     def __init__(self):
-        self.stages = {}
+        self.stages, self.notes = {}, []
+
+    def note(self, message):
+        self.notes.append(message)
 
     @contextmanager
     def stage(self, title, total_bytes=None):
@@ -75,7 +83,7 @@ def downloads(tmp_path):
 
 
 def get(name, downloads, progress=None):
-    return locate(DataConfig(name=name), downloads, progress or Progress())
+    return open_source(Cache(downloads.parent, progress), DataConfig(name=name))[0]
 
 
 def kept(downloads):
@@ -185,11 +193,17 @@ def test_two_runs_download_once(mirror, arxiv, downloads):
     assert mirror.requests == [ARXIV]
 
 
-def test_one_wrong_checksum_discards_the_set(mirror, tmp_path, downloads, monkeypatch):
-    paths = sorted(small_planetoid(tmp_path / "published", "cora").iterdir())
+@pytest.fixture
+def cora(tmp_path, mirror, monkeypatch):
+    paths = sorted(small_planetoid(tmp_path / "cora", "cora").iterdir())
     pins = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
     monkeypatch.setitem(DOWNLOADS, "cora", PinnedFiles(1, pins))
-    whole = {f"/cora/{path.name}": path.read_bytes() for path in paths}
+    mirror.files |= {f"/cora/{path.name}": path.read_bytes() for path in paths}
+    return tmp_path / "cora"
+
+
+def test_one_wrong_checksum_discards_the_set(mirror, cora, downloads):
+    whole = mirror.files
     mirror.files = whole | {"/cora/ind.cora.test.index": b"5\n4\n"}
     with pytest.raises(DataError, match=r"ind\.cora\.test\.index \(its SHA-256"):
         get("cora", downloads)
@@ -198,12 +212,83 @@ def test_one_wrong_checksum_discards_the_set(mirror, tmp_path, downloads, monkey
     assert get("cora", downloads).read().nodes == 6
     # Others who share the cache can read the files, as far as the umask allows.
     assert {path.stat().st_mode for path in (downloads / "cora").iterdir()} == {
-        paths[0].stat().st_mode
+        (cora / "ind.cora.x").stat().st_mode
     }
 
 
+@pytest.mark.parametrize("name", ["cora", "ogbn-arxiv"])
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_download_is_fetched_again_or_named(mirror, cora, arxiv, downloads, name, damage):
+    sound, draw, published = get(name, downloads), random.Random(0), mirror.files
+    files, mine = contents(downloads / name), put(downloads / name, "notes.md")
+    for file in sorted(files, key=lambda file: file == download.RECEIPT):
+        DAMAGES[damage](path := downloads / name / file, draw)
+        if (damage, file) != ("delete", download.RECEIPT):
+            mirror.files = {}
+            with pytest.raises(DataError, match=rf"{re.escape(str(path))} is .*404"):
+                get(name, downloads)
+            mirror.files = published
+            assert get(name, downloads, seen := Recorder()) == sound
+            assert str(path) in seen.notes[0]
+            assert contents(downloads / name) == files | mine
+    assert get(name, downloads) == sound
+
+
+def remove_all(downloads):
+    cache = Cache(downloads.parent)
+    listings = cache.list()
+    for listing in listings:
+        cache.remove(listing)
+    return [listing.name for listing in listings]
+
+
+def as_the_last_release_left_it(published, downloads, name):
+    shutil.copytree(published, downloads / name)
+    (downloads / f".{name}.lock").touch()
+
+
+@pytest.mark.parametrize("history", ["new", "earlier", "earlier, and used since"])
+def test_a_download_is_removed_without_the_users_files(mirror, cora, arxiv, downloads, history):
+    for name, published in {"cora": cora, "ogbn-arxiv": arxiv}.items():
+        if history != "new":
+            as_the_last_release_left_it(published, downloads, name)
+        if history != "earlier":
+            assert get(name, downloads).read().nodes == 6
+    assert bool(mirror.requests) == (history == "new")
+    mine = put(downloads, "ogbn-arxiv/raw/notes.md", "mnist/MNIST_v2.pt", "mutag")
+    assert remove_all(downloads) == ["download-cora", "download-ogbn-arxiv"]
+    assert contents(downloads) == mine
+    assert remove_all(downloads) == []
+    assert get("ogbn-arxiv", downloads).read().nodes == 6
+
+
+def test_a_download_of_the_last_release_is_checked_too(cora, arxiv, downloads):
+    as_the_last_release_left_it(cora, downloads, "cora")
+    as_the_last_release_left_it(arxiv, downloads, "ogbn-arxiv")
+    get("ogbn-arxiv", downloads)  # an archive's files have no pins, so this takes them as they are
+    put(downloads, "cora/ind.cora.test.index", "ogbn-arxiv/raw/node-label.csv")
+    for name, published in {"cora": cora, "ogbn-arxiv": arxiv}.items():
+        get(name, downloads)
+        assert contents(downloads / name).items() > contents(published).items()
+
+
+@pytest.mark.parametrize("placed", ["copied", "linked after a failed download", "in raw"])
+def test_the_users_own_copy_is_used_but_never_replaced_or_removed(mirror, cora, downloads, placed):
+    if placed.startswith("linked"):
+        put(downloads, ".cora.lock")
+        (downloads / "cora").symlink_to(cora)
+    else:
+        shutil.copytree(cora, downloads / "cora" / ("raw" if placed == "in raw" else ""))
+    assert get("cora", downloads).read().nodes == 6
+    if placed != "in raw":
+        put(downloads, "cora/ind.cora.test.index")
+        with pytest.raises(DataError, match=r"ind\.cora\.test\.index is .* so it stays"):
+            get("cora", downloads)
+    assert (remove_all(downloads), mirror.requests) == ([], [])
+
+
 def test_pooch_is_imported_only_to_download():
-    code = "import sys, distgnn.data.source; print(*sys.modules)"
+    code = "import sys, distgnn.prepare.source; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pooch", "requests"} & set(loaded)
 

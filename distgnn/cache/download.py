@@ -1,30 +1,39 @@
-"""Downloads a known set once. Its folder appears whole and checked, or not at all."""
+"""Downloads a known set, and checks it against its receipt whenever it is used."""
 
 import os
+import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
 
+from distgnn.cache.digests import file_sha256
 from distgnn.data.known import DOWNLOADS, Archive, PinnedFiles
 from distgnn.errors import DataError
 from distgnn.progress import Progress
+from distgnn.storage import atomic
+from distgnn.storage.checksum import dump_checked, file_checksum, load_checked
+from distgnn.storage.folder import Folder
+from distgnn.storage.local import LocalFolder
 
 MIRROR_VARIABLE = "DISTGNN_DATA_MIRROR"
 TIMEOUT_SECONDS = 60.0
+RECEIPT = ".distgnn.json"
+EARLIER_LOCK = ".{}.lock"
+"""Release 0.1.0 wrote no receipt, but left this file beside a set that it downloaded."""
 _CHUNK_BYTES = 1 << 18
 
 
-def fetch(name: str, downloads: Path, progress: Progress) -> Path:
-    """The folder of the known set `name`, downloaded now if it is not there yet."""
-    folder, lock = downloads / name, FileLock(downloads / f".{name}.lock")
+def fetch(name: str, downloads: Path, progress: Progress) -> None:
+    """Bring the known set `name` into `downloads`, unless it is there and undamaged."""
+    folder, lock = downloads / name, FileLock(downloads.with_name("locks") / f"download-{name}")
     try:
-        if _is_filled(folder):
-            return folder
+        if _problem(name, folder) is None:
+            return
         downloads.mkdir(parents=True, exist_ok=True)
         try:
             held = lock.acquire(timeout=0)
@@ -32,18 +41,82 @@ def fetch(name: str, downloads: Path, progress: Progress) -> Path:
             progress.note(f"Waiting for another run that is downloading {name}.")
             held = lock.acquire()
         with held:
-            if not _is_filled(folder):
+            if (problem := _problem(name, folder)) is None:
+                return
+            if problem:
+                progress.note(f"{problem}Downloading {name} again.")
+            try:
                 _download(name, folder, progress)
+            except DataError as error:
+                raise DataError(f"{problem}{error}") from error
     except OSError as error:
         raise DataError(
             f"Cannot store {name} in {downloads} ({error}). Free some space, or set cache_dir to "
             "a folder that you can write to."
         ) from error
-    return folder
 
 
-def _is_filled(folder: Path) -> bool:
-    return folder.is_dir() and any(folder.iterdir())
+def downloaded_files(downloads: Folder, name: str) -> dict[str, int]:
+    """The size of each file of a set that distgnn downloaded. The user's own copy has none."""
+    folder = downloads / name
+    if name not in DOWNLOADS or not (folder.has(RECEIPT) or _from_earlier(Path(folder.address))):
+        return {}
+    try:
+        files = load_checked(folder.read(RECEIPT))["files"]
+    except ValueError:
+        files = _members(name, folder)
+    return {file: size for file, size in folder.sizes().items() if file in (RECEIPT, *files)}
+
+
+def _from_earlier(folder: Path) -> bool:
+    return folder.with_name(EARLIER_LOCK.format(folder.name)).exists() and not folder.is_symlink()
+
+
+def _members(name: str, folder: Folder) -> list[str]:
+    """The files in a folder that are named as the publisher names the set's."""
+    known = DOWNLOADS[name]
+    if isinstance(known, PinnedFiles):
+        patterns = [re.escape(PurePosixPath(url).name) for url in known.sha256]
+    else:
+        patterns = [part.members for part in (known if isinstance(known, tuple) else [known])]
+    return [file for file in folder.sizes() if re.fullmatch("|".join(patterns), file)]
+
+
+def _problem(name: str, path: Path) -> str | None:
+    """Why a set must be downloaded, which is "" if it is absent, or None if it need not be."""
+    folder, known = LocalFolder(path), DOWNLOADS[name]
+    if folder.has(RECEIPT):
+        try:
+            return _mismatch(path, load_checked(folder.read(RECEIPT))["files"], file_checksum)
+        except ValueError:
+            return f"{path / RECEIPT} is damaged. "
+    if not (members := _members(name, folder)):
+        return None if _members(name, folder / "raw") else ""  # the user's copy, as PyG keeps it
+    pins = known.sha256 if isinstance(known, PinnedFiles) else {}
+    problem = _mismatch(path, {PurePosixPath(url).name: pins[url] for url in pins}, file_sha256)
+    if _from_earlier(path):
+        with suppress(OSError):  # a read-only cache still works
+            if not problem:
+                _write_receipt(path, members)
+                path.with_name(EARLIER_LOCK.format(name)).unlink()
+    elif problem:
+        raise DataError(
+            f"{problem}It is not distgnn's download, so it stays. Move {path} away or, to train "
+            "on it as it is, set data.path to it."
+        )
+    return problem
+
+
+def _mismatch(folder: Path, expected: dict[str, str], hash_of: Callable[[Path], str]) -> str | None:
+    for file, value in expected.items():
+        if not (folder / file).is_file() or hash_of(folder / file) != value:
+            return f"{folder / file} is missing, or is not the published file. "
+    return None
+
+
+def _write_receipt(folder: Path, files: Iterable[str]) -> None:
+    checksums = {file: file_checksum(folder / file) for file in sorted(files)}
+    LocalFolder(folder).write(RECEIPT, dump_checked({"format": 1, "files": checksums}))
 
 
 def _download(name: str, folder: Path, progress: Progress) -> None:
@@ -54,27 +127,26 @@ def _download(name: str, folder: Path, progress: Progress) -> None:
     try:
         known = DOWNLOADS[name]
         if isinstance(known, Archive):
-            _get_archive(name, known, scratch, progress).rename(folder)
+            whole = _get_archive(name, known, scratch, progress)
         elif isinstance(known, tuple):
             whole = scratch / "parts"
             whole.mkdir()
             for part in known:
                 _get_archive(name, part, scratch, progress).rename(whole / Path(part.url).stem)
-            whole.rename(folder)
         else:
-            _get_pinned(name, known, scratch, progress).rename(folder)
+            whole = _get_pinned(name, known, scratch, progress)
+        _write_receipt(whole, LocalFolder(whole).sizes())
+        atomic.publish(whole, folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _get_pinned(name: str, known: PinnedFiles, scratch: Path, progress: Progress) -> Path:
-    import pooch
-
     with progress.stage(f"Downloading {name}", known.total_bytes) as advance:
         for published, expected in known.sha256.items():
             url, path = _address(name, published), scratch / PurePosixPath(published).name
             _get(url, path)
-            if pooch.file_hash(str(path), "sha256") != expected:
+            if file_sha256(path) != expected:
                 raise _failure(url, "its SHA-256 is not that of the published file")
             advance(path.stat().st_size)
     return scratch
