@@ -253,6 +253,18 @@ def test_a_title_as_wide_as_the_table_is_not_its_header(tmp_path, title, ids):
     assert (data.ids.to_pylist(), data.edges.tolist()) == (ids, [[0, 1], [1, 2], [2, 3]])
 
 
+@pytest.mark.parametrize("header", ["name,kind\nann,cat\nbob,dog\n", "who,age\nann,3\nbob,4.5\n"])
+def test_a_header_below_a_title_does_not_become_a_node(tmp_path, header):
+    edges = "source,target\nann,bob\n"
+    with pytest.raises(DataError, match=r"nodes.csv, line 2: .* seems to be the header.*'# '"):
+        read(tmp_path, f"Pets,2019\n{header}", edges)
+    assert read(tmp_path, f"# Pets,2019\n{header}", edges).nodes == 2
+    assert (
+        read(tmp_path, f"Pets,2019\n{header}", edges + f"ann,{header.split(',')[0]}\n").nodes == 3
+    )
+    assert read(tmp_path, "who,age\ncy,NA\nann,3\nbob,4\n", edges).nodes == 3
+
+
 def test_a_header_with_spaces_is_not_a_title(tmp_path):
     data = read(tmp_path, "who, age\nann,NA\nbob,3\ncy,4\n", "a, b\nann,bob\nbob,cy\ncy,ann\n")
     assert (data.ids.to_pylist(), len(data.edges)) == (["ann", "bob", "cy"], 3)

@@ -102,6 +102,12 @@ def first_non_number(text: pa.Array) -> int | None:
     return first(pc.or_(pc.invert(_are_numbers(text)), pc.match_substring_regex(text, _CODE)))
 
 
+def heads_numbers(text: pa.Array, row: int) -> bool:
+    """Whether one cell is a word, and the others are numbers or missing."""
+    numbers = _are_numbers(text)
+    return numbers[row].as_py() is False and numbers.false_count == 1 and numbers.true_count > 0
+
+
 class Numbers:
     """Parses one table's numbers. The other cells decide what an ambiguous 1,234 or 1.234 is."""
 

@@ -18,7 +18,7 @@ from distgnn.data.dataset import Dataset
 from distgnn.data.features import all_feature_names, encode_columns, fit_columns
 from distgnn.data.formats.base import Request, Source
 from distgnn.data.labels import no_labels, read_labels
-from distgnn.data.tables.cells import as_integers_or_text, check_distinct, id_order
+from distgnn.data.tables.cells import as_integers_or_text, check_distinct, heads_numbers, id_order
 from distgnn.data.tables.edges import read_edges
 from distgnn.data.tables.feature_file import read_feature_file
 from distgnn.data.tables.files import parts_of
@@ -82,6 +82,7 @@ def _read(
         fields = _node_fields(nodes, request, notes) if nodes else {}
         edges = read_edges(edge_parts, config, nodes.ids if nodes else None, notes, advance)
     if nodes:
+        _refuse_header(nodes, edges.pairs)
         _refuse_totals(nodes, edges.pairs)
     count, names = len(edges.ids), all_feature_names(fields.get("columns", []))
     features = fields.pop("features", np.empty((count, 0), np.float32))
@@ -129,6 +130,20 @@ def _guess_id_column(table: Table, notes: list[str]) -> str:
     if name not in likely and (likely or table.starts_with_index):
         notes.append(f"The ids are the first column, {quoted(name)}. data.id can name another.")
     return name
+
+
+def _refuse_header(nodes: _Nodes, pairs: NDArray[Any]) -> None:
+    """A title as wide as the table passes for its header, and the header for a node."""
+    node, columns = int(nodes.order.argmin()), nodes.table.rows.table.columns
+    words = all(isinstance(cell := c[node].as_py(), str) and cell[:1].isalpha() for c in columns)
+    if not words or node in pairs:
+        return
+    named = match_column([*ID_NAMES, "name"], first_id := nodes.ids[node].as_py())
+    if named or any(heads_numbers(column.combine_chunks(), node) for column in columns):
+        raise DataError(
+            f"{nodes.table.rows.where(node)}: {quoted(first_id)} has no edge, and its row seems "
+            "to be the header. Start the title above it with '# ', or move it down if it is a node."
+        )
 
 
 def _refuse_totals(nodes: _Nodes, pairs: NDArray[Any]) -> None:
