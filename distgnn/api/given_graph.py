@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from distgnn.cache.copies import keep_copy
 from distgnn.cache.store import COPIES, default_cache_dir
 from distgnn.config.validate import checked_config
 from distgnn.data.config import DataConfig
@@ -43,9 +44,7 @@ def as_data(
     cache = open_folder(absolute("cache_dir", str(cache_dir or default_cache_dir())))
     name = _name_of(arrays)
     with explaining("cache_dir", cache.address):
-        if not cache.has(name):
-            with cache.writing(name) as draft:
-                npz.write(draft, arrays)
+        keep_copy(cache, name, lambda path: npz.write(path, arrays))
     path = f"{cache.address}/{name}"
     kept = {key: value for key, value in data.items() if key not in (*_FIELD_KEYS, "name")}
     try:

@@ -12,6 +12,7 @@ from zlib import crc32
 import numpy as np
 import pytest
 
+from distgnn.api.given_graph import as_data
 from distgnn.cache.digests import key_of
 from distgnn.cache.entry import open_entry
 from distgnn.cache.remote import open_cache
@@ -136,6 +137,21 @@ def test_a_mapped_feature_file_is_guarded_until_it_is_stored(tmp_path, monkeypat
     monkeypatch.setattr(graph_module, "write_ids", change)
     with pytest.raises(DataError, match=r"x\.npy changed"):
         graph_of(tmp_path / "cache", config)
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_copy_of_a_graph_in_memory_is_written_again(tmp_path, damage):
+    graph = {"edges": np.array([[0, 1], [1, 2]]), "features": np.eye(3)}
+
+    def copy():
+        with as_data(graph, {}, tmp_path) as settings:
+            path = Path(settings["data"]["path"])
+            return path, path.read_bytes(), path.stat().st_ino
+
+    path, sound, _ = first = copy()
+    assert copy() == first
+    DAMAGES[damage](path, random.Random(0))
+    assert copy()[1] == sound
 
 
 def test_an_entry_of_the_last_release_is_verified_and_migrated_whole(tmp_path):
