@@ -40,6 +40,7 @@ def predict(
     overrides: Mapping[str, Any],
     trust_code: bool,
     progress: Progress,
+    overwrite: bool = False,
 ) -> int:
     """Write a finished run's predictions to the file `out`, and return the number of rows."""
 
@@ -53,7 +54,7 @@ def predict(
         pairs = pairs_stage(request.pairs, inputs, progress) if request.pairs else None
         work = partial(predict_on_worker, inputs, replace(request, cached_pairs=pairs))
         launch = launcher(inputs.job, None)
-        with staged_output(target, inputs) as (folder, name):
+        with staged_output(target, inputs, overwrite) as (folder, name):
             return int(launch(partial(work, folder, name), progress, Event()))
 
     return choose.on_main_rank(on_main)
@@ -72,24 +73,29 @@ def write_explanation(
     request: ExplainRequest,
     overrides: Mapping[str, Any],
     progress: Progress,
+    overwrite: bool = False,
 ) -> int:
     """Write that table to the file `out`. Returns the number of its rows."""
     csv, target = is_csv(out), absolute("--out", out)
     inputs = _to_explain(run_dir, request, overrides, progress)
     check_target(target, inputs, None)
-    with staged_output(target, inputs) as (folder, name), folder.writing(name) as draft:
+    with staged_output(target, inputs, overwrite) as (folder, name), folder.writing(name) as draft:
         return write_pieces(draft, explanation(inputs, request, progress), csv)
 
 
 def report(
-    run_dirs: Sequence[str], out: str | None, overrides: Mapping[str, Any], progress: Progress
+    run_dirs: Sequence[str],
+    out: str | None,
+    overrides: Mapping[str, Any],
+    progress: Progress,
+    overwrite: bool = False,
 ) -> str:
     """Draw one run's page, or a comparison of several. Returns where it is."""
 
     def explained(run_dir: str) -> Markup:
         return draw_explanations(reopen(run_dir, overrides, False, progress), progress)
 
-    return write_report(run_dirs, out, explained, progress)
+    return write_report(run_dirs, out, explained, progress, overwrite)
 
 
 def draw_explanations(inputs: ModelInputs, progress: Progress) -> Markup:

@@ -77,17 +77,23 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
     folder = RunFolder(open_folder(job.run_dir), inputs.prepared.graph)
     launch = launcher(job, partial(folder.files.write, "ray.log"))
     with folder.claimed(job, inputs.content, stop, progress):
-        if (metrics := folder.metrics()) and metrics["epochs"] == job.train.epochs:
+        damaged = folder.damaged()
+        earlier = None if "metrics.json" in damaged else folder.metrics()
+        if earlier and earlier["epochs"] == job.train.epochs and not damaged:
             progress.note("This run has already finished. To train it again, set a new run_dir.")
-            return Run(folder.address, metrics, True)
-        folder.begin(job)
+            return Run(folder.address, earlier, True)
+        for name in damaged:
+            progress.note(f"{name} is damaged or missing. Restoring it from the checkpoints.")
+        folder.begin(job, earlier["epochs"] if earlier else 0, progress)
         progress.note(f"Training in {folder.address}")
         with deferred_signals(stop), with_scalars(job, folder.files, progress) as shown:
             work = partial(train_on_worker, job, inputs.prepared, RunWriter(folder))
             metrics = launch(work, shown, stop)
             metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
             metrics["notes"] = inputs.prepared.graph.info["notes"]
-            folder.finish(metrics)
+            if earlier and all(earlier[key] == metrics[key] for key in ("epochs", "runs")):
+                metrics = earlier  # restored: keep the times and workers of the training itself
+            folder.finish(job, metrics, earlier)
 
     def explained(run_dir: str) -> Markup:
         trained = ModelInputs(open_run(run_dir), job, inputs.prepared, False)

@@ -13,7 +13,7 @@ from distgnn.errors import JobError, TrainingError
 from distgnn.launch import choose, torchrun
 from distgnn.progress import Progress
 from distgnn.report.search import search_page
-from distgnn.report.write import NAME
+from distgnn.report.write import NAME, may_replace
 from distgnn.storage.folder import open_folder
 from distgnn.tuning.folder import SearchFolder, default_search_dir, identity_of
 from distgnn.tuning.scheduler import TrialScheduler
@@ -47,6 +47,8 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
         scheduler = TrialScheduler(search, shared, folder, progress)
         if scheduler.remaining:
             folder.begin(scheduler.trials)
+            if may_replace(folder.files, NAME):
+                folder.files.remove(NAME)
             progress.note(f"Searching {', '.join(search.space)} in {folder.address}")
             if scheduler.trials:
                 progress.note(
@@ -63,6 +65,9 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
                 f"{trials[0].error}"
             )
         notes = dict.fromkeys(note for data in shared.values() for note in data.graph.info["notes"])
-        folder.files.write(NAME, search_page(search, trials, folder.address, list(notes)))
+        if may_replace(folder.files, NAME):
+            folder.files.write(NAME, search_page(search, trials, folder.address, list(notes)))
+        else:
+            progress.note(f"There is no report: distgnn did not write the {NAME} that is there.")
         folder.finish(trials, best, search.job_at(best.values))
     return Tuned(folder.address, trials, best)

@@ -15,3 +15,6 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN_DIR", help="A finished 
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Let the run import the module of its own model.")
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a file that distgnn did not write.")
+]

@@ -1,10 +1,12 @@
 """Progress and tables: live on a terminal, plain lines anywhere else."""
 
+import io
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, TextIO
 
 from rich import progress as bars
 from rich.filesize import decimal
@@ -13,6 +15,42 @@ from distgnn.metrics import as_text
 from distgnn.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5
+
+
+class _Output:
+    """Standard output that keeps its first failure, and discards what is printed after that."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.failure: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            self.failure = error
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+        return len(text)
+
+
+@contextmanager
+def lasting_output() -> Iterator[None]:
+    """Let a command finish its work when standard output fails. A closed pipe is no error."""
+    output: Any = _Output(sys.stdout or io.StringIO())
+    try:
+        with redirect_stdout(output):
+            yield
+    except SystemExit as end:
+        if end.code or not output.failure or isinstance(output.failure, BrokenPipeError):
+            raise
+        sys.exit(
+            f"Error: Cannot write to standard output: {output.failure.strerror}. The command "
+            "finished, but what it printed is lost."
+        )
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from distgnn.cli.arguments import RunArgument
+from distgnn.cli.arguments import Overwrite, RunArgument
 from distgnn.cli.display import print_table, terminal_progress
 from distgnn.config.files import parse_overrides
 from distgnn.errors import JobError
@@ -41,6 +41,7 @@ def explain(
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="The .parquet or .csv file to write.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Explain a G-NAMRFF run or its predictions, or show where LRGA attends."""
     from distgnn import api
@@ -51,7 +52,7 @@ def explain(
     settings = parse_overrides(overrides or [])
     if out is not None:
         with terminal_progress() as progress:
-            count = api.write_explanation(run_dir, out, request, settings, progress)
+            count = api.write_explanation(run_dir, out, request, settings, progress, overwrite)
         print(f"Wrote {count:,} rows to {out}")
         return
     saved = open_run(run_dir)

@@ -16,7 +16,7 @@ import typer
 import distgnn
 from distgnn.cli import cache, doctor, explain, plan, predict, report, submit
 from distgnn.cli.arguments import JobArgument, Overrides
-from distgnn.cli.display import print_table, terminal_progress
+from distgnn.cli.display import lasting_output, print_table, terminal_progress
 from distgnn.config.files import as_typed, parse_overrides
 from distgnn.errors import DistgnnError
 from distgnn.metrics import is_score, with_spread
@@ -134,9 +134,10 @@ app.add_typer(cache.app, name="cache")
 def main() -> None:
     # Leaving through an exception lets workers be stopped and drafts be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
-        app()
+        with lasting_output():
+            app()
     except DistgnnError as error:
         sys.exit(f"Error: {error}")
     except MemoryError as error:

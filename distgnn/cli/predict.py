@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from distgnn.cli.arguments import RunArgument, TrustCode
+from distgnn.cli.arguments import Overwrite, RunArgument, TrustCode
 from distgnn.cli.display import terminal_progress
 from distgnn.config.files import parse_overrides
 from distgnn.progress import Progress
@@ -35,6 +35,7 @@ def predict(
         bool, typer.Option("--all-edges", help="Links: also use the edges that training held out.")
     ] = False,
     trust_code: TrustCode = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a finished run's predictions, for its training graph or a new one."""
     from distgnn import api
@@ -45,8 +46,7 @@ def predict(
         api.predict(run_dir, out, PredictRequest(), {}, trust_code, Progress())
         return
     request = PredictRequest(probabilities, vectors, pairs, top, near, all_edges)
+    settings = parse_overrides(overrides or [])
     with terminal_progress() as progress:
-        rows = api.predict(
-            run_dir, out, request, parse_overrides(overrides or []), trust_code, progress
-        )
+        rows = api.predict(run_dir, out, request, settings, trust_code, progress, overwrite)
     print(f"Wrote {rows:,} rows to {out}")

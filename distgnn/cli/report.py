@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from distgnn.cli.arguments import Overwrite
 from distgnn.cli.display import terminal_progress
 from distgnn.errors import JobError
 
@@ -25,6 +26,7 @@ def report(
             show_default="RUN_DIR/report.html, or comparison.html for several",
         ),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Draw a run's report again, or compare several runs on one page."""
     from distgnn import api
@@ -40,5 +42,5 @@ def report(
     if overrides:  # later, a mistake in them would only cost the page its explanations
         open_run(run_dirs[0]).job_with(overrides)
     with terminal_progress() as progress:
-        address = api.report(run_dirs, out, overrides, progress)
+        address = api.report(run_dirs, out, overrides, progress, overwrite)
     print(f"The report is {address}")

@@ -70,6 +70,8 @@ def logs(
     try:
         for text in jobs.follow(name):
             print(text, end="", flush=True)
+            if getattr(sys.stdout, "failure", None):  # nobody reads on, as after `| head`
+                raise typer.Exit(1)
     except KeyboardInterrupt:
         where = shlex.join([name, "--address", address])
         print(f"\nThe job goes on. To stop it: distgnn stop {where}", file=sys.stderr)

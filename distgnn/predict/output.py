@@ -1,5 +1,6 @@
 """Writing `--out` a piece at a time, as Parquet or as CSV that a spreadsheet will not run."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from distgnn.errors import JobError
 from distgnn.runs.restore import ModelInputs
 from distgnn.storage.address import absolute, is_remote
 from distgnn.storage.atomic import PARTIAL
+from distgnn.storage.checksum import file_checksum
 from distgnn.storage.folder import Folder, explaining, open_folder
 
 _FORMULA = r"^([\t\r\n]|\s*[-+=@－＋＝＠])"
@@ -34,27 +36,43 @@ def check_target(out: str, inputs: ModelInputs, pairs: str | None) -> None:
     saved = inputs.saved
     own = [f"{saved.folder.address}/{name}.parquet" for name in ("predictions", "ids")]
     data = [*inputs.job.data.paths().values(), *saved.job.data.paths().values()]
-    read = [*own, *data, *([absolute("--pairs", pairs)] if pairs else [])]
-    if out in read or out.rpartition("/")[0] in read:
+    read = [*own, *data, *map(os.path.realpath, inputs.files)]
+    read += [absolute("--pairs", pairs)] if pairs else []
+    # A new file there could change how an OGB folder is read.
+    ogb = tuple(f"{path.removesuffix('/raw')}/{sub}/" for path in data for sub in ("raw", "split"))
+    if out in read or out.rpartition("/")[0] in read or out.startswith(ogb):
         raise JobError(f"--out is {out}, which belongs to the run or its data. Name another file.")
     if not is_remote(out) and Path(out).is_dir():
         raise JobError(f"--out is {out}, which is a folder. Name a file.")
 
 
 @contextmanager
-def staged_output(out: str, inputs: ModelInputs) -> Iterator[tuple[Folder, str]]:
-    """Yield a folder and name for the main worker to write to, and then move that file to `out`."""
+def staged_output(out: str, inputs: ModelInputs, overwrite: bool) -> Iterator[tuple[Folder, str]]:
+    """Yield a folder and name for the main worker to write to, and then move that file to `out`.
+
+    A CSV has no room for a mark, so a hidden file beside `out` lists the checksums of what was
+    written there. Any other content is the user's, and is replaced only with `overwrite`.
+    """
     parent, _, name = out.rpartition("/")
     # A cluster's hosts may not see this machine's disk, but they do see the run folder.
     beside = inputs.saved.folder.files if inputs.job.cluster.address else None
     target, scratch = open_folder(parent or "/"), f".predict-{uuid.uuid4().hex[:8]}{PARTIAL}"
     with explaining("--out", out), target.writing(name) as draft:
         draft.touch()  # so that a place that cannot be written is refused before the work
+        with target.reading(name) as present:
+            before = file_checksum(present) if present.exists() and not overwrite else ""
+        if before.encode() not in (target.read(receipt := f".{name}.distgnn") or b""):
+            raise JobError(
+                f"--out is {out}, which distgnn did not write, or which has changed since. Name "
+                "another file, or add --overwrite to replace it."
+            )
         beside = beside or open_folder(str(draft.parent))
         try:
             yield beside / scratch, name
             with (beside / scratch).reading(name) as written:
                 shutil.move(written, draft)
+            # With both, the file is known whether or not it is replaced in the end.
+            target.write(receipt, f"format 1\n{file_checksum(draft)}\n{before}\n".encode())
         finally:
             beside.remove(scratch)
 

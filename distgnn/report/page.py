@@ -13,6 +13,7 @@ from markupsafe import Markup
 import distgnn
 
 _SCRIPTS = ("chart.js", "picker.js", "page.js")
+SIGNATURE = "Drawn by distgnn"
 Content = str | None
 
 
@@ -60,7 +61,7 @@ def page(title: str, subtitle: str, lead: Markup, sections: Iterable[Section | N
             lead,
             *(tag("section", tag("h2", s.title), s.body, id=s.anchor) for s in present),
         ),
-        tag("footer.note", f"Drawn by distgnn {distgnn.__version__}"),
+        tag("footer.note", f"{SIGNATURE} {distgnn.__version__}"),
         tag("script", Markup(script)),
     )
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n".encode(errors="replace")

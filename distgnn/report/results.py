@@ -16,7 +16,6 @@ from distgnn.report.page import (
     beside,
     count,
     join,
-    notice,
     panel,
     share,
     table,
@@ -32,11 +31,7 @@ _MAX_CLASSES, _MAX_IN_A_MATRIX, _MAX_DOTS = 500, 12, 1000
 def results(record: Record) -> Section | None:
     if not record.metrics:
         return None
-    with record.folder.explaining():
-        try:
-            rows = _read(record, list(PARTS) if record.ranks_pairs else ["test"])
-        except (FileNotFoundError, pa.ArrowInvalid):
-            return Section(_TITLE, notice(f"{_FILE} is damaged or missing."))
+    rows = _read(record, list(PARTS) if record.ranks_pairs else ["test"])
     if record.ranks_pairs:
         body = _links(rows)
     elif "label" not in rows.column_names:
@@ -50,7 +45,7 @@ def results(record: Record) -> Section | None:
 
 def _read(record: Record, parts: Sequence[str]) -> pa.Table:
     kinds = ("label", "score" if record.ranks_pairs else "prediction")
-    with record.folder.files.reading(_FILE) as path:
+    with record.folder.reading(_FILE) as path:
         file = pyarrow.parquet.ParquetFile(path, read_dictionary=["split"])
         names = [name for name in file.schema_arrow.names if name.startswith(("split", *kinds))]
         batches, wanted = file.iter_batches(columns=names), pa.array(parts)

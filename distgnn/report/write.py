@@ -9,13 +9,13 @@ from distgnn.config.files import as_typed, to_yaml
 from distgnn.errors import DistgnnError, JobError
 from distgnn.progress import Progress
 from distgnn.report.comparison import comparison
-from distgnn.report.page import Section, facts, notice, page, panel, tag
+from distgnn.report.page import SIGNATURE, Section, facts, notice, page, panel, tag
 from distgnn.report.record import Record, read_record
 from distgnn.report.results import results
 from distgnn.report.scores import headline, learning
 from distgnn.report.timing import timing
 from distgnn.storage.address import absolute
-from distgnn.storage.folder import explaining, open_folder
+from distgnn.storage.folder import Folder, explaining, open_folder
 
 NAME, COMPARISON = "report.html", "comparison.html"
 _shows_explanations = re.compile(rb'<h2>Explanations</h2>(?!<p class="notice">)').search
@@ -25,7 +25,11 @@ Explain = Callable[[str], Markup]
 
 
 def write_report(
-    run_dirs: Sequence[str], out: str | None, explain: Explain, progress: Progress
+    run_dirs: Sequence[str],
+    out: str | None,
+    explain: Explain,
+    progress: Progress,
+    overwrite: bool = False,
 ) -> str:
     """Write one run's page, or a comparison of several. Returns its address."""
     if out is not None and not out.lower().endswith((".html", ".htm")):
@@ -36,14 +40,25 @@ def write_report(
     target = absolute("--out", out or default)
     parent, _, name = target.rpartition("/")
     folder = open_folder(parent or "/")
-    content = _run_page(records[0], explain, progress) if alone else comparison(records)
     with explaining("run_dir" if alone and not out else "--out", target):
+        if not (overwrite or may_replace(folder, name)):
+            raise JobError(
+                f"distgnn did not write {target}. Give `distgnn report` another --out, or add "
+                "--overwrite to replace it."
+            )
+        content = _run_page(records[0], explain, progress) if alone else comparison(records)
         may_lose = alone and not out and records[0].metrics and not _shows_explanations(content)
         if may_lose and _shows_explanations(folder.read(name) or b""):
             progress.note(f"The run's {NAME} has them, so it stays as it is.")
         else:
             folder.write(name, content)
     return target
+
+
+def may_replace(folder: Folder, name: str) -> bool:
+    """Whether there is no such file, or it is a page that distgnn drew."""
+    content = folder.read(name)
+    return content is None or f'<footer class="note">{SIGNATURE} '.encode() in content
 
 
 def report_quietly(run_dir: str, explain: Explain, progress: Progress) -> None:

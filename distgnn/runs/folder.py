@@ -1,9 +1,11 @@
 """The run folder: claiming it for a job, and reading and writing its files."""
 
 import json
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -20,73 +22,26 @@ from distgnn.config.job import Job
 from distgnn.errors import JobError, StorageError
 from distgnn.progress import Progress
 from distgnn.runs import history
+from distgnn.runs.base import Checksums, OutputFolder, both_values, differing_key
 from distgnn.runs.tables import as_table
 from distgnn.storage.address import absolute
-from distgnn.storage.atomic import PARTIAL
-from distgnn.storage.folder import Folder, explaining, open_folder
+from distgnn.storage.checksum import file_checksum
+from distgnn.storage.folder import open_folder
 from distgnn.training.checkpoints import Checkpoints
 from distgnn.training.state import Position
-from distgnn.training.tensors import read_tensors, write_tensors
+from distgnn.training.tensors import DamagedFile, read_tensors, write_tensors
 
-FORMAT = 1
-_RESULTS = ("checkpoints", "metrics.json", "model.safetensors", "predictions.parquet")
-_FILES = ("run.json", "job.yaml", "ids.parquet", history.NAME, *_RESULTS)
-
-
-@dataclass(frozen=True)
-class OutputFolder:
-    """What the folders of a run and of a search have in common."""
-
-    files: Folder
-
-    @property
-    def address(self) -> str:
-        return self.files.address
-
-    def explaining(self) -> AbstractContextManager[None]:
-        return explaining("run_dir", self.address)
-
-    @contextmanager
-    def _held(self, activity: str, lost: Event, progress: Progress) -> Iterator[None]:
-        with self.files.claimed(lost, progress) as held:
-            if not held:
-                raise StorageError(
-                    f"Another process is {activity} in {self.address}. Wait for it, or set run_dir."
-                )
-            yield
-
-    @contextmanager
-    def _reading_record(self, name: str, version: int) -> Iterator[dict[str, Any]]:
-        """Yield a JSON file of this format version. A failure to use it reports it as damaged."""
-        try:
-            stored = json.loads(self.files.read(name) or b"")
-            if stored["format"] != version:
-                raise StorageError(f"{self.address} is from a newer distgnn. Upgrade to open it.")
-            yield stored
-        except (ValueError, KeyError, TypeError):
-            raise self._refusal(f"/{name} is damaged") from None
-
-    def _write_json(self, name: str, value: Any) -> None:
-        self.files.write(name, (json.dumps(value, indent=2) + "\n").encode())
-
-    def _remove_drafts(self, of: tuple[str, ...]) -> None:
-        for name in self.files.names():
-            if name.startswith(tuple(f"{own}." for own in of)) and name.endswith(PARTIAL):
-                self.files.remove(name)
-
-    def _refusal(self, problem: str) -> StorageError:
-        return StorageError(
-            f"{self.address}{problem}. Set run_dir to a new folder, or leave it out to get one."
-        )
-
-
-def differing_key(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> str | None:
-    keys = (key for key in theirs.keys() | ours.keys() if theirs.get(key) != ours.get(key))
-    return min(keys, default=None)
-
-
-def both_values(key: str, theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> str:
-    return f"its {key} is {theirs.get(key, 'the default')}, not {ours.get(key, 'the default')}"
+_RECORD, _JOB, _METRICS = "run.json", "job.yaml", "metrics.json"
+_MODEL, _PREDICTIONS, _IDS = "model.safetensors", "predictions.parquet", "ids.parquet"
+_RESULTS = (_METRICS, _MODEL, _PREDICTIONS)
+_FILES = (_RECORD, _JOB, _IDS, history.NAME, "checkpoints", "ray.log", *_RESULTS)
+# New results wait here until all runs have ended, so that the earlier ones stay usable.
+_STAGED = "checkpoints/results"
+_IN_METRICS = {
+    *("metric", "valid", "valid_std", "test", "test_std", "runs", "best_run", "best_epoch"),
+    *("epochs", "parameters", "epoch_seconds", "step_seconds", "peak_memory_mb", "workers"),
+    *("by_worker", "device", "cache", "versions", "notes"),
+}
 
 
 @dataclass(frozen=True)
@@ -99,10 +54,10 @@ class RunFolder(OutputFolder):
         """Open the folder of a run that has begun, finished or not."""
         folder = cls(open_folder(absolute("run_dir", str(run_dir))))
         with folder.explaining():
-            if not (folder.files.has("run.json") and folder.files.has("job.yaml")):
+            if not folder.files.has(_RECORD):
                 raise StorageError(
-                    f"{folder.address} is not a run folder. Give the one that `distgnn train` "
-                    "named."
+                    f"{folder.address} is not a run folder: it has no {_RECORD}. Give the one "
+                    "that `distgnn train` named."
                 )
         return folder
 
@@ -112,7 +67,7 @@ class RunFolder(OutputFolder):
     @contextmanager
     def claimed(self, job: Job, content: str, lost: Event, progress: Progress) -> Iterator[None]:
         """Hold the folder for this job, unless it is in use or holds something else."""
-        identity = {"format": FORMAT, "data": content, "settings": changed_settings(job)}
+        identity = {"data": content, "settings": changed_settings(job)}
         with self.explaining():
             self._refuse_other(identity)
             with self._held("training", lost, progress):
@@ -123,24 +78,28 @@ class RunFolder(OutputFolder):
                         f"The code of {job.model.name} has changed since this run began. To train "
                         "the new code from the start, set a new run_dir."
                     )
-                self._write_json("run.json", begun or identity | {"code": code})
+                if not begun:
+                    self._write_record(_RECORD, identity | {"code": code, "files": {}})
                 yield
 
     def identity(self) -> dict[str, Any]:
-        """Read `run.json`, which identifies the job and its data."""
-        with self._reading_record("run.json", FORMAT) as stored:
+        """Read `run.json`, which identifies the job, its data, and the files that are complete."""
+        with self._reading_record(_RECORD) as stored:
+            if stored["format"] == 1:
+                names = (_JOB, *_RESULTS) if self.files.has(_METRICS) else ()
+                stored["files"] = dict.fromkeys(names)
             return stored | {"data": str(stored["data"]), "settings": dict(stored["settings"])}
 
     def _refuse_other(self, identity: Mapping[str, Any]) -> dict[str, Any] | None:
         """Refuse a folder that holds another job. If this one has begun, return its identity."""
         present = self.files.names()
-        if "run.json" not in present:
+        if _RECORD not in present:
             for name in (*_FILES, "search.json"):
                 if name in present:
-                    raise self._refusal(f" has a {name}, but is not a run")
+                    raise self._refusal(f" has a {name}, but is not a run: it has no {_RECORD}")
             return None
         stored = self.identity()
-        if not set(present) & set(_RESULTS) and not self.history():
+        if not set(present) & {"checkpoints", *_RESULTS} and not self.files.read(history.NAME):
             return None  # it failed before its first epoch, so there is nothing to lose
         if stored["data"] != identity["data"]:
             raise self._refusal(" holds a run on other data")
@@ -149,66 +108,124 @@ class RunFolder(OutputFolder):
             raise self._refusal(f" holds a different run: {difference}")
         return stored
 
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        """Yield a local path to a file, unless it differs from the checksum in `run.json`."""
+        with self.explaining(), self.files.reading(name) as path:
+            written = self.identity()["files"].get(name)
+            if not path.is_file() or (written and written != file_checksum(path)):
+                raise self._damage(name)
+            try:
+                yield path
+            except (DamagedFile, JobError, ValueError, TypeError):  # format 1 has no checksums
+                raise self._damage(name) from None
+
+    def _damage(self, name: str) -> DamagedFile:
+        return DamagedFile(
+            f"{self.address}/{name} is damaged or missing, or was edited. Run the training command "
+            "again, which restores it from the checkpoints."
+        )
+
     def settings(self) -> dict[str, Any]:
         """Read `job.yaml`, without validating it."""
-        with self.explaining(), self.files.reading("job.yaml") as path:
-            return read_job(path)
+        with self.reading(_JOB) as path:
+            settings = read_job(path)
+        if not all(isinstance(settings.get(key), dict) for key in ("data", "model", "train")):
+            raise self._damage(_JOB)
+        return settings
 
     def history(self) -> list[dict[str, Any]]:
+        if history.NAME in self.identity()["files"]:
+            with self.reading(history.NAME):
+                pass
         return history.History(self.files).records
 
     def metrics(self) -> dict[str, Any] | None:
         """Read the results, if the run has finished."""
-        try:
-            return dict(json.loads(self.files.read("metrics.json") or b""))
-        except ValueError:
+        if _METRICS not in self.identity()["files"]:
             return None
+        with self.reading(_METRICS) as path:
+            metrics = dict(json.loads(path.read_bytes()))
+        if not metrics.keys() >= _IN_METRICS:
+            raise self._damage(_METRICS)
+        return metrics
 
-    def begin(self, job: Job) -> None:
+    def read_model(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """Read the weights, and notes that hold the `encoding` and the `feature_names`."""
+        with self.reading(_MODEL) as path:
+            return read_tensors(open_folder(str(path.parent)), path.name)
+
+    def read_table(self, name: str) -> pa.Table:
+        with self.reading(name) as path:
+            return pyarrow.parquet.ParquetFile(path).read()
+
+    def damaged(self) -> list[str]:
+        """List the complete files that can no longer be read as they were written."""
+        readers: dict[str, Any] = {_JOB: self.settings, history.NAME: self.history}
+        readers |= {_METRICS: self.metrics, _MODEL: self.read_model}
+        found = []
+        for name in self.identity()["files"]:
+            try:
+                readers.get(name, partial(self.read_table, name))()
+            except DamagedFile:
+                found.append(name)
+        return found
+
+    def begin(self, job: Job, finished_epochs: int, progress: Progress) -> None:
         """Prepare the folder for training. Refuse a job of fewer epochs than are done."""
-        finished = self.metrics()
+        record = self.identity()
         saved = max(self.checkpoints(0).positions(), default=Position(0, 0))
-        done = max(saved.epoch + (saved.step > 0), finished["epochs"] if finished else 0)
+        files, done = record["files"], max(saved.epoch + (saved.step > 0), finished_epochs)
         if done > job.train.epochs:
             raise JobError(
                 f"train.epochs is {job.train.epochs}, but the run in {self.address} has done "
                 f"{done}. Raise train.epochs to go on with it, or set a new run_dir."
             )
-        if finished and not any(saved):
+        if _METRICS in files and not any(saved):
             raise StorageError(
-                f"The run in {self.address} has no checkpoint to go on from. Set a new run_dir."
+                f"The run in {self.address} has no checkpoint to go on from: checkpoints/run-0 "
+                "holds no shared.safetensors. Set a new run_dir."
             )
-        if finished:
-            self._write_json(f"metrics-epoch-{finished['epochs']}.json", finished)
-            self.files.remove("metrics.json")
-            self.files.remove("report.html")
+        self._keep_changed({*files, *_RESULTS}, files, progress)
         self._remove_drafts(_FILES)
-        # Without its run_dir, the saved job can start a run of its own.
-        self.files.write("job.yaml", to_yaml(job.settings() | {"run_dir": None}).encode())
-        if self.graph and job.model.learns_node_vectors:
-            self.write_table("ids.parquet", {"id": np.arange(self.graph.info["nodes"])})
+        files.pop(history.NAME, None)  # it is about to grow
+        if _METRICS not in files:
+            files |= self._write_job(job)
+        self._write_record(_RECORD, record)
 
-    def write_model(self, weights: Mapping[str, Tensor]) -> None:
-        info = self.graph.info if self.graph else {}
-        notes = {key: info.get(key) for key in ("encoding", "feature_names")}
-        write_tensors(self.files, "model.safetensors", weights, notes)
-
-    def read_model(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """Read the weights, and notes that hold the `encoding` and the `feature_names`."""
-        with self.explaining():
-            return read_tensors(self.files, "model.safetensors")
-
-    def read_table(self, name: str) -> pa.Table:
-        with self.explaining(), self.files.reading(name) as path:
-            try:
-                return pyarrow.parquet.ParquetFile(path).read()
-            except (FileNotFoundError, pa.ArrowInvalid):
-                raise StorageError(f"{self.address}/{name} is damaged or missing.") from None
-
-    def write_table(self, name: str, columns: Mapping[str, Any]) -> None:
+    def stage(self, weights: Mapping[str, Tensor], predictions: Mapping[str, Any]) -> None:
+        """Write the best run's results, for `finish` to put in place."""
         assert self.graph is not None
-        with self.files.writing(name) as draft:
-            pyarrow.parquet.write_table(as_table(columns, self.graph), draft)
+        notes = {key: self.graph.info.get(key) for key in ("encoding", "feature_names")}
+        write_tensors(self.files / _STAGED, _MODEL, weights, notes)
+        self._stage_table(_PREDICTIONS, predictions)
 
-    def finish(self, metrics: Mapping[str, Any]) -> None:
-        self._write_json("metrics.json", metrics)
+    def finish(self, job: Job, metrics: Mapping[str, Any], earlier: dict[str, Any] | None) -> None:
+        """Put the new results in place of the `earlier` ones, if there are any."""
+        names = [_MODEL, _PREDICTIONS]
+        if self.graph and job.model.learns_node_vectors:
+            self._stage_table(_IDS, {"id": np.arange(self.graph.info["nodes"])})
+            names.append(_IDS)
+        if earlier and earlier["epochs"] != metrics["epochs"]:
+            kept = f"metrics-epoch-{earlier['epochs']}.json"
+            if not self.files.has(kept):
+                self._write_text(kept, json.dumps(earlier, indent=2) + "\n")
+        files = self._write_job(job)
+        for name in names:
+            with self.files.reading(f"{_STAGED}/{name}") as path, self.files.writing(name) as draft:
+                files[name] = file_checksum(path)
+                shutil.move(path, draft)
+        with self.files.reading(history.NAME) as path:
+            files[history.NAME] = file_checksum(path)
+        files |= self._write_text(_METRICS, json.dumps(metrics, indent=2) + "\n")
+        self._write_record(_RECORD, self.identity() | {"files": files})
+        self.files.remove(_STAGED)
+
+    def _write_job(self, job: Job) -> Checksums:
+        # Without its run_dir, the saved job can start a run of its own.
+        return self._write_text(_JOB, to_yaml(job.settings() | {"run_dir": None}))
+
+    def _stage_table(self, name: str, columns: Mapping[str, Any]) -> None:
+        assert self.graph is not None
+        with self.files.writing(f"{_STAGED}/{name}") as draft:
+            pyarrow.parquet.write_table(as_table(columns, self.graph), draft)

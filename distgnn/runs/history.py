@@ -1,4 +1,4 @@
-"""`history.jsonl`: a line for each epoch, written as it ends."""
+"""`history.jsonl`: a line for each epoch, written as it ends. Checkpoints hold a copy."""
 
 import json
 import time
@@ -14,6 +14,7 @@ from distgnn.storage.local import LocalFolder
 NAME = "history.jsonl"
 # Object storage cannot append, so each upload is of the whole file.
 _SECONDS_BETWEEN_UPLOADS = 10
+_IN_A_LINE = {"run", "epoch", "loss", "seconds", "step_seconds"}
 
 
 class History:
@@ -21,8 +22,9 @@ class History:
         self._folder, self._written = folder, time.monotonic()
         self.records: list[dict[str, Any]] = []
         for line in (folder.read(NAME) or b"").splitlines():
-            with suppress(ValueError):  # a killed run may leave half a line
-                self.records.append(json.loads(line))
+            with suppress(ValueError, TypeError):  # a killed run may leave half a line
+                if (record := dict(json.loads(line))).keys() >= _IN_A_LINE:
+                    self.records.append(record)
 
     def append(self, record: Mapping[str, Any]) -> None:
         self.records.append(dict(record))
@@ -38,6 +40,11 @@ class History:
             atomic.flush(self._folder.path / NAME)
         else:
             self._write()
+
+    def restore(self, run: int, runs: int, saved: list[dict[str, Any]]) -> None:
+        """Replace a run's lines by those that its checkpoint holds."""
+        others = set(range(runs)) - {run}
+        self.records = [line for line in self.records if line["run"] in others] + saved
 
     def rewind(self, run: int, epoch: int, scores: Mapping[str, float] | None = None) -> None:
         """Drop a run's lines after this epoch. `scores`, if given, replace that epoch's own."""

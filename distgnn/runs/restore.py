@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
@@ -42,6 +43,8 @@ class ModelInputs:
     prepared: Prepared
     new: bool
     """Whether this is other than the training graph. It then has no labels and no split."""
+    files: tuple[Path, ...] = ()
+    """The data's files, which no output may replace."""
 
     @property
     def data(self) -> DataInfo:
@@ -65,7 +68,8 @@ def prepare_saved(saved: SavedRun, job: Job, named: bool, progress: Progress) ->
             return _new_graph(cache, saved, job, progress)
     graph = graph_stage(cache, source, saved.content)
     needs = task_type(job, graph.info).needs(job)
-    return ModelInputs(saved, job, prepare_stages(cache, graph, needs, source.name), False)
+    prepared = prepare_stages(cache, graph, needs, source.name)
+    return ModelInputs(saved, job, prepared, False, source.files)
 
 
 def with_all_edges(inputs: ModelInputs, progress: Progress) -> ModelInputs:
@@ -110,7 +114,7 @@ def _new_graph(cache: Cache, saved: SavedRun, job: Job, progress: Progress) -> M
     sizes = f"{graph.info['nodes']:,} nodes, {graph.info['edges']:,} edges"
     for note in [f"{source.name}, a new graph: {sizes}", *graph.info["notes"]]:
         progress.note(note)
-    return ModelInputs(saved, job, _unsplit(cache, job, graph, source.name), True)
+    return ModelInputs(saved, job, _unsplit(cache, job, graph, source.name), True, source.files)
 
 
 def _unsplit(cache: Cache, job: Job, graph: Entry, name: str) -> Prepared:

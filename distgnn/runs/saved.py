@@ -69,8 +69,8 @@ def open_run(run_dir: str | Path) -> SavedRun:
         identity, metrics = folder.identity(), folder.metrics()
     if not metrics:
         raise StorageError(
-            f"The run in {folder.address} has not finished. Run its training command again, "
-            "which resumes it."
+            f"The run in {folder.address} has not finished: it has no metrics.json. Run its "
+            "training command again, which resumes it."
         )
     settings = folder.settings()
     # The run may come from another machine, whose cluster and cache are not this user's.

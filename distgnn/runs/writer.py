@@ -25,9 +25,11 @@ class RunWriter(Callback):
     def on_run_start(self, trainer: Trainer) -> None:
         state = trainer.state
         with self._folder.explaining():
-            self._folder.checkpoints(trainer.run).resume(state, trainer.progress)
+            saved = self._folder.checkpoints(trainer.run).resume(state, trainer.progress)
             if trainer.comm.is_main:
                 self._history = self._history or History(self._folder.files)
+                if saved is not None:
+                    self._history.restore(trainer.run, trainer.job.train.runs, saved)
                 skipped = state.epoch % trainer.job.train.eval_every
                 self._history.rewind(trainer.run, state.epoch, {} if skipped else None)
         if any(state.position) and not state.is_finished:
@@ -51,9 +53,11 @@ class RunWriter(Callback):
         stopping, late = trainer.comm.any(trainer.stop.is_set(), late)
         if due or late or stopping:
             with self._folder.explaining():
+                lines = []
                 if self._history:
                     self._history.flush()  # a checkpoint is never ahead of the history
-                self._folder.checkpoints(trainer.run).save(trainer.state)
+                    lines = [line for line in self._history.records if line["run"] == trainer.run]
+                self._folder.checkpoints(trainer.run).save(trainer.state, lines)
             self._saved_at = time.monotonic()
         if stopping:
             trainer.progress.note(f"Saved a checkpoint after {trainer.state.position}.")
@@ -75,5 +79,4 @@ class RunWriter(Callback):
         buffers.trim()  # writing the files needs memory of its own
         weights = trainer.state.gathered_best_weights()
         if trainer.comm.is_main:
-            self._folder.write_model(weights)
-            self._folder.write_table("predictions.parquet", predictions)
+            self._folder.stage(weights, predictions)

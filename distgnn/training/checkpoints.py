@@ -5,12 +5,14 @@ shared file, which lists the others. It is written last and marks the checkpoint
 object storage has no atomic rename.
 """
 
+import json
 import re
 import uuid
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from distgnn.progress import Progress
@@ -34,7 +36,8 @@ class Checkpoints:
         names = (re.fullmatch(r"epoch-(\d+)(?:-step-(\d+))?", name) for name in self.folder.names())
         return sorted((Position(int(n[1]), int(n[2] or 0)) for n in names if n), reverse=True)
 
-    def save(self, state: TrainingState) -> None:
+    def save(self, state: TrainingState, history: list[dict[str, Any]]) -> None:
+        """Save the state, with the main worker's record of each epoch so far."""
         comm, tensors, target = state.comm, state.tensors(), self.folder / _name(state.position)
         rows = {
             key: tensors.pop(key)
@@ -47,13 +50,19 @@ class Checkpoints:
             write_tensors(target, name, rows | {"ids": next(iter(state.sharded.values())).ids}, {})
             shards = comm.all_gather_object(name)
         if comm.is_main:
+            text = bytearray(json.dumps(history).encode())  # a header is limited in size
+            tensors["history"] = torch.frombuffer(text, dtype=torch.uint8)
             write_tensors(target, _SHARED, tensors, state.notes() | {"shards": shards})
             for position in self.positions()[_KEPT:]:
                 self._remove(position)
 
-    def resume(self, state: TrainingState, progress: Progress) -> None:
-        """Bring the state to the latest checkpoint that is whole, if there is one."""
+    def resume(self, state: TrainingState, progress: Progress) -> list[dict[str, Any]] | None:
+        """Bring the state to the latest checkpoint that is whole, if there is one.
+
+        Returns the history up to there, or None for a checkpoint of format 1, which has none.
+        """
         comm = state.comm
+        history: list[dict[str, Any]] | None = []
         usable = comm.broadcast_object(self.positions() if comm.is_main else None)
         while usable:
             damage = None
@@ -62,6 +71,8 @@ class Checkpoints:
             except DamagedFile as error:
                 damage = str(error)
             if not (damage := next(filter(None, comm.all_gather_object(damage)), None)):
+                text = tensors.pop("history", None)
+                history = text if text is None else json.loads(text.numpy().tobytes())
                 state.restore(tensors, notes)
                 break
             progress.note(f"{damage} Going back to what came before it.")
@@ -70,6 +81,7 @@ class Checkpoints:
             for position in set(self._started()) - set(usable):
                 self._remove(position)
         comm.barrier()  # or a new checkpoint could be removed too
+        return history
 
     def _read(self, state: TrainingState, at: Position) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors, notes = read_tensors(self.folder / _name(at), _SHARED)

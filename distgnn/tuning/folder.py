@@ -18,13 +18,12 @@ from distgnn.config.space import is_number
 from distgnn.metrics import as_text
 from distgnn.predict.output import write_pieces
 from distgnn.progress import Progress
-from distgnn.runs.folder import OutputFolder, both_values, differing_key
+from distgnn.runs.base import FORMAT, Checksums, OutputFolder, both_values, differing_key
+from distgnn.storage.checksum import file_checksum
 from distgnn.tuning.shared_data import SharedData
 from distgnn.tuning.trial import Trial
 
-FORMAT = 1
-_RECORD, _TABLE = "search.json", "trials.csv"
-_RESULTS = ("best.yaml", "report.html")
+_RECORD, _TABLE, _BEST = "search.json", "trials.csv", "best.yaml"
 _SCORES = ("valid", "valid_std", "test", "test_std")
 _COLUMNS = (*_SCORES, "runs", "epochs", "parameters", "epoch_seconds", "seconds", "error")
 
@@ -62,17 +61,21 @@ class SearchFolder(OutputFolder):
         with self.explaining():
             self.trials()
             with self._held("working", lost, progress):
+                if self.files.has(_RECORD):
+                    with self._reading_record(_RECORD) as stored:
+                        written = stored.get("files", dict.fromkeys((_TABLE, _BEST)))
+                    self._keep_changed((_TABLE, _BEST), written, progress)
                 yield
 
     def trials(self) -> list[Trial]:
         """Read the trials that have ended."""
         present = self.files.names()
-        for name in ("run.json",) if _RECORD in present else ("run.json", _TABLE, *_RESULTS):
+        for name in ("run.json",) if _RECORD in present else ("run.json", _TABLE, _BEST, "ray.log"):
             if name in present:
-                raise self._refusal(f" has a {name}, but is not a search")
+                raise self._refusal(f" has a {name}, but is not a search with a {_RECORD}")
         if _RECORD not in present:
             return []
-        with self._reading_record(_RECORD, FORMAT) as stored:
+        with self._reading_record(_RECORD) as stored:
             identity, trials = dict(stored["search"]), [Trial(**t) for t in stored["trials"]]
         if key := differing_key(identity, self.identity):
             if all(trial.state == "failed" for trial in trials):
@@ -84,26 +87,34 @@ class SearchFolder(OutputFolder):
 
     def begin(self, trials: Sequence[Trial]) -> None:
         """Remove the results and drafts of an earlier attempt, before more trials run."""
-        self._remove_drafts((_RECORD, _TABLE, *_RESULTS))
-        for name in _RESULTS:
-            self.files.remove(name)
+        self._remove_drafts((_RECORD, _TABLE, _BEST))
+        self.files.remove(_BEST)
+        self._record(trials, {_TABLE: None})  # first: a table without it would be a user's
         self.save(trials)
 
     def save(self, trials: Sequence[Trial]) -> None:
-        record = {"format": FORMAT, "search": self.identity, "trials": list(map(asdict, trials))}
-        self._write_json(_RECORD, record)
-        self._write_table(trials)
+        self._record(trials, self._write_table(trials))
 
     def finish(self, trials: Sequence[Trial], best: Trial, job: Job) -> None:
         assert best.valid is not None
-        self._write_table(trials)
         score = f"validation {best.metric} {as_text(best.metric, best.valid)}"
         heading = f"# Trial {best.number}, the best of {len(trials)}: {score}.\n"
         # Without its run_dir, the job starts a run of its own.
         text = heading + to_yaml(job.settings() | {"run_dir": None})
-        self.files.write("best.yaml", text.encode())
+        self._record(trials, self._write_table(trials) | self._write_text(_BEST, text))
 
-    def _write_table(self, trials: Sequence[Trial]) -> None:
+    def _record(self, trials: Sequence[Trial], files: Checksums) -> None:
+        record = {"search": self.identity, "trials": list(map(asdict, trials)), "files": files}
+        self._write_record(_RECORD, record | {"first_format": self.first_format()})
+
+    def first_format(self) -> int:
+        """Return the format in which the search was begun."""
+        if not self.files.has(_RECORD):
+            return FORMAT
+        with self._reading_record(_RECORD) as stored:
+            return int(stored["first_format"])
+
+    def _write_table(self, trials: Sequence[Trial]) -> Checksums:
         columns: dict[str, Any] = {
             "trial": [trial.number for trial in trials],
             "state": [trial.state for trial in trials],
@@ -112,6 +123,7 @@ class SearchFolder(OutputFolder):
         }
         with self.files.writing(_TABLE) as draft:
             write_pieces(draft, [pa.table(columns)], csv=True)
+            return {_TABLE: file_checksum(draft)}
 
 
 def _cells(values: list[Any]) -> list[Any]:

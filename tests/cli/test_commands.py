@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 import torch
 
 from distgnn.cli.main import main
+from tests.damage import contents
 from tests.graphs import write_node_set
 
 
@@ -95,3 +97,51 @@ def test_bad_input_ends_in_one_line(distgnn, spoil, overrides, words):
 def test_data_too_large_for_memory_ends_in_one_line(distgnn, monkeypatch):
     monkeypatch.setattr("distgnn.data.synthetic.demo.read", lambda: bytearray(1 << 60))
     assert distgnn("prepare demo-lrga")[0].startswith("Error: Out of memory")
+
+
+@pytest.mark.parametrize("full", [False, True], ids=["closed pipe", "full disk"])
+def test_a_run_outlives_its_standard_output(distgnn, monkeypatch, full):
+    if full and not Path("/dev/full").exists():
+        pytest.skip("needs /dev/full")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with (
+        os.fdopen(writer, "w") as pipe,
+        Path("/dev/full" if full else os.devnull).open("w") as disk,
+    ):
+        monkeypatch.setattr(sys, "stdout", disk if full else pipe)
+        status, _ = distgnn("train demo-lrga train.epochs=2 run_dir=out")
+    assert "standard output: No space left" in status if full else status == 0
+    assert Path("out/metrics.json").exists()
+
+
+@pytest.mark.parametrize(
+    "command", ["predict --out a.csv", "explain --out a.parquet", "report --out a.html"]
+)
+def test_only_distgnns_own_output_is_replaced_without_asking(distgnn, command):
+    out, command = Path(command.split()[-1]), f"{command} run"
+    distgnn("train demo-gnamrff train.epochs=1 model.order=1 model.frequencies=2 run_dir=run")
+    assert distgnn(command)[0] == distgnn(command)[0] == 0
+    written = out.read_bytes()
+    out.write_text("mine")
+    assert "--overwrite" in distgnn(command)[0]
+    assert out.read_text() == "mine"
+    assert distgnn(f"{command} --overwrite")[0] == distgnn(command)[0] == 0
+    assert out.read_bytes() == written
+
+
+def test_no_output_replaces_an_input(distgnn):
+    write_node_set(Path("set"), suffix=".csv")
+    Path("set/raw/edge.csv").rename("linked.csv")
+    Path("set/raw/edge.csv").symlink_to(Path("linked.csv").absolute())
+    distgnn("train demo-lrga train.epochs=1 data.path=set run_dir=run")
+    before, split = contents(Path()), next(Path("set/split").rglob("test.csv"))
+    for out in (
+        "set/raw/node-label.csv",
+        "set/raw/new.csv",
+        split,
+        "linked.csv",
+        "run/predictions.parquet",
+    ):
+        assert "belongs to the run" in distgnn(f"predict run --overwrite --out {out}")[0]
+    assert contents(Path()) == before

@@ -15,6 +15,7 @@ import pandas as pd
 
 import distgnn
 import distgnn.nn
+from distgnn.storage.checksum import dump_checked, file_checksum
 from tests.releases.interface import command, exists, flags
 from tests.users_tables import EDGES, IDS, node_table, write_tables
 
@@ -84,6 +85,15 @@ def move(folder, old, new):
     for path in (*folder.rglob("*.yaml"), *folder.rglob("*.json")):
         if old in (text := path.read_text()):
             path.write_text(text.replace(old, new))
+            for listing in (*path.parent.glob("run.json"), *path.parent.glob("search.json")):
+                _update_checksum(listing, path)
+
+
+def _update_checksum(listing, path):
+    record = json.loads(listing.read_text())
+    if record.pop("checksum", None) and path.name in record["files"]:
+        record["files"][path.name] = file_checksum(path)
+        listing.write_bytes(dump_checked(record))
 
 
 def record(folder):

@@ -61,3 +61,13 @@ def test_a_stored_search_goes_on(release):
     tune(release, 3)
     *kept, _ = after = (release / "search/trials.csv").read_text().splitlines()
     assert (kept, len(after)) == (before, 1 + 3)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "predictions.parquet", "metrics.json"])
+def test_a_stored_run_is_restored_from_its_checkpoint(release, name):
+    folder = release / "runs/gcn-lrga"
+    before = distgnn.load(folder).predictions()
+    (folder / name).write_bytes((folder / name).read_bytes()[:-9])
+    run = distgnn.train(folder / "job.yaml", run_dir=str(folder))
+    for found in (run.predictions(), run.predict()):
+        pd.testing.assert_frame_equal(found, before, rtol=0, atol=1e-8)

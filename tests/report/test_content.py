@@ -4,6 +4,7 @@ import shutil
 import sys
 from html import unescape
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ from distgnn.report.molecule import layout
 from distgnn.report.results import hits_curve
 from distgnn.storage import s3
 from distgnn.tasks.ranking import rank_metric
-from tests.users_tables import table_job, write_tables
+from tests.graphs import Recorder
+from tests.users_tables import LINEAR_MODEL, table_job, write_tables
 
 GNAMRFF = {"model": {"name": "gnamrff", "frequencies": 8}}
 
@@ -93,12 +95,14 @@ def test_too_many_curves_give_way_to_the_most_important(train, report, tmp_path,
 
 
 def test_an_unfinished_run_shows_its_best_epoch_so_far(train, report, tmp_path):
-    run = train(table_job(tmp_path) | GNAMRFF)
-    (run.path / "metrics.json").unlink()
+    job = table_job(tmp_path) | GNAMRFF
+    run, metrics = SimpleNamespace(path=tmp_path / "run"), train(job).metrics
+    with pytest.raises(KeyboardInterrupt):
+        train(job, Recorder(stop_at=metrics["epochs"]), run_dir=run.path)
     with (run.path / "history.jsonl").open("a") as history:
         history.write('{"run": 0, "epo')
     report(run.path)
-    assert "has not finished" in page_of(run) and f"{run.metrics['test']:.2%}" in page_of(run)
+    assert "has not finished" in page_of(run) and f"{metrics['test']:.2%}" in page_of(run)
     (run.path / "history.jsonl").unlink()
     report(run.path)
     assert "has not finished its first epoch" in page_of(run)
@@ -123,11 +127,10 @@ def test_without_its_data_a_page_says_so_and_a_better_one_is_kept(
 
 
 def test_a_users_model_is_never_imported(train, report, tmp_path, monkeypatch):
-    run = train(table_job(tmp_path))
-    (tmp_path / "their_code.py").write_text("")
+    (tmp_path / "their_code.py").write_text(LINEAR_MODEL)
     monkeypatch.syspath_prepend(tmp_path)
-    job = run.path / "job.yaml"
-    job.write_text(job.read_text().replace("name: sage", "name: their_code:Net"))
+    run = train(table_job(tmp_path) | {"model": {"name": "their_code:Net"}})
+    del sys.modules["their_code"]
     report(run.path)
     assert "<h1>Net on" in page_of(run) and "their_code" not in sys.modules
 
@@ -155,12 +158,6 @@ def test_bad_requests_are_refused(train, report, tmp_path):
     for more, message in ((["data.pth=x"], "mean data.path"), (["x", "cache_dir=y"], "takes no")):
         with pytest.raises(DistgnnError, match=message):
             CliRunner().invoke(app, ["report", run.run_dir, *more], catch_exceptions=False)
-    (run.path / "predictions.parquet").write_text("damaged")
-    report(run.path)
-    assert "damaged or missing" in section(run, "test-results")
-    (run.path / "metrics.json").write_text('{"test": 1}')
-    with pytest.raises(DistgnnError, match=r"metrics\.json is not as training wrote it"):
-        report(run.path)
 
 
 def test_on_a_cluster_the_explanations_are_made_there(train, tmp_path, monkeypatch):

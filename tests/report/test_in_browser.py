@@ -6,6 +6,7 @@ from distgnn import api
 from distgnn.explain import curves
 from distgnn.explain.additive import Additive
 from distgnn.progress import Progress
+from tests.graphs import Recorder
 from tests.users_tables import node_table, table_job
 
 MARKUP = "</script><b>x"
@@ -84,9 +85,10 @@ def test_graphs_are_drawn_with_their_nodes_and_ids_stay_text(browser, train, tmp
 
 
 def test_a_comparison_has_each_run_and_sorts(browser, train, report, tmp_path):
-    runs = [train(table_job(tmp_path), model__hidden=width) for width in (8, 16, 4)]
-    (runs[2].path / "metrics.json").unlink()
-    report(*(run.path for run in runs), out=tmp_path / "all.html")
+    runs = [train(table_job(tmp_path), model__hidden=width) for width in (8, 16)]
+    with pytest.raises(KeyboardInterrupt):
+        train(table_job(tmp_path), Recorder(stop_at=3), model__hidden=4)
+    report(*(run.path for run in runs), tmp_path / "run-2", out=tmp_path / "all.html")
     browser.open(tmp_path / "all.html", 360)
     assert_sound(browser, tmp_path / "all.html", plots=2)
     assert browser.each("#settings td") == ["model.hidden", "8", "16", "4"]

@@ -1,6 +1,5 @@
 """Opening a finished run again."""
 
-import json
 import shutil
 import sys
 
@@ -12,6 +11,7 @@ from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DataError, JobError, StorageError
 from distgnn.progress import Progress
 from distgnn.runs.restore import restored_task
+from distgnn.storage.checksum import dump_checked
 from tests.graphs import Recorder
 from tests.users_tables import EDGES, IDS, LINEAR_MODEL, node_table, table_job, write_tables
 
@@ -75,12 +75,13 @@ def test_a_folder_that_cannot_be_opened_is_refused(job, train, tmp_path):
         reopen(run, model={"hidden": 4})
     saved = run.path / "job.yaml"
     saved.write_text(saved.read_text().replace("hidden: 8", "hidden: 9"))
-    with pytest.raises(StorageError, match="no longer describes"):
+    with pytest.raises(StorageError, match=r"job\.yaml is damaged or missing, or was edited"):
         reopen(run)
-    (run.path / "metrics.json").unlink()
+    with pytest.raises(KeyboardInterrupt):
+        train(job, Recorder(stop_at=1), run_dir=tmp_path / "begun")
     with pytest.raises(StorageError, match="has not finished"):
-        reopen(run)
-    (run.path / "run.json").write_text(json.dumps({"format": 2}))
+        api.reopen(tmp_path / "begun", {}, False, Progress())
+    (run.path / "run.json").write_bytes(dump_checked({"format": 3}))
     with pytest.raises(StorageError, match="newer distgnn"):
         reopen(run)
 

@@ -1,6 +1,9 @@
-import json
 import re
+import shutil
+from functools import partial
+from itertools import product
 from pathlib import Path
+from random import Random
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,9 +14,11 @@ from distgnn import api
 from distgnn.config.search import read_search
 from distgnn.errors import JobError, StorageError, TrainingError
 from distgnn.progress import Progress
+from distgnn.storage.checksum import dump_checked
 from distgnn.tuning.proposals import propose
 from distgnn.tuning.pruning import Pruner, pruning_thresholds
 from distgnn.tuning.trial import Trial
+from tests.damage import DAMAGES, contents, put
 
 TIMES = ["seconds", "epoch_seconds"]
 
@@ -178,9 +183,8 @@ def test_a_folder_is_never_given_to_another_search_or_a_run(job, tune, train):
         tune(settings, run_dir=train(settings).run_dir)
     tune(settings, run_dir=str(folder))
     assert tune.started == [] and files == {path: path.read_bytes() for path in files}
-    record = json.loads(files[folder / "search.json"])
-    for text, problem in [(json.dumps(record | {"format": 2}), "newer"), ("{", "damaged")]:
-        (folder / "search.json").write_text(text)
+    for text, problem in [(dump_checked({"format": 3}), "newer"), (b"{", "damaged")]:
+        (folder / "search.json").write_bytes(text)
         with pytest.raises(StorageError, match=problem):
             tune(settings, run_dir=str(folder))
 
@@ -223,3 +227,36 @@ def test_a_trial_stops_only_if_worse_than_the_median_of_enough_others(metric, po
     assert not Pruner(thresholds).fails(1, metric, poor)
     assert not Pruner(thresholds).fails(0.5, metric, good)
     assert not Pruner(pruning_thresholds(earlier[1:])).fails(0.25, metric, poor)
+
+
+@pytest.mark.parametrize("trials", [2, 3], ids=["repeated", "extended"])
+def test_a_damaged_file_gives_the_same_search_or_is_named(job, tune, tmp_path, trials):
+    def result(tuned):
+        best = Path(tuned.address, "best.yaml").read_text()
+        return tune.table(tuned).drop(columns=TIMES).to_csv(), best
+
+    settings, random = job(), Random(0)
+    whole = Path(tune(settings, search__trials=2).address)
+    expected = result(tune(settings, search__trials=trials))
+    assert {"search.json", "trials.csv", "best.yaml", "report.html"} <= set(contents(whole))
+    for name, (kind, damage) in product(contents(whole), DAMAGES.items()):
+        folder = shutil.copytree(whole, tmp_path / f"{kind}-{name}")
+        damage(folder / name, random)
+        again = partial(tune, settings, search__trials=trials, run_dir=str(folder))
+        if name == "search.json":
+            with pytest.raises(StorageError, match=name):
+                again()
+        else:
+            assert result(again()) == expected
+
+
+def test_a_search_loses_no_file_that_the_user_wrote_or_edited(job, tune, tmp_path):
+    settings, folder = job(), tmp_path / "search"
+    mine = put(folder, "report.html", "best.yaml.old.partial")
+    tune(settings, search__trials=1, run_dir=str(folder))
+    tune(settings, search__trials=2, run_dir=str(folder))
+    assert not list(folder.glob("changed-*"))
+    put(folder, "best.yaml", "trials.csv", content=b"edited")
+    tune(settings, search__trials=3, run_dir=str(folder))
+    assert contents(folder).items() >= mine.items()
+    assert [path.read_bytes() for path in folder.glob("changed-*")] == [b"edited"] * 2

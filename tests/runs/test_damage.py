@@ -1,0 +1,132 @@
+"""No damage to a run folder changes a result, and no run destroys what it did not write."""
+
+import json
+import shutil
+from itertools import product
+from pathlib import Path
+from random import Random
+
+import pytest
+
+import distgnn
+from distgnn import api
+from distgnn.errors import StorageError
+from distgnn.progress import Progress
+from distgnn.storage.local import LocalFolder
+from distgnn.training.tensors import DamagedFile, read_tensors
+from tests.damage import DAMAGES, contents, put
+from tests.graphs import Recorder, history
+from tests.users_tables import table_job
+
+
+@pytest.fixture
+def job(tmp_path):
+    job = table_job(tmp_path / "data")
+    job["model"]["embedding"] = 2
+    job["train"] |= {"epochs": 4, "checkpoint_every": 2}
+    return job
+
+
+def outcome(run):
+    lines = [(line["run"], line["epoch"], line["loss"], line["valid"]) for line in history(run)]
+    weights = read_tensors(LocalFolder(run.path), "model.safetensors")[0]
+    tables = [(run.path / f"{name}.parquet").read_bytes() for name in ("predictions", "ids")]
+    runs = json.loads((run.path / "metrics.json").read_text())["runs"]
+    return lines, {name: tensor.tolist() for name, tensor in weights.items()}, tables, runs
+
+
+def damaged_copies(whole):
+    """Damage each file in each way, always at the same address. Yield the file's name."""
+    random, original = Random(0), shutil.copytree(whole, whole.with_name("original"))
+    for name, damage in product(contents(original), DAMAGES.values()):
+        shutil.rmtree(whole)
+        shutil.copytree(original, whole)
+        damage(whole / name, random)
+        yield Path(name).name
+
+
+def test_a_reader_gets_the_undamaged_result_or_the_files_name(train, job, tmp_path):
+    run, page = train(job), tmp_path / "page.html"
+    readers = [
+        lambda: distgnn.load(run.path).metrics,
+        lambda: run.predictions().to_csv(),
+        lambda: run.predict(data={"nodes": str(tmp_path / "new.csv")}).to_csv(),
+        lambda: Path(api.report([run.run_dir], str(page), {}, Progress())).read_bytes(),
+    ]
+    shutil.copy(job["data"]["nodes"], tmp_path / "new.csv")  # a new graph needs ids.parquet
+    expected, refused = [read() for read in readers], set()
+    for name in damaged_copies(run.path):
+        for read, undamaged in zip(readers, expected, strict=True):
+            try:
+                assert read() == undamaged, name
+            except StorageError as error:
+                assert name in str(error)
+                refused.add(name)
+    tables = {"predictions.parquet", "ids.parquet", "history.jsonl"}
+    assert refused == tables | {"run.json", "job.yaml", "metrics.json", "model.safetensors"}
+
+
+@pytest.mark.parametrize("case", ["repeated", "extended", "interrupted"])
+def test_training_again_gives_the_undamaged_result(train, job, tmp_path, case):
+    folder, epochs = tmp_path / "run", 4 if case == "repeated" else 6
+    expected = outcome(train(job, train__epochs=epochs))
+    if case == "interrupted":
+        with pytest.raises(KeyboardInterrupt):
+            train(job, Recorder(stop_at=5), train__epochs=epochs, run_dir=folder)
+    else:
+        train(job, run_dir=folder)
+    for name in damaged_copies(folder):
+        if name == "run.json":
+            with pytest.raises(StorageError, match=name):
+                train(job, train__epochs=epochs, run_dir=folder)
+        else:
+            assert outcome(train(job, train__epochs=epochs, run_dir=folder)) == expected, name
+            assert distgnn.load(folder).metrics["epochs"] == epochs
+
+
+def test_a_lost_model_is_restored_without_training(train, job):
+    run, seen = train(job, train__runs=2), Recorder()
+    before = contents(run.path)["metrics.json"], outcome(run)
+    (run.path / "model.safetensors").unlink()
+    train(job, seen, train__runs=2, run_dir=run.path)
+    assert (contents(run.path)["metrics.json"], outcome(run)) == before
+    assert not seen.epochs and any("model.safetensors" in note for note in seen.notes)
+
+
+def test_the_checksum_of_tensors_covers_their_types(train, job):
+    path = train(job).path / "model.safetensors"
+    path.write_bytes(path.read_bytes().replace(b"F64", b"I64", 1))
+    with pytest.raises(DamagedFile):
+        read_tensors(LocalFolder(path.parent), path.name)
+
+
+def test_a_finished_run_stays_usable_until_its_extension_has_finished(train, job):
+    class InTheSecondRun(Recorder):
+        def epoch(self, record):
+            if record["run"] == 1:
+                raise KeyboardInterrupt
+
+    job["train"]["runs"] = 2
+    run = train(job)
+    before, answer = contents(run.path), run.predict()
+    with pytest.raises(KeyboardInterrupt):
+        train(job, InTheSecondRun(), train__epochs=12, run_dir=run.path)
+    assert run.predict().equals(answer)
+    assert train(job, run_dir=run.path).metrics == run.metrics
+    api.report([run.run_dir], None, {}, Progress())
+    for name in ("job.yaml", "model.safetensors", "predictions.parquet", "report.html"):
+        assert contents(run.path)[name] == before[name]
+    longer = train(job, train__epochs=12, run_dir=run.path)
+    assert outcome(longer) == outcome(train(job, train__epochs=12))
+    assert not list(run.path.glob("changed-*"))
+
+
+def test_a_run_loses_no_file_that_the_user_wrote_or_edited(train, job, tmp_path):
+    folder, seen = tmp_path / "run", Recorder()
+    mine = put(folder, "report.html", "job.yaml.old.partial", "metrics-epoch-4.json")
+    train(job, seen, run_dir=folder)
+    put(folder, "job.yaml", "predictions.parquet", content=b"edited")
+    train(job, train__epochs=5, run_dir=folder)
+    assert contents(folder).items() >= mine.items()
+    assert any("did not write" in note for note in seen.notes)
+    assert [path.read_bytes() for path in folder.glob("changed-*")] == [b"edited"] * 2
