@@ -43,7 +43,11 @@ def _options(
 
 @app.command()
 def train(job: JobArgument, overrides: Overrides = None) -> None:
-    """Train a job and write its run folder. The same command again resumes it."""
+    """Train a job and write its run folder. The same command again resumes it.
+
+    Any number of workers and threads computes the same mathematics, equal to 1e-8 in float64.
+    In float32 they round differently, and training amplifies that as another seed would.
+    """
     from distgnn import api
     from distgnn.launch import torchrun
 

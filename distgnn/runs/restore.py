@@ -160,10 +160,9 @@ def _own_rows(learned: Tensor, ids: Tensor, inputs: ModelInputs, progress: Progr
             "The model learned a vector for each node id, and the new graph has none of those "
             "ids. For other graphs, train on features or data.degrees, with model.embedding=0."
         )
-    if found.null_count:
-        progress.note(
-            f"{found.null_count:,} of {len(now):,} nodes were not in training, and take the mean "
-            "of the learned vectors."
-        )
+    progress.note(
+        "A node takes the vector that was learned for its id, so an id must name the same node as "
+        f"then. {found.null_count:,} of {len(now):,} nodes were not in training, and take the mean."
+    )
     rows = torch.from_numpy(found.fill_null(-1).to_numpy()[ids.numpy()]).long()
     return torch.where(rows[:, None] >= 0, learned[rows], learned.mean(0))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -10,17 +11,20 @@ import pytest
 
 import distgnn
 from distgnn import api
-from distgnn.errors import StorageError
+from distgnn.errors import JobError, StorageError
 from distgnn.progress import Progress
 from distgnn.storage.local import LocalFolder
+from distgnn.tasks.base import PredictRequest
 from distgnn.training.tensors import DamagedFile, read_tensors
+from tests.cache.conftest import disk  # noqa: F401
 from tests.damage import DAMAGES, contents, put
 from tests.graphs import Recorder, history
 from tests.users_tables import table_job
 
 
 @pytest.fixture
-def job(tmp_path):
+def job(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)  # for speed
     job = table_job(tmp_path / "data")
     job["model"]["embedding"] = 2
     job["train"] |= {"epochs": 4, "checkpoint_every": 2}
@@ -67,7 +71,8 @@ def test_a_reader_gets_the_undamaged_result_or_the_files_name(train, job, tmp_pa
 
 
 @pytest.mark.parametrize("case", ["repeated", "extended", "interrupted"])
-def test_training_again_gives_the_undamaged_result(train, job, tmp_path, case):
+def test_training_again_gives_the_undamaged_result(train, job, tmp_path, case, monkeypatch):
+    monkeypatch.setattr("distgnn.api.jobs.report_quietly", lambda *_: None)  # for speed
     folder, epochs = tmp_path / "run", 4 if case == "repeated" else 6
     expected = outcome(train(job, train__epochs=epochs))
     if case == "interrupted":
@@ -130,3 +135,19 @@ def test_a_run_loses_no_file_that_the_user_wrote_or_edited(train, job, tmp_path)
     assert contents(folder).items() >= mine.items()
     assert any("did not write" in note for note in seen.notes)
     assert [path.read_bytes() for path in folder.glob("changed-*")] == [b"edited"] * 2
+
+
+def test_a_run_and_its_output_in_a_bucket_are_checked_too(train, job, disk):  # noqa: F811
+    run, bucket = train(job, run_dir="s3://bucket/run"), disk / "bucket"
+    predict = partial(api.predict, run.run_dir, "s3://bucket/a.csv", PredictRequest(), {}, False)
+    predict(Progress())
+    before = (bucket / "a.csv").read_bytes()
+    DAMAGES["flip"](bucket / "run/model.safetensors", Random(0))
+    with pytest.raises(StorageError, match=r"s3://bucket/run/model\.safetensors"):
+        predict(Progress())
+    train(job, run_dir=run.run_dir)
+    predict(Progress())
+    assert (bucket / "a.csv").read_bytes() == before
+    put(bucket, "a.csv")
+    with pytest.raises(JobError, match="--overwrite"):
+        predict(Progress())
