@@ -24,6 +24,7 @@ from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks import targets
 from distgnn.tasks.base import LINK_KEYS, Columns, PredictRequest, Task, seeded_model
+from distgnn.tasks.units import HopsInUnits
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -70,11 +71,12 @@ class CollectionTask(Task):
         entry, info, data = prepared.graph, prepared.graph.info, DataInfo.of(prepared.graph.info)
         split = np.full(info["graphs"], UNUSED, np.int8) if new else run_split(entry, job.data, run)
         filtered = {norm: [hop["hop"] for hop in hops] for norm, hops in prepared.hops.items()}
-        self._hops = Hops(entry["features"], filtered, stay_mapped=True)
         self._collection = Collection(entry["starts"], info["level"], entry["edge_features"])
-        self._comm, self._dtype = comm, job.train.torch_dtype
+        self._entry, self._comm, self._dtype = entry, comm, job.train.torch_dtype
         self._adjacency = read_adjacency(entry)
         self.model = seeded_model(job, run, comm, lambda: job.model.collection_model(data))
+        hops = Hops(entry["features"], filtered, stay_mapped=True)
+        self._hops = HopsInUnits.of(hops, self.model, job.model)
         self._norms, self._seed = PreciseBatchNorm(self.model), job.train.seed + run
 
         assert job.train.metric and job.train.batch_size
@@ -89,6 +91,10 @@ class CollectionTask(Task):
         self._label_counts = np.diff(starts) - unknown
         training = self._labels[self._known & (split == TRAIN).repeat(np.diff(starts))]
         self._target = targets.target_of(info, self.model, training, self.metric)
+
+    def initialize(self) -> None:
+        nodes = np.arange(self._adjacency.nodes)
+        self._hops.measure(nodes[self._comm.share(len(nodes))], self._comm)
 
     def batch(self, graphs: Array, step: int = 0) -> Batch:
         """Return this worker's share of these graphs."""
@@ -118,10 +124,10 @@ class CollectionTask(Task):
     def predictions(self, probabilities: bool = False) -> Columns:
         comm = self._comm
         target = self._target.with_probabilities() if probabilities else self._target
-        parts = [
-            (upload(self._rows(batch), comm.device), *target.summarise(self.model(batch)))
-            for batch in self._in_order(self.graphs)
-        ]
+        parts = []
+        for batch in self._in_order(self.graphs):
+            outputs = self.finite(batch, self.model(batch))
+            parts.append((upload(self._rows(batch), comm.device), *target.summarise(outputs)))
         rows, *summary = (
             comm.gather(torch.cat(part)).cpu().numpy() for part in zip(*parts, strict=True)
         )

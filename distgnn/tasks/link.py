@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,6 +29,7 @@ from distgnn.tasks import sampling
 from distgnn.tasks.base import Columns, PredictRequest, Task, gather_by_id, seeded_model
 from distgnn.tasks.ranking import check_metric, rank_metric
 from distgnn.tasks.top_links import top_links
+from distgnn.tasks.units import HopsInUnits
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -97,9 +99,10 @@ class LinkTask(Task):
         assert links and train.batch_size
         self.graph = graph = open_view(prepared, comm, train.torch_dtype, None)
         self.model = seeded_model(job, run, comm, lambda: job.model.link_model(graph))
-        self._test_graph = graph
+        graph.hops = self._hops = HopsInUnits.of(graph.hops, self.model, job.model)
+        self._entry, self._test_graph = prepared.graph, graph
         if prepared.valid_edges:
-            self._test_graph = graph.with_edges(read_adjacency(prepared.valid_edges))
+            self._test_graph = self._with_edges(read_adjacency(prepared.valid_edges))
         if "metrics" not in links.info:  # a graph that is not split, which serves only `predict`
             return
         self._edges, self._split = links["pairs"], _read_split(job, links)
@@ -107,6 +110,11 @@ class LinkTask(Task):
         self._starts = range(0, len(self._edges), self._size)[: train.steps]
         self.steps = len(self._starts) if list(self.model.parameters()) else 0
         self.metric = self._split.metrics[0]
+
+    def _with_edges(self, adjacency: Adjacency) -> Graph:
+        view = self.graph.with_edges(adjacency)
+        view.hops = replace(self._hops, filtered={})
+        return view
 
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
         for index in range(first, self.steps):
@@ -120,7 +128,7 @@ class LinkTask(Task):
         order = sampling.shuffled(places, count, random_key(self._seed, epoch, "edges"))
         edges, mine = self._edges[order], graph.comm.share(len(places))
         if self._hide:
-            graph = graph.with_edges(partition.adjacency.without(partition.position[edges]))
+            graph = self._with_edges(partition.adjacency.without(partition.position[edges]))
         key = random_key(self._seed, epoch, "negatives")
         ends = np.concatenate([edges[mine], sampling.negatives(places[mine], partition, key)])
         ids = np.concatenate([2 * places[mine], 2 * places[mine] + 1])
@@ -156,17 +164,19 @@ class LinkTask(Task):
         self, request: PredictRequest, entry: Entry, progress: Progress
     ) -> Iterator[Columns]:
         graph, model = self._test_graph, self.model  # the edges with which the run was tested
+        finite = partial(self.finite, graph)
         if request.cached_pairs:
             scorer, pairs = model(graph), request.cached_pairs["pairs"]
             for start in range(0, len(pairs), _ROWS_IN_A_PIECE):
                 ends = pairs[start : start + _ROWS_IN_A_PIECE].astype(np.int64)
-                scores = _score_pairs(graph, scorer, ends)
+                scores = _score_pairs(graph, lambda some: finite(scorer(some)), ends)
                 yield {"source": ends[:, 0], "target": ends[:, 1], "score": scores}
         elif request.top:
             near = request.near or model.needs_common_neighbour
-            yield from top_links(graph, model, _known_links(entry), request.top, near, progress)
+            known = _known_links(entry)
+            yield from top_links(graph, model, known, request.top, near, finite, progress)
         elif request.vectors:
-            z = model.node_vectors(graph)
+            z = finite(model.node_vectors(graph))
             for ids, (vectors,) in gather_by_id(graph, z.shape[1], lambda rows: [z[rows]]):
                 yield {"id": ids, "vector": vectors}
         else:

@@ -5,7 +5,7 @@ keeps the best K of each source, so the main worker merges only K from each work
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,10 +38,11 @@ def top_links(
     known: Sequence[Adjacency],
     k: int,
     near: bool,
+    finite: Callable[[Tensor], Tensor],
     progress: Progress,
 ) -> Iterator[dict[str, Any]]:
     """Yield the top K of each source on the main worker, leaving out the `known` links."""
-    search = _Search(graph, model, known, k := min(k, graph.nodes))
+    search = _Search(graph, model, known, k := min(k, graph.nodes), finite)
     start, noted = 0, time.monotonic()
     while start < graph.nodes:
         sources = search.block_from(start, near)
@@ -63,8 +64,16 @@ def top_links(
 class _Search:
     """A worker's part of the search, by original id. All workers call the scorer equally often."""
 
-    def __init__(self, graph: Graph, model: PairModel, known: Sequence[Adjacency], k: int) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        model: PairModel,
+        known: Sequence[Adjacency],
+        k: int,
+        finite: Callable[[Tensor], Tensor],
+    ) -> None:
         assert graph.partition is not None
+        self._finite = finite
         self._graph, self._partition, self._known, self._k = graph, graph.partition, known, k
         self._low, self._high = graph.bounds[graph.comm.rank : graph.comm.rank + 2]
         self._z = model.node_vectors(graph) if model.is_dot_product else None
@@ -132,11 +141,11 @@ class _Search:
         mine = np.flatnonzero((rows >= 0) & (rows < len(z)))
         share = z.new_zeros(len(sources), z.shape[1])
         share[upload(mine, z.device)] = z[upload(rows[mine], z.device)]
-        return self._graph.total(share) @ z[start : start + len(targets)].T
+        return self._finite(self._graph.total(share) @ z[start : start + len(targets)].T)
 
     def _score(self, source: Array, target: Array) -> Tensor:
         ends = np.column_stack([source, target])
-        return self._scorer(Pairs(self._graph, ends, np.arange(len(ends))))
+        return self._finite(self._scorer(Pairs(self._graph, ends, np.arange(len(ends)))))
 
 
 def _neighbours(adjacency: Adjacency, nodes: Array) -> tuple[Array, Array]:

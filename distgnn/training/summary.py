@@ -8,6 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
+import torch
 
 import distgnn
 from distgnn.cache.entry import Entry
@@ -47,6 +48,7 @@ def summarise(
 def worker_statistics(clock: Clock, prepared: Prepared, comm: Communicator) -> dict[str, Any]:
     """Gather each worker's time, memory and part of the graph. All workers call this together."""
     mine = {"peak_memory_mb": round(memory.peak_mb()), "seconds": clock.elapsed}
+    mine["threads"] = torch.get_num_threads()
     if prepared.partition:
         mine |= _partition_statistics(prepared.partition, comm)
     workers, clocks = zip(*comm.all_gather_object((mine, clock)), strict=True)
@@ -57,6 +59,7 @@ def worker_statistics(clock: Clock, prepared: Prepared, comm: Communicator) -> d
     return {
         "peak_memory_mb": max(worker["peak_memory_mb"] for worker in workers),
         "workers": comm.world_size,
+        "threads": max(worker["threads"] for worker in workers),
         "by_worker": list(workers),
         "device": comm.device.type,
     }
