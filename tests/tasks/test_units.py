@@ -12,7 +12,7 @@ from distgnn import api
 from distgnn.errors import DataError
 from distgnn.progress import Progress
 from distgnn.tasks.base import PredictRequest
-from distgnn.tasks.units import HopsInUnits
+from distgnn.tasks.units import HopsInUnits, not_finite
 from tests.graphs import losses
 from tests.users_tables import NODES, node_table, table_job, write_collection, write_tables
 
@@ -143,14 +143,16 @@ def test_an_overflow_names_the_node_and_the_feature(train, tmp_path, out, settin
         assert "'b' of node 'odd'" in refusal(run, out, data, **given)
 
 
-@pytest.mark.parametrize(
-    ("table", "column", "place"),
-    [("nodes", "y", "'y' of node 2 of graph 1"), ("edges", "length", "'length' of the edge from")],
-)
-def test_an_overflow_in_a_collection_names_its_place(train, tmp_path, out, table, column, place):
+def test_an_overflow_in_a_collection_names_its_place(train, tmp_path, out):
     data = write_collection(tmp_path)
     job = {"data": data | {"label": "kind"}, "model": LRGA | {"name": "gatedgcn"}}
-    run, rows = train(job, train__epochs=1), pd.read_csv(data[table])
-    rows.loc[3, column] = 1e30 if table == "nodes" else 3e38
-    rows.to_csv(tmp_path / "new.csv", index=False)
-    assert place in refusal(run, out, {table: str(tmp_path / "new.csv")}, workers=2)
+    run, new = train(job, train__epochs=1), {}
+    for table, column in (("nodes", "y"), ("edges", "length")):
+        rows, new[table] = pd.read_csv(data[table]), str(tmp_path / f"new-{table}.csv")
+        rows.loc[3, column] = 1e30
+        rows.to_csv(new[table], index=False)
+    assert "'y' of node 2 of graph 1" in refusal(run, out, {"nodes": new["nodes"]}, workers=2)
+    inputs = api.reopen(run.path, {"data": {"edges": new["edges"]}}, False, Progress())
+    message, edge = str(not_finite(inputs.prepared.graph)), rows.astype(object).loc[3]
+    assert "'length' of the edge" in message
+    assert all(f"node {end} of graph {edge.graph}" in message for end in (edge.source, edge.target))
