@@ -54,7 +54,13 @@ class Communicator:
 
     def all_reduce(self, x: Tensor) -> Tensor:
         """The sum of every worker's x, with a gradient."""
-        return x if self.world_size == 1 else _AllReduce.apply(x)
+        return x if self.world_size == 1 else _AllReduce.apply(x, self._sum)
+
+    def _sum(self, x: Tensor) -> Tensor:
+        total = x.clone(memory_format=torch.contiguous_format)
+        with _collective():
+            dist.all_reduce(total)
+        return total
 
     def all_reduce_in_place(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its sum over the workers, in one collective."""
@@ -254,12 +260,10 @@ class _AllReduce(torch.autograd.Function):
     """A sum over the workers. Each has a share of the loss, so the gradients are summed too."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        total = x.clone(memory_format=torch.contiguous_format)
-        with _collective():
-            dist.all_reduce(total)
-        return total
+    def forward(ctx: Any, x: Tensor, sum_over_workers: Callable[[Tensor], Tensor]) -> Tensor:
+        ctx.sum_over_workers = sum_over_workers
+        return sum_over_workers(x)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return _AllReduce.forward(ctx, grad)
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.sum_over_workers(grad), None

@@ -64,8 +64,9 @@ class _ThreadedGroup:
 class _ThreadCommunicator(Communicator):
     group: _ThreadedGroup = field(kw_only=True)
 
-    def all_reduce(self, x: Tensor) -> Tensor:
-        return _AllReduce.apply(x, self)
+    def _sum(self, x: Tensor) -> Tensor:
+        parts = self.group.all_gather(self.rank, ("all_reduce", x.shape, x.dtype), x.clone())
+        return torch.stack(parts).sum(0)
 
     def all_gather_object(self, value: Any) -> list[Any]:
         return self.group.all_gather(self.rank, "all_gather", value)
@@ -76,15 +77,3 @@ class _ThreadCommunicator(Communicator):
         runs = rows.detach().clone().split(list(sending))
         sent = self.group.all_gather(self.rank, ("all_to_all", rows.shape[1:], rows.dtype), runs)
         return lambda: torch.cat([runs[self.rank] for runs in sent])
-
-
-class _AllReduce(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, comm: _ThreadCommunicator) -> Tensor:
-        ctx.comm = comm
-        parts = comm.group.all_gather(comm.rank, ("all_reduce", x.shape, x.dtype), x.clone())
-        return torch.stack(parts).sum(0)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return _AllReduce.forward(ctx, grad, ctx.comm), None
