@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from distgnn.kernels import buffers, matmul, narrow
 
@@ -11,6 +11,13 @@ from distgnn.kernels import buffers, matmul, narrow
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b."""
     return _Linear.apply(None, x, weight, bias)
+
+
+class Linear(nn.Linear):
+    """`nn.Linear` through `linear`, so with reused memory and mixed precision."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
 
 
 def add_linear(out: Tensor, x: Tensor, weight: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from distgnn.graph.edges import Edges
 from distgnn.graph.view import FEATURES, Graph, Signal
-from distgnn.kernels.dense import linear
+from distgnn.kernels.dense import Linear
 from distgnn.models.base import DataInfo
 from distgnn.models.checkpointing import Checkpointable, checkpointed
 from distgnn.models.layers.activation import InputDropout, Masks, activation
@@ -18,16 +18,13 @@ if TYPE_CHECKING:
     from distgnn.models.stack import StackConfig
 
 
-class InputMap(nn.Linear):
+class InputMap(Linear):
     """A linear map. For one-hot features it is an embedding table, which needs no bias."""
 
     def __init__(self, inputs: int, width: int, one_hot: bool) -> None:
         super().__init__(inputs, width, bias=not one_hot)
         if one_hot:
             nn.init.normal_(self.weight)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
 
 
 class Update(nn.Module):

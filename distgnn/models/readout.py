@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from distgnn.graph.batch import Batch, Pool
 from distgnn.graph.view import Graph
-from distgnn.kernels.dense import linear
+from distgnn.kernels.dense import Linear, linear
 from distgnn.models.base import DataInfo, Model
 
 _MIN_WIDTH = 8
@@ -21,24 +21,24 @@ class NodeReadout(nn.Module):
         super().__init__()
         self._pool = pool
         widths = [width, max(width // 2, _MIN_WIDTH), max(width // 4, _MIN_WIDTH), outputs]
-        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
+        self.layers = nn.ModuleList(Linear(*pair) for pair in pairwise(widths))
 
     def forward(self, graph: Graph, h: Tensor) -> Tensor:
-        first, *rest = cast(Iterable[nn.Linear], self.layers)
-        x = self._first_layer(graph, h, first.weight, first.bias)
+        first, *rest = cast(Iterable[Linear], self.layers)
+        x = self._first_layer(graph, h, first)
         for layer in rest:
-            x = linear(x.relu(), layer.weight, layer.bias)
+            x = layer(x.relu())
         return x
 
-    def _first_layer(self, graph: Graph, h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return linear(graph.select(h), weight, bias)
+    def _first_layer(self, graph: Graph, h: Tensor, layer: Linear) -> Tensor:
+        return layer(graph.select(h))
 
 
 class GraphReadout(NodeReadout):
     """The same MLP on each graph's pooled h."""
 
-    def _first_layer(self, graph: Graph, h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return linear(cast(Batch, graph).pool(h, self._pool), weight, bias)
+    def _first_layer(self, graph: Graph, h: Tensor, layer: Linear) -> Tensor:
+        return layer(cast(Batch, graph).pool(h, self._pool))
 
 
 class EdgeReadout(NodeReadout):
@@ -47,12 +47,12 @@ class EdgeReadout(NodeReadout):
     def __init__(self, width: int, outputs: int, pool: Pool) -> None:
         super().__init__(2 * width, outputs, pool)
 
-    def _first_layer(self, graph: Graph, h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def _first_layer(self, graph: Graph, h: Tensor, layer: Linear) -> Tensor:
         # Each half of the weight is applied to the nodes, which are fewer than the edges.
-        edges, (for_source, for_target) = graph.incoming(), weight.chunk(2, dim=1)
+        edges, (for_source, for_target) = graph.incoming(), layer.weight.chunk(2, dim=1)
         j, i = edges.lists.ends(h.device)
         of_sources = linear(edges.sources(h), for_source).index_select(0, j)
-        return of_sources.add_(linear(h, for_target, bias).index_select(0, i))
+        return of_sources.add_(linear(h, for_target, layer.bias).index_select(0, i))
 
 
 READOUTS = {"node": NodeReadout, "graph": GraphReadout, "edge": EdgeReadout}

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from distgnn.errors import require
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.chunks import row_limit
-from distgnn.kernels.dense import add_linear, linear
+from distgnn.kernels.dense import Linear, add_linear, linear
 from distgnn.kernels.norm import drop, relu_dropout
 from distgnn.kernels.random import Dropout
 from distgnn.models.checkpointing import Checkpointable, checkpointed
@@ -56,7 +56,7 @@ class Sign(Checkpointable):
         self.branches = nn.ModuleList(_Branch(config, inputs) for _ in range(hops))
         first, *later = pairwise([hops * config.hidden, *hidden[1:], outputs])
         self.join = nn.Linear(*first)
-        self.head = nn.ModuleList(nn.Linear(*pair) for pair in later)
+        self.head = nn.ModuleList(Linear(*pair) for pair in later)
         self.masks = nn.ModuleList(_ChunkMasks(config.dropout) for _ in later)
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
@@ -76,7 +76,7 @@ class Sign(Checkpointable):
         for block in blocks:
             out = add_linear(out, next(results), block)
         for mask, layer in zip(self.masks, self.head, strict=True):
-            out = _mapped(relu_dropout(out, mask(graph, span)), layer)
+            out = layer(relu_dropout(out, mask(graph, span)))
         return out
 
     def _hops(self, graph: Graph, x: Signal) -> Iterator[Sequence[Tensor]]:
@@ -99,14 +99,14 @@ class _Branch(nn.Module):
         super().__init__()
         widths = [inputs, *[config.hidden] * config.layers]
         self.input_mask = _ChunkMasks(config.input_dropout)
-        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
+        self.layers = nn.ModuleList(Linear(*pair) for pair in pairwise(widths))
         self.masks = nn.ModuleList(_ChunkMasks(config.dropout) for _ in self.layers)
 
     def forward(self, graph: Graph, span: slice, h: Tensor) -> Tensor:
         if (on_input := self.input_mask(graph, span)).rate:
             h = drop(h, on_input)
         for layer, mask in zip(self.layers, self.masks, strict=True):
-            h = relu_dropout(_mapped(h, layer), mask(graph, span))
+            h = relu_dropout(layer(h), mask(graph, span))
         return h
 
 
@@ -114,8 +114,3 @@ class _ChunkMasks(Masks):
     def forward(self, graph: Graph, span: slice) -> Dropout:  # type: ignore[override]
         """Return the mask for a chunk of the targets."""
         return replace(self.mask(graph), ids=graph.ids[span])
-
-
-def _mapped(x: Tensor, layer: nn.Module) -> Tensor:
-    assert isinstance(layer, nn.Linear)
-    return linear(x, layer.weight, layer.bias)

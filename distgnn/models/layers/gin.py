@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.graph.view import Graph, Signal
-from distgnn.kernels.dense import linear
+from distgnn.kernels.dense import Linear
 from distgnn.models.layers.activation import NormKind, activation
 from distgnn.models.layers.base import Layer
 
@@ -25,9 +25,9 @@ class GINLayer(Layer):
     ) -> None:
         super().__init__()
         self.epsilon = nn.Parameter(torch.zeros(1))
-        self.first = nn.Linear(inputs, hidden, bias=norm != "batch")
+        self.first = Linear(inputs, hidden, bias=norm != "batch")
         self.between = activation(norm, hidden)
-        self.second = nn.Linear(hidden, outputs, bias)
+        self.second = Linear(hidden, outputs, bias)
 
     @classmethod
     def from_config(cls, config: "StackConfig", inputs: int, outputs: int, bias: bool) -> Layer:
@@ -36,5 +36,5 @@ class GINLayer(Layer):
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         whole = graph.whole  # batch norm needs every node
         summed = whole.aggregate(x, "sum").addcmul(1 + self.epsilon, whole.select(x))
-        inner = self.between(whole, linear(summed, self.first.weight, self.first.bias))
-        return linear(graph.select(inner), self.second.weight, self.second.bias)
+        inner = self.between(whole, self.first(summed))
+        return self.second(graph.select(inner))

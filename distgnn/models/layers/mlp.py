@@ -1,7 +1,7 @@
-from torch import Tensor, nn
+from torch import Tensor
 
 from distgnn.graph.view import Graph, Signal
-from distgnn.kernels.dense import linear
+from distgnn.kernels.dense import Linear
 from distgnn.models.layers.base import Layer
 
 
@@ -12,7 +12,7 @@ class LinearLayer(Layer):
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
-        self.linear = nn.Linear(inputs, outputs, bias)
+        self.linear = Linear(inputs, outputs, bias)
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
-        return linear(graph.select(x), self.linear.weight, self.linear.bias)
+        return self.linear(graph.select(x))

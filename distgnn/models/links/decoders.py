@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
 from distgnn.graph.pairs import Pairs
-from distgnn.kernels.dense import add_linear, linear
+from distgnn.kernels.dense import Linear, add_linear
 from distgnn.kernels.mapped import upload
 from distgnn.models.layers.activation import Masks, ReluDropout
 
@@ -29,19 +29,19 @@ class MlpDecoder(nn.Module):
     def __init__(self, config: "TrainedConfig") -> None:
         super().__init__()
         widths = [config.hidden] * config.decoder_layers + [1]
-        self.first, *rest = (nn.Linear(*pair) for pair in pairwise(widths))
+        self.first, *rest = (Linear(*pair) for pair in pairwise(widths))
         self.rest = nn.ModuleList(rest)
         self.between = nn.ModuleList(ReluDropout(config.dropout) for _ in rest)
 
     def forward(self, pairs: Pairs, z: Tensor) -> Tensor:
         x = self.first_layer(pairs, z)
-        for activation, layer in zip(self.between, cast(list[nn.Linear], self.rest), strict=True):
+        for activation, layer in zip(self.between, self.rest, strict=True):
             x = activation(pairs, x)
-            x = linear(x, layer.weight, layer.bias)
+            x = layer(x)
         return x[:, 0]
 
     def first_layer(self, pairs: Pairs, z: Tensor) -> Tensor:
-        return linear(pairs.product(z), self.first.weight, self.first.bias)
+        return self.first(pairs.product(z))
 
 
 class NcnDecoder(MlpDecoder):
@@ -55,7 +55,7 @@ class NcnDecoder(MlpDecoder):
 
     def __init__(self, config: "TrainedConfig") -> None:
         super().__init__(config)
-        self.product = nn.Linear(config.hidden, config.hidden)
+        self.product = Linear(config.hidden, config.hidden)
         self.product_dropout = Masks(config.dropout)
         self.degrees = nn.Linear(2, self.first.out_features, bias=False)
         # With a single layer, the normalised product needs a map of its own to one score.
@@ -63,10 +63,10 @@ class NcnDecoder(MlpDecoder):
 
     def first_layer(self, pairs: Pairs, z: Tensor) -> Tensor:
         product = self.product_dropout(pairs, pairs.product(z))
-        product = linear(product, self.product.weight, self.product.bias)
+        product = self.product(product)
         product = layer_norm(product, z.shape[1:], eps=1e-10)
         degrees = upload(pairs.degrees(), z.device).log1p().to(z.dtype)
-        x = linear(pairs.common_sum(z), self.first.weight, self.first.bias)
+        x = self.first(pairs.common_sum(z))
         return add_linear(x, degrees, self.degrees.weight).add_(self.to_score(product))
 
 
