@@ -8,6 +8,7 @@ import bisect
 import math
 import mmap
 import os
+import re
 import sys
 import threading
 import weakref
@@ -107,6 +108,11 @@ def empty(shape: Sequence[int], like: Tensor) -> Tensor:
     """An uninitialised, contiguous tensor with the dtype and device of `like`."""
     pooled = _pool.take(tuple(shape), like.dtype) if like.device.type == "cpu" else None
     return like.new_empty(tuple(shape)) if pooled is None else pooled
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    refused = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return refused or bool(re.search("allocate memory|size calculation overflowed", str(error)))
 
 
 def be_frugal(frugal: bool) -> None:

@@ -16,6 +16,7 @@ from distgnn.config.job import Job
 from distgnn.data.dataset import TRAIN
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import TrainingError
+from distgnn.kernels.buffers import is_out_of_memory
 from distgnn.kernels.mapped import forget
 from distgnn.prepare.miniature import Counts
 from distgnn.prepare.split import run_split
@@ -40,12 +41,11 @@ def worker_bytes(comm: Communicator) -> int:
 
 
 @contextmanager
-def explaining_shortage() -> Iterator[None]:
+def explaining_out_of_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        refused = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        if not refused and not re.search("allocate memory|size calculation overflowed", str(error)):
+        if not is_out_of_memory(error):
             raise
         raise TrainingError(
             "A worker ran out of memory. Set cluster.recompute=true, use more GPUs, or lower "

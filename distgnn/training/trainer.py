@@ -181,7 +181,7 @@ def build_task(job: Job, prepared: Prepared, comm: Communicator, run: int) -> Ta
 def compute_context(job: Job) -> Iterator[None]:
     """Apply the job's mixed precision, explain a lack of memory, and free pooled memory after."""
     try:
-        with memory.explaining_shortage(), mixed_precision(job.train.dtype == "bfloat16"):
+        with memory.explaining_out_of_memory(), mixed_precision(job.train.dtype == "bfloat16"):
             yield
     finally:
         buffers.be_frugal(False)

@@ -19,7 +19,8 @@ import torch
 from torch import nn
 
 from distgnn.errors import JobError
-from distgnn.models.custom.diagnostics import described, is_shortage
+from distgnn.kernels.buffers import is_out_of_memory
+from distgnn.models.custom.diagnostics import described
 
 
 def find_code(name: str, folder: str | None) -> Path | None:
@@ -87,7 +88,7 @@ class Recipe:
             with _other_generators_seeded():
                 module = self._kind(**copy.deepcopy(self._arguments))
         except Exception as error:
-            if is_shortage(error):
+            if is_out_of_memory(error):
                 raise
             raise JobError(f"{self} fails: {described(error)}") from error
         for path, part in module.named_modules():

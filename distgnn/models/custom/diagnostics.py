@@ -1,11 +1,9 @@
 """One-line messages that locate an error in a user's code."""
 
-import re
 import sysconfig
 import traceback
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from distgnn.graph.dgl_adapter import NotOffered
@@ -48,9 +46,3 @@ def failing_layer(name: str, module: nn.Module, error: BaseException) -> str:
 
 def layer_name(name: str, module: nn.Module, path: str) -> str:
     return f"{name}'s layer {path} ({type(module.get_submodule(path)).__name__})" if path else name
-
-
-def is_shortage(error: BaseException) -> bool:
-    """Whether the error means out of memory, which is no fault of the model's."""
-    refused = isinstance(error, MemoryError | torch.OutOfMemoryError)
-    return refused or bool(re.search("allocate memory|size calculation overflowed", str(error)))

@@ -25,15 +25,10 @@ from distgnn.graph.shard import Partition
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Adjacency, inverse
 from distgnn.kernels.backend import reference_kernels
+from distgnn.kernels.buffers import is_out_of_memory
 from distgnn.kernels.precision import mixed_precision
 from distgnn.models.custom.code import Recipe
-from distgnn.models.custom.diagnostics import (
-    POOLING_HINT,
-    described,
-    failing_layer,
-    is_shortage,
-    layer_name,
-)
+from distgnn.models.custom.diagnostics import POOLING_HINT, described, failing_layer, layer_name
 from distgnn.models.custom.model import INEXACT, RANDOM, CustomModel, Findings
 from distgnn.models.custom.operations import Layout
 
@@ -114,7 +109,7 @@ class _Check:
             with torch.no_grad():
                 evaluated = model.eval().on_every_node(DglAdapter(view, edges), x)
         except Exception as error:
-            if isinstance(error, DistgnnError) or is_shortage(error):
+            if isinstance(error, DistgnnError) or is_out_of_memory(error):
                 raise
             raise _Failed(failing_layer(self._recipe.name, model.module, error), error) from error
         if watcher.random_in is not None:

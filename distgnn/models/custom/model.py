@@ -11,9 +11,10 @@ from distgnn.errors import DistgnnError, JobError
 from distgnn.graph.dgl_adapter import DglAdapter
 from distgnn.graph.dgl_edges import InEdges
 from distgnn.graph.view import FEATURES, Graph, Signal
+from distgnn.kernels.buffers import is_out_of_memory
 from distgnn.models.base import Model
 from distgnn.models.custom.code import Recipe
-from distgnn.models.custom.diagnostics import described, failing_layer, is_shortage
+from distgnn.models.custom.diagnostics import described, failing_layer
 from distgnn.models.custom.operations import ExactOperations, Layout
 
 INEXACT = "cannot give the same result on any number of workers"
@@ -46,7 +47,7 @@ class CustomModel(Model):
         try:
             out = self.on_every_node(adapter, graph.whole.select(x))
         except Exception as error:
-            if isinstance(error, DistgnnError) or is_shortage(error):
+            if isinstance(error, DistgnnError) or is_out_of_memory(error):
                 raise
             layer = failing_layer(self._recipe.name, self.module, error)
             raise JobError(f"{layer} fails: {described(error)}") from error
