@@ -1,6 +1,7 @@
 """Batch norm, ReLU and dropout, fused: no mask or intermediate result is ever stored."""
 
 import math
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,6 @@ from distgnn.kernels.gpu.norm import TorchPasses, TritonPasses
 from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.population import EPSILON, Moments, Population
 from distgnn.kernels.random import Dropout
-from distgnn.kernels.recompute import with_recipe
 
 # Every arrangement is  dropout(max((max(x, before) − mean) scale + shift, after)),  with these
 # floors for `before` and `after`.
@@ -48,6 +48,14 @@ def norm_relu_dropout(
         return _reference(x, weight, bias, statistics, dropout, relu_first)
     y, mean, variance = _NormReluDropout.apply(x, weight, bias, statistics, passes)
     return y, (mean, variance)
+
+
+def recomputing_norms() -> AbstractContextManager[None]:
+    """Inside this, backward computes a result of `norm_relu_dropout` again, and stores none."""
+    return torch.autograd.graph.saved_tensors_hooks(
+        lambda x: x.__dict__.get("recompute") or x.detach(),
+        lambda stored: stored() if callable(stored) else stored,
+    )
 
 
 def _passes(x: Tensor, floors: tuple[float, float], dropout: Dropout) -> _Passes | None:
@@ -121,12 +129,13 @@ class _NormReluDropout(torch.autograd.Function):
         if not weight.shape == bias.shape == moments[0].shape == x.shape[1:]:
             raise ValueError(f"a norm of {len(weight)} columns for {x.shape[1]}")
         passes.set_affine(*moments, weight, bias)
-        recipe = partial(passes.forward, x.detach())
+        y = passes.forward(x.detach())
+        y.__dict__["recompute"] = partial(passes.forward, x.detach())
         ctx.save_for_backward(x)
         ctx.passes, ctx.statistics = passes, statistics
         ctx.mark_non_differentiable(*moments)
         ctx.set_materialize_grads(False)
-        return with_recipe(recipe(), recipe), *moments
+        return y, *moments
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *_: None) -> tuple[Tensor | None, ...]:

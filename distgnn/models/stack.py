@@ -11,7 +11,7 @@ from distgnn.errors import require
 from distgnn.graph.batch import Pool
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.adjacency import Norm
-from distgnn.kernels.recompute import storing_recipes
+from distgnn.kernels.norm import recomputing_norms
 from distgnn.models.base import DataInfo, Model
 from distgnn.models.checkpointing import Checkpointable, checkpointed
 from distgnn.models.layers import LAYERS, Layer
@@ -114,7 +114,7 @@ class Stack(Checkpointable):
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         last, whole = len(self.layers) - 1, graph.whole
-        with storing_recipes():
+        with recomputing_norms():
             for index in range(last):
                 stage = partial(self._stage, whole, index)
                 x = checkpointed(whole, stage, x, enabled=self.checkpoint_share > 0)

@@ -13,9 +13,14 @@ from distgnn.kernels.gated import gated_mean
 from distgnn.kernels.gpu import matmul
 from distgnn.kernels.gpu.norm import TritonPasses
 from distgnn.kernels.lowrank import attention_maps
-from distgnn.kernels.norm import Population, drop, norm_relu_dropout, relu_dropout
+from distgnn.kernels.norm import (
+    Population,
+    drop,
+    norm_relu_dropout,
+    recomputing_norms,
+    relu_dropout,
+)
 from distgnn.kernels.random import Dropout, random_bits
-from distgnn.kernels.recompute import storing_recipes
 from tests.graphs import dense_adjacency, dense_operator, random_edges
 from tests.kernels.gradients import assert_near, randn, with_gradients
 
@@ -99,7 +104,7 @@ def test_nan_is_not_swallowed():
 
 def test_the_norms_result_is_not_stored():
     x, ones = randn(9, 3).float().requires_grad_(), torch.ones(3)
-    with storing_recipes():
+    with recomputing_norms():
         y, _ = norm_relu_dropout(x, ones, ones, (ones, ones), Dropout(0.5, 1, torch.arange(9)))
         again = y.square().grad_fn._saved_self
     assert torch.equal(again, y)
