@@ -161,6 +161,7 @@ class Graph:
     @property
     def population(self) -> Population:
         """The rows whose statistics SyncBatchNorm takes."""
+        assert self._whole is None, "batch norm needs every node: give it graph.whole"
         return Population(self.nodes, self.total)
 
     def total(self, partial: Tensor) -> Tensor:
