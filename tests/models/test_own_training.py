@@ -144,3 +144,30 @@ def test_only_a_model_that_passes_messages_through_dgl_needs_a_cpu(monkeypatch):
     assert config.CustomConfig(name="tests.models.users_models:FromNumpy").runs_on_gpu()
     small = config.CustomConfig(name="tests.models.users_models:Small", args={"width": 4})
     assert not small.runs_on_gpu()
+
+
+def test_only_a_parameter_that_cannot_change_the_output_loses_its_gradient():
+    model = config.CustomConfig(name="tests.models.users_models:BiasBeforeNorm").build(3, 8)
+    assert model._findings.cancelled == ["first.bias"]
+
+
+def test_batch_norm_on_a_collection_is_measured_at_the_saved_weights(train, tmp_path):
+    job = job_for(None, 0.2, name="tests.models.users_models:BiasBeforeNorm")
+    job["model"].pop("args")
+    job["data"] = write_collection(tmp_path) | {"label": "kind", "edge_features": None}
+    job["train"] |= {"batch_size": 1000, "epochs": 1, "dtype": "float32"}
+    run, on_two = train(job), train(job, cluster__workers=2)
+    weights, others = (
+        {
+            key.partition("module.")[2]: x
+            for key, x in load_file(r.path / "model.safetensors").items()
+        }
+        for r in (run, on_two)
+    )
+    assert torch.equal(weights["first.bias"], others["first.bias"])
+    nodes, training = pd.read_csv(job["data"]["nodes"]), predictions(run).query("split == 'train'")
+    x = ((xy := nodes[["x", "y"]]) - xy.mean()).div(xy.std(ddof=0))[nodes.graph.isin(training.id)]
+    hidden = torch.tensor(x.to_numpy()).float() @ weights["first.weight"].T + weights["first.bias"]
+    for found in (weights, others):
+        torch.testing.assert_close(found["norm.running_mean"], hidden.mean(0))
+        torch.testing.assert_close(found["norm.running_var"], hidden.var(0))

@@ -100,3 +100,16 @@ class InPlainList(nn.Module):
 
     def forward(self, graph, x):
         return self.layers[0](x)
+
+
+class BiasBeforeNorm(nn.Module):
+    """The norm cancels the first bias. The second meets a ReLU that passes nearly everything."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.first, self.norm = nn.Linear(inputs, 4), nn.BatchNorm1d(4)
+        self.second, self.last = nn.Linear(4, outputs), nn.BatchNorm1d(outputs)
+        nn.init.constant_(self.second.bias, 5)
+
+    def forward(self, graph, x):
+        return self.last(self.second(self.norm(self.first(x)).tanh()).relu())

@@ -55,7 +55,8 @@ def check_equivalence(recipe: Recipe) -> Findings:
                     failure = error
                     continue
                 check.compare_with_shards(whole)
-                return Findings(check.findings.layouts, fails_if_isolated, whole.graph.uses_dgl)
+                found = fails_if_isolated, whole.graph.uses_dgl, list(check.cancelled(whole))
+                return Findings(check.findings.layouts, *found)
             fails_if_isolated = failure.layer
         raise JobError(f"{failure.layer} fails on a small trial graph: {failure}") from failure
 
@@ -152,6 +153,18 @@ class _Check:
                 f"{self._layer(path)} {INEXACT}: it combines nodes other than along edges into "
                 f"them, and a worker holds only some. {POOLING_HINT}."
             )
+
+    def cancelled(self, whole: _Outcome) -> Iterator[str]:
+        """Yield the parameters that cannot change the output, such as a bias before batch norm."""
+        noise = _TOLERANCE[self._dtype] * max(map(_largest, whole.gradients.values()), default=0.0)
+        for name, gradient in whole.gradients.items():
+            if 0 < _largest(gradient) <= noise:
+                # A long move tells it from one that merely has no slope on this small graph.
+                parameter = (model := self._new_model()).module.get_parameter(name).detach()
+                parameter += 10 * torch.randn_like(parameter)
+                moved, expected = self.run(model, Communicator()).results[0], whole.results[0]
+                if self._close(moved, expected, _largest(expected)):
+                    yield name
 
     def _differences(self, whole: _Outcome, shards: list[_Outcome]) -> Iterator[str]:
         """Yield the paths of the layers whose results differ, the likeliest cause first."""

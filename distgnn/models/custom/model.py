@@ -30,12 +30,17 @@ class Findings:
     fails_if_isolated: str | None = None
     """The part that fails on a graph with an isolated node, if one does."""
     uses_dgl: bool = False
+    cancelled: list[str] = field(default_factory=list)
+    """The parameters whose gradient is only rounding error."""
 
 
 class CustomModel(Model):
     def __init__(self, recipe: Recipe, findings: Findings) -> None:
         super().__init__()
         self.module = recipe.construct()
+        # Adam would turn that error into real steps, which differ with the number of workers.
+        for name in findings.cancelled:
+            self.module.get_parameter(name).register_hook(torch.zeros_like)
         self._recipe, self._findings, self._salt = recipe, findings, int(torch.randint(2**62, ()))
         self._edges: WeakKeyDictionary[Graph, dict[int, InEdges]] = WeakKeyDictionary()
         self.register_state_dict_post_hook(_untie)

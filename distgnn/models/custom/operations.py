@@ -116,7 +116,8 @@ class ExactOperations(TorchFunctionMode):
     ) -> Tensor:
         # torch refuses fewer than two rows, which a batch of small graphs may well have.
         alone = self._graph.comm.world_size == 1 and x.numel() > x.shape[1]
-        if not training or self._layout(x).axis is None or alone:
+        # The layout comes first: `PreciseBatchNorm` trains the norms of a model in evaluation.
+        if self._layout(x).axis is None or not training or alone:
             return functional.batch_norm(
                 x, running_mean, running_var, weight, bias, training, momentum, eps
             )

@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from distgnn.graph.edges import Edges
 from distgnn.graph.pairs import Pairs
@@ -110,19 +111,25 @@ class PreciseBatchNorm:
     """
 
     def __init__(self, model: nn.Module) -> None:
-        self._model = model
-        self._norms = [part for part in model.modules() if isinstance(part, NormReluDropout)]
-        for norm in self._norms:
+        self._model, parts = model, list(model.train().modules())
+        self._fused = [part for part in parts if isinstance(part, NormReluDropout)]
+        # Those of a user's model, unless it keeps them frozen.
+        self._torch = [part for part in parts if isinstance(part, _BatchNorm) and part.training]
+        for norm in (*self._fused, *self._torch):
             norm.momentum = 0
 
     def update(self, batches: Iterable[Graph]) -> None:
-        """Set the statistics to their mean over the batches."""
-        for norm in self._norms:
-            norm.measured = 0
-        for batch in batches if self._norms else ():
+        """Set the statistics to their mean over the batches. The model must be in evaluation."""
+        for fused in self._fused:
+            fused.measured = 0
+        for count, batch in enumerate(batches if self._fused or self._torch else (), 1):
+            for norm in self._torch:
+                norm.train().momentum = 1 / count
             self._model(batch)
-        for norm in self._norms:
-            norm.measured = None
+        for fused in self._fused:
+            fused.measured = None
+        for norm in self._torch:
+            norm.eval().momentum = 0
 
 
 def activation(norm: NormKind, width: int, rate: float = 0.0, relu_first: bool = False) -> Masks:
