@@ -20,7 +20,7 @@ from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.dense import linear
-from distgnn.kernels.mapped import forget
+from distgnn.kernels.mapped import forget, upload
 from distgnn.kernels.population import Population
 from distgnn.kernels.random import Dropout, random_key
 from distgnn.kernels.rows import take_rows
@@ -81,9 +81,9 @@ class Graph:
 
     def _target(self, ids: Array, rows: Array) -> None:
         self.host_ids, self._host_rows = ids, rows
-        self.ids = torch.from_numpy(ids).to(self.comm.device)
+        self.ids = upload(ids, self.comm.device)
         """The targets' original ids."""
-        self._rows = torch.from_numpy(rows).to(self.comm.device)
+        self._rows = upload(rows, self.comm.device)
         self._operators: dict[Norm, ShardedOperator] = {}
         self._features: Graph | None = None
         """A view with the same targets, which holds their features already."""

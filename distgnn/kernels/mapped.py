@@ -32,7 +32,9 @@ def read_rows(source: NDArray[Any], ids: NDArray[Any], out: Tensor) -> None:
     if out.device.type == "cpu" and out.dtype == table.dtype:
         torch.index_select(table, 0, borrow(ids), out=out)
     else:
-        out.copy_(table.index_select(0, borrow(ids)))
+        rows = table.index_select(0, borrow(ids))
+        pinned = out.is_cuda and 0 < rows.nbytes <= _MOST_PINNED_BYTES // 16  # a batch's, say
+        out.copy_(rows.pin_memory() if pinned else rows, non_blocking=pinned)
 
 
 def forget(source: NDArray[Any]) -> None:

@@ -16,12 +16,19 @@ _mixed = False
 
 @contextmanager
 def mixed_precision(enabled: bool = True) -> Iterator[None]:
+    """Round operands to bfloat16, or to nothing: a script or an image may have allowed TF32."""
     global _mixed
+    try:
+        allowed = torch.get_float32_matmul_precision()
+    except RuntimeError:  # TF32 is allowed for one backend only
+        allowed = "high"
     before, _mixed = _mixed, enabled
+    torch.set_float32_matmul_precision("highest")
     try:
         yield
     finally:
         _mixed = before
+        torch.set_float32_matmul_precision(allowed)
 
 
 def is_mixed_precision() -> bool:

@@ -1,4 +1,4 @@
-"""The partition of large graphs, on which METIS could take minutes and many gigabytes.
+"""A partition in near-linear time, also where METIS would take minutes and many gigabytes.
 
 Label propagation first gathers tightly knit nodes into clusters, a few to a block. The graph of
 clusters is bisected, and single nodes then change sides in each bisection, from the first down.

@@ -19,7 +19,7 @@ def metis(indptr: Array, indices: Array, node_weights: Array, parts: int) -> Arr
     The graph must be simple and symmetric. On repeated edges METIS reads memory that it never
     wrote, and cuts differently each time.
     """
-    if parts == 1 or not len(indices):
+    if not len(indices):
         return (np.cumsum(node_weights) - node_weights) * parts // node_weights.sum()
     dgl = import_dgl()
     lists = [torch.from_numpy(array.astype(np.int64)) for array in (indptr, indices)]

@@ -44,6 +44,16 @@ def _blocks(adjacency: Adjacency, cost: Array) -> Array:
     count = block_count(adjacency.nodes)
     if adjacency.directed:  # METIS takes only symmetric lists
         adjacency = Adjacency.from_edges(adjacency.pairs()[0], adjacency.nodes)
+    if count == 1:
+        return np.zeros(adjacency.nodes, np.int64)
+    own = coarsened_partition(adjacency, cost, count)
     if adjacency.nodes > METIS_MOST_NODES or len(adjacency.indices) > METIS_MOST_ENTRIES:
-        return coarsened_partition(adjacency, cost, count)
-    return metis(adjacency.indptr, adjacency.indices, cost, count)
+        return own
+    # At DGL's settings METIS cuts paths, trees and stars badly, and stars differently each time.
+    other = metis(adjacency.indptr, adjacency.indices, cost, count)
+    return min(own, other, key=lambda block: _cut(adjacency, block))
+
+
+def _cut(adjacency: Adjacency, block: Array) -> int:
+    """The edges that are cut, weighed by how early a bisection parts their ends."""
+    return int((np.repeat(block, np.diff(adjacency.indptr)) ^ block[adjacency.indices]).sum())

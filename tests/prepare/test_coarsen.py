@@ -90,3 +90,17 @@ def test_a_pass_reports_the_true_score_and_never_worsens_it(seed):
     before = score()
     found = clusters.improve_cut(graph.indptr, graph.indices, graph.data, cost, side, limit)
     assert found == score() < before and found[0] == 0
+
+
+@pytest.mark.parametrize("shape", ["path", "tree", "stars"])
+def test_thin_graphs_are_cut_at_few_edges_and_alike_each_time(shape):
+    nodes, later = 6000, np.arange(6, 6000)
+    parents = {
+        "path": later - 1,
+        "tree": np.random.default_rng(0).integers(later),
+        "stars": later % 6,
+    }
+    graph = Adjacency.from_edges(np.column_stack([later, parents[shape]]).astype(np.int32), nodes)
+    first, *others = (partition._blocks(graph, 32 + np.diff(graph.indptr)) for _ in range(4))
+    assert cut(graph, first * 2 // partition.block_count(nodes)) < 20 / nodes
+    assert all((blocks == first).all() for blocks in others)

@@ -58,3 +58,14 @@ def test_halos_and_fetched_rows_travel_at_half_width_but_results_do_not(monkeypa
     assert sent == [dtype] * 4
     for rows in (aggregated, fetched):
         torch.testing.assert_close(rows, x.to(dtype).float(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_scripts_leave_to_use_tf32_is_suspended(mixed):
+    torch.set_float32_matmul_precision("high")
+    try:
+        with mixed_precision(mixed):
+            assert not torch.backends.cuda.matmul.allow_tf32
+        assert torch.backends.cuda.matmul.allow_tf32
+    finally:
+        torch.set_float32_matmul_precision("highest")

@@ -1,13 +1,17 @@
 """Launching Triton kernels, and the sizes that they are launched with."""
 
 import math
+import os
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from distgnn.scratch import private_folder
 
 
 def launch(
@@ -26,6 +30,8 @@ def on_meta(kernel: str, results: Sequence[Tensor], arguments: Sequence[Any]) ->
 
 @cache
 def _load(kernel: str) -> Any:
+    if not os.access(os.environ.get("TRITON_HOME") or Path.home(), os.W_OK):
+        os.environ.setdefault("TRITON_CACHE_DIR", str(private_folder() / "triton"))
     module, name = kernel.split(".")
     return getattr(import_module(f"distgnn.kernels.gpu.{module}_triton"), f"{name}_kernel")
 

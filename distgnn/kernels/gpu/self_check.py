@@ -11,7 +11,7 @@ from distgnn.kernels.precision import mixed_precision
 _passed: set[tuple[str, torch.device, tuple[int, ...]]] = set()
 _failed: dict[tuple[str, torch.device], str] = {}
 _on_trial: set[str] = set()
-_NEEDS = "Triton needs a C compiler (gcc or clang, or the one in CC) and Python's headers."
+_NEEDS = "(Triton needs a C compiler, such as gcc or the one in CC, and Python's headers.)"
 
 
 class KernelFallback(UserWarning):
@@ -59,7 +59,7 @@ def _check(kernel: str, device: torch.device, widths: tuple[int, ...]) -> str | 
     except ArithmeticError as error:
         _failed[kernel, device] = f"Its self-check failed: {error}."
     except Exception as error:  # Triton's errors have no common base, and it may be missing
-        _failed[kernel, device] = f"{_NEEDS} {type(error).__name__}: {error}".strip()
+        _failed[kernel, device] = f"{type(error).__name__}: {str(error).strip()} {_NEEDS}"
     finally:
         _on_trial.remove(kernel)
     return _failed.get((kernel, device))

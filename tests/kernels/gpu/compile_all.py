@@ -13,7 +13,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from distgnn.kernels import backend
-from distgnn.kernels.gpu import checks, self_check
+from distgnn.kernels.gpu import additive, checks, self_check
 
 WIDTHS = {"matrix products": 2}
 
@@ -37,6 +37,7 @@ def compile_for(architecture, width):
         get_current_target=lambda: GPUTarget("cuda", architecture, 32),
     )
     triton.runtime.driver.set_active(driver)
+    additive.has_fast_tf32 = lambda _: architecture >= 90  # so that both forms are compiled
     run, triton.JITFunction.run = triton.JITFunction.run, compile_only
     for name, check in checks.CHECKS.items():
         check(torch.device("cpu"), *[width] * WIDTHS.get(name, 1))
