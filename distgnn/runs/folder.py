@@ -19,7 +19,7 @@ from distgnn.cache.entry import Entry
 from distgnn.config.files import read_job, to_yaml
 from distgnn.config.identity import changed_settings
 from distgnn.config.job import Job
-from distgnn.errors import JobError, StorageError
+from distgnn.errors import DistgnnError, JobError, StorageError
 from distgnn.progress import Progress
 from distgnn.runs import history
 from distgnn.runs.base import Checksums, OutputFolder, both_values, differing_key
@@ -117,8 +117,10 @@ class RunFolder(OutputFolder):
                 raise self._damage(name)
             try:
                 yield path
-            except (DamagedFile, JobError, ValueError, TypeError):  # format 1 has no checksums
-                raise self._damage(name) from None
+            except (DistgnnError, OSError, ValueError, TypeError, pa.ArrowException) as error:
+                if written or getattr(error, "errno", None):
+                    raise
+                raise self._damage(name) from None  # in format 1, only reading reveals damage
 
     def _damage(self, name: str) -> DamagedFile:
         return DamagedFile(

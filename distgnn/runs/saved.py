@@ -76,7 +76,10 @@ def open_run(run_dir: str | Path) -> SavedRun:
     # The run may come from another machine, whose cluster and cache are not this user's.
     cache = str(settings.get("cache_dir"))
     settings["cache_dir"] = cache if is_remote(cache) or os.path.isdir(cache) else None  # noqa: PTH112
-    job = validate(settings | {"cluster": None}, Progress())
+    try:
+        job = validate(settings | {"cluster": None}, Progress())
+    except JobError as error:
+        raise StorageError(f"{folder.address}/job.yaml: {error}") from error
     if changed_settings(job) != identity["settings"]:
         raise StorageError(
             f"{folder.address}/job.yaml no longer describes the model that was trained. Undo the "
