@@ -72,7 +72,8 @@ def _prepare(job: Job, progress: Progress, before_training: bool = False) -> Inp
 
 
 def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run:
-    job, stop = inputs.job, Event()
+    job = trained = inputs.job
+    stop = Event()
     assert job.run_dir is not None
     folder = RunFolder(open_folder(job.run_dir), inputs.prepared.graph)
     launch = launcher(job, partial(folder.files.write, "ray.log"))
@@ -85,9 +86,11 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
         for name in damaged:
             progress.note(f"{name} is damaged or missing. Restoring it from the checkpoints.")
         folder.begin(job, earlier["epochs"] if earlier else 0, progress)
+        if folder.identity()["first_format"] == 1 and job.model.trainable:
+            trained = job.with_values("model", rescale=False)  # as that release did
         progress.note(f"Training in {folder.address}")
         with deferred_signals(stop), with_scalars(job, folder.files, progress) as shown:
-            work = partial(train_on_worker, job, inputs.prepared, RunWriter(folder))
+            work = partial(train_on_worker, trained, inputs.prepared, RunWriter(folder))
             metrics = launch(work, shown, stop)
             metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
             metrics["notes"] = inputs.prepared.graph.info["notes"]
@@ -96,8 +99,8 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
             folder.finish(job, metrics, earlier)
 
     def explained(run_dir: str) -> Markup:
-        trained = ModelInputs(open_run(run_dir), job, inputs.prepared, False)
-        return draw_explanations(trained, progress)
+        restored = ModelInputs(open_run(run_dir), job, inputs.prepared, False)
+        return draw_explanations(restored, progress)
 
     report_quietly(folder.address, explained, progress)
     return Run(folder.address, metrics, True)

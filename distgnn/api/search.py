@@ -44,6 +44,9 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
     default = f"{Path.cwd()}/{default_search_dir(search, shared, identity)}"
     folder = SearchFolder(open_folder(search.job.run_dir or default), identity, list(search.space))
     with folder.claimed(stop, progress):
+        if folder.first_format() == 1 and search.job.model.trainable:  # which never rescaled
+            settings = settings_of(job, {**overrides, "model.rescale": False})
+            search = read_search(settings, Progress())
         scheduler = TrialScheduler(search, shared, folder, progress)
         if scheduler.remaining:
             folder.begin(scheduler.trials)

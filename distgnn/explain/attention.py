@@ -48,8 +48,8 @@ def _record(model: nn.Module, graph: Graph, queries: Array, top: int) -> list[_R
         weights_from = layer.weights_from(graph.select(given[1]))
         for rows, query, place in zip(found, queries, places, strict=True):
             largest = weights_from(place).topk(min(top, len(order)))
-            # A node whose U is 0 attends to nobody.
-            weights, nodes = (part[largest.values > 0].numpy() for part in largest)
+            # A node whose U is 0 attends to nobody. A NaN sorts first, and stays to be refused.
+            weights, nodes = (part[largest.values != 0].numpy() for part in largest)
             same = partial(np.full, len(nodes))
             rows.append((same(query), same(number), graph.host_ids[nodes], weights))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from distgnn.explain import curves, spectrum, terms
 from distgnn.explain.additive import Additive
@@ -14,6 +15,7 @@ from distgnn.explain.request import ExplainRequest
 from distgnn.kernels.adjacency import Array
 from distgnn.progress import Progress
 from distgnn.runs.restore import ModelInputs
+from distgnn.tasks.units import not_finite
 
 _USUAL_TOP, _ROWS_AT_ONCE, _FEATURES_AT_ONCE = 10, 1 << 18, 256
 _OF_FILTER = {
@@ -27,6 +29,14 @@ def explanation(
     inputs: ModelInputs, request: ExplainRequest, progress: Progress
 ) -> Iterator[pa.Table]:
     """Yield the table in at least one piece. It is computed in this process, on the CPU."""
+    for piece in _pieces(inputs, request, progress):
+        numbers = (column for column in piece.columns if pa.types.is_floating(column.type))
+        if not all(pc.all(pc.is_finite(column), min_count=0).as_py() for column in numbers):
+            raise not_finite(inputs.prepared.graph)
+        yield piece
+
+
+def _pieces(inputs: ModelInputs, request: ExplainRequest, progress: Progress) -> Iterator[pa.Table]:
     table, entry = request.table_for(inputs.job), inputs.prepared.graph
     if getattr(inputs.job.model, "correct_and_smooth", False):
         progress.note("This explains the model's own outputs, before Correct & Smooth.")

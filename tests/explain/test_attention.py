@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 import torch
 
-from tests.users_tables import IDS, node_table
+from distgnn.errors import DataError
+from tests.users_tables import IDS, node_table, write_tables
 
 
 @pytest.mark.parametrize("task", ["node", "link"])
@@ -31,3 +32,12 @@ def test_attention_matches_the_dense_matrix(trained, job, saved, task):
         expected, rows = dense.loc[name].nlargest(3), first[first["id"] == name]
         assert list(rows["node"]) == list(expected[expected > 0].index)
         np.testing.assert_allclose(rows["weight"], expected[expected > 0], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("value", "layers"), [(1e20, 1), (1e20, 2), (1e30, 2)])
+def test_attention_that_is_not_finite_is_refused(trained, job, tmp_path, value, layers):
+    job["model"] = {"name": "gcn", "layers": layers, "hidden": 8, "lrga_rank": 4}
+    run, nodes = trained(job, train__epochs=2, train__dtype="float32"), node_table()
+    nodes.loc[3, "b"] = value
+    with pytest.raises(DataError, match=f"'b' of node '{IDS[3]}'"):
+        run.explain(ids=IDS[:20], data=write_tables(tmp_path / "new", nodes))

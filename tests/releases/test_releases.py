@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import distgnn
+from distgnn.tasks.units import HopsInUnits
 from tests.releases.interface import exists
 from tests.releases.record import HERE, NODE_MODELS, move, tune
 
@@ -61,6 +62,7 @@ def test_a_stored_search_goes_on(release):
     tune(release, 3)
     *kept, _ = after = (release / "search/trials.csv").read_text().splitlines()
     assert (kept, len(after)) == (before, 1 + 3)
+    assert "rescale: false" in (release / "search/best.yaml").read_text()
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "predictions.parquet", "metrics.json"])
@@ -71,3 +73,11 @@ def test_a_stored_run_is_restored_from_its_checkpoint(release, name):
     run = distgnn.train(folder / "job.yaml", run_dir=str(folder))
     for found in (run.predictions(), run.predict()):
         pd.testing.assert_frame_equal(found, before, rtol=0, atol=1e-8)
+
+
+def test_a_stored_run_never_begins_to_rescale_its_features(release, monkeypatch):
+    seen, folder = [], release / "runs/gnamrff"
+    monkeypatch.setattr(HopsInUnits, "measure", lambda hops, *_: seen.append(hops.rescale))
+    for epochs in (3, 4):
+        distgnn.train(folder / "job.yaml", run_dir=str(folder), train={"epochs": epochs})
+    assert set(seen) == {False}
