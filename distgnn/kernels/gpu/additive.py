@@ -16,11 +16,9 @@ from distgnn.kernels.gpu.launch import has_fast_tf32, launch, tile_for, tiles
 TERMS = 16
 _REACH = 6.0
 """In radians of a feature's fastest wave, which is then off by at most 2 J₁₆(6) = 2.4e-6."""
-_ROWS, _GROUP, _WARPS, _STAGES = 64, 2, 4, 2
-_W_ROWS, _W_GROUP, _W_WARPS, _W_STAGES = 32, 4, 4, 2
-_X_ROWS, _X_GROUP, _X_WARPS, _X_STAGES = 64, 4, 4, 2
+# Each kernel's tile, in rows and features.
+_SUM_TILE, _X_GRAD_TILE, _W_GRAD_TILE, _FAR_TILE = (64, 2), (64, 4), (32, 4), (64, 32)
 _ENOUGH_PROGRAMS = 1024
-_FAR_ROWS, _FAR_GROUP = 64, 32
 
 
 class Polynomials:
@@ -53,20 +51,11 @@ class PolynomialSum(torch.autograd.Function):
         x, w, (n, features), outputs = x.contiguous(), w.contiguous(), x.shape, w.shape[2]
         coefficients, out = torch.bmm(waves.fit, w), x.new_empty(n, outputs)
         sizes, columns = (n, features, outputs), tile_for(outputs, 64)
-        across = tiles(outputs, columns)
-        given = x, waves.scale, coefficients, *sizes, _ROWS, _GROUP, columns, _precision(x)
-        launch(
-            "additive.sum",
-            (tiles(n, _ROWS), across),
-            (out,),
-            *given,
-            num_warps=_WARPS,
-            num_stages=_STAGES,
-        )
-        far = x, waves.scale, waves.a, waves.b, w, *sizes, w.shape[1], _FAR_ROWS, _FAR_GROUP
-        launch(
-            "additive.far_sum", (tiles(n, _FAR_ROWS), across), (out,), *far, columns, num_stages=1
-        )
+        grid = tiles(n, _SUM_TILE[0]), tiles(outputs, columns)
+        near = x, waves.scale, coefficients, *sizes, *_SUM_TILE, columns, _precision(x)
+        launch("additive.sum", grid, (out,), *near, num_stages=2)
+        far = x, waves.scale, waves.a, waves.b, w, *sizes, w.shape[1], *_FAR_TILE, columns
+        launch("additive.far_sum", (tiles(n, _FAR_TILE[0]), grid[1]), (out,), *far, num_stages=1)
         ctx.save_for_backward(x, w, coefficients)
         ctx.waves = waves
         return out
@@ -74,34 +63,32 @@ class PolynomialSum(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         (x, w, coefficients), waves, grad = ctx.saved_tensors, ctx.waves, grad.contiguous()
-        (n, features), x_grad = x.shape, torch.empty_like(x)
-        sizes, columns = (n, features, w.shape[2]), tile_for(w.shape[2], 64)
-        grid = (tiles(n, _X_ROWS) * tiles(features, _X_GROUP),)
-        given = x, waves.scale, coefficients, grad, *sizes, _X_ROWS, _X_GROUP, _precision(x)
-        launch("additive.x_grad", grid, (x_grad,), *given, num_warps=_X_WARPS, num_stages=_X_STAGES)
+        x_grad, sizes, columns = (
+            torch.empty_like(x),
+            (*x.shape, w.shape[2]),
+            tile_for(w.shape[2], 64),
+        )
+        near = x, waves.scale, coefficients, grad, *sizes, *_X_GRAD_TILE, _precision(x)
+        launch("additive.x_grad", _covering(x, _X_GRAD_TILE), (x_grad,), *near, num_stages=2)
         w_grad = torch.bmm(waves.fit[:, :TERMS].mT, _coefficient_grad(x, waves.scale, grad))
-        far = x, waves.scale, waves.a, waves.b, w, grad, *sizes, w.shape[1], _FAR_ROWS, _FAR_GROUP
-        grid = (tiles(n, _FAR_ROWS) * tiles(features, _FAR_GROUP),)
-        launch("additive.far_grads", grid, (x_grad, w_grad), *far, columns, num_stages=1)
+        far = x, waves.scale, waves.a, waves.b, w, grad, *sizes, w.shape[1], *_FAR_TILE, columns
+        launch("additive.far_grads", _covering(x, _FAR_TILE), (x_grad, w_grad), *far, num_stages=1)
         return x_grad, w_grad, None
+
+
+def _covering(x: Tensor, tile: tuple[int, int]) -> tuple[int]:
+    return (tiles(x.shape[0], tile[0]) * tiles(x.shape[1], tile[1]),)
 
 
 def _coefficient_grad(x: Tensor, scale: Tensor, grad: Tensor) -> Tensor:
     """Runs of rows are summed apart, which fills the device and needs no atomics."""
     (n, features), outputs = x.shape, grad.shape[1]
-    columns, steps = tile_for(outputs, 64), tiles(n, _W_ROWS)
-    grid = tiles(features, _W_GROUP), tiles(outputs, columns)
+    columns, steps = tile_for(outputs, 64), tiles(n, _W_GRAD_TILE[0])
+    grid = tiles(features, _W_GRAD_TILE[1]), tiles(outputs, columns)
     span = max(1, tiles(steps, tiles(_ENOUGH_PROGRAMS, math.prod(grid))))
     parts = x.new_empty(tiles(steps, span), features, TERMS, outputs)
-    given = x, scale, grad, n, features, outputs, span, _W_ROWS, _W_GROUP, columns, _precision(x)
-    launch(
-        "additive.coefficient_grad",
-        (*grid, len(parts)),
-        (parts,),
-        *given,
-        num_warps=_W_WARPS,
-        num_stages=_W_STAGES,
-    )
+    given = x, scale, grad, n, features, outputs, span, *_W_GRAD_TILE, columns, _precision(x)
+    launch("additive.coefficient_grad", (*grid, len(parts)), (parts,), *given, num_stages=2)
     return parts.sum(0)
 
 

@@ -13,14 +13,6 @@ def _split(x: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     return high, x - high
 
 
-@triton.jit
-def _three(x: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    first = x.to(tl.bfloat16)
-    x -= first.to(tl.float32)
-    second = x.to(tl.bfloat16)
-    return first, second, (x - second.to(tl.float32)).to(tl.bfloat16)
-
-
 @kernel
 def split_kernel(
     halves: tl.tensor,
@@ -59,7 +51,6 @@ def product_kernel(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
-    MODE: tl.constexpr,
 ) -> None:
     depth, width = depth * A_UNIT, width * OUT_UNIT
     across, steps = tl.cdiv(width, COLUMNS), tl.cdiv(depth, DEPTH)
@@ -72,15 +63,10 @@ def product_kernel(
         right = halves + (columns[None, :] * (steps * DEPTH) + inner[:, None])
         right_high = tl.load(right)
         right_low = tl.load(right + across * steps * (COLUMNS * DEPTH))
-        if MODE == 0:
-            total = tl.dot(low, right_high, total, input_precision="tf32")
-            total = tl.dot(high, right_low, total, input_precision="tf32")
-            total = tl.dot(high, right_high, total, input_precision="tf32")
-        else:
-            part = tl.dot(low, right_high, input_precision="tf32")
-            part = tl.dot(high, right_low, part, input_precision="tf32")
-            # Tensor cores round towards zero, so long sums are kept outside them.
-            total += tl.dot(high, right_high, part, input_precision="tf32")
+        part = tl.dot(low, right_high, input_precision="tf32")
+        part = tl.dot(high, right_low, part, input_precision="tf32")
+        # Tensor cores round towards zero, so long sums are kept outside them.
+        total += tl.dot(high, right_high, part, input_precision="tf32")
     results = places(out, rows, columns, out_stride * OUT_UNIT)
     inside = within(rows, columns, n, width)
     if has_bias != 0:
@@ -106,7 +92,6 @@ def inner_kernel(
     LEFT: tl.constexpr,
     RIGHT: tl.constexpr,
     DEPTH: tl.constexpr,
-    MODE: tl.constexpr,
 ) -> None:
     height, width, part = height * A_UNIT, width * B_UNIT, tl.program_id(2).to(tl.int64)
     lefts = tl.program_id(0) * LEFT + tl.arange(0, LEFT)
@@ -116,22 +101,6 @@ def inner_kernel(
         rows = block(part * span + step, DEPTH)
         left = tl.trans(load_tile(a, rows, lefts, n, height, a_stride * A_UNIT))
         right = load_tile(b, rows, rights, n, width, b_stride * B_UNIT)
-        if MODE == 0:
-            total = tl.dot(left, right, total, input_precision="tf32x3")
-        elif MODE == 1:
-            high, low = _split(left)
-            right_high, right_low = _split(right)
-            some = tl.dot(low, right_high, input_precision="tf32")
-            some = tl.dot(high, right_low, some, input_precision="tf32")
-            total += tl.dot(high, right_high, some, input_precision="tf32")
-        else:
-            l1, l2, l3 = _three(left)
-            r1, r2, r3 = _three(right)
-            some = tl.dot(l3, r1)
-            some = tl.dot(l1, r3, some)
-            some = tl.dot(l2, r2, some)
-            some = tl.dot(l2, r1, some)
-            some = tl.dot(l1, r2, some)
-            total += tl.dot(l1, r1, some)
+        total = tl.dot(left, right, total, input_precision="tf32x3")
     results = places(parts, part * height + lefts, rights, width)
     tl.store(results, total, within(lefts, rights, height, width))
