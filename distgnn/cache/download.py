@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable
@@ -24,7 +25,7 @@ MIRROR_VARIABLE = "DISTGNN_DATA_MIRROR"
 TIMEOUT_SECONDS = 60.0
 RECEIPT = ".distgnn.json"
 EARLIER_LOCK = ".{}.lock"
-"""Release 0.1.0 wrote no receipt, but left this file beside a set that it downloaded."""
+"""Release 0.1.0 wrote no receipt, but left this file whether its download succeeded or failed."""
 _CHUNK_BYTES = 1 << 18
 
 
@@ -57,9 +58,9 @@ def fetch(name: str, downloads: Path, progress: Progress) -> None:
 
 
 def downloaded_files(downloads: Folder, name: str) -> dict[str, int]:
-    """The size of each file of a set that distgnn downloaded. The user's own copy has none."""
+    """The size of each file of a set that distgnn downloaded, or that is `in_doubt`."""
     folder = downloads / name
-    if name not in DOWNLOADS or not (folder.has(RECEIPT) or _from_earlier(Path(folder.address))):
+    if name not in DOWNLOADS or not (folder.has(RECEIPT) or in_doubt(Path(folder.address))):
         return {}
     try:
         files = load_checked(folder.read(RECEIPT))["files"]
@@ -68,7 +69,8 @@ def downloaded_files(downloads: Folder, name: str) -> dict[str, int]:
     return {file: size for file, size in folder.sizes().items() if file in (RECEIPT, *files)}
 
 
-def _from_earlier(folder: Path) -> bool:
+def in_doubt(folder: Path) -> bool:
+    """Whether a set is either a download of release 0.1.0, or a user's copy after a failed one."""
     return folder.with_name(EARLIER_LOCK.format(folder.name)).exists() and not folder.is_symlink()
 
 
@@ -94,11 +96,10 @@ def _problem(name: str, path: Path) -> str | None:
         return None if _members(name, folder / "raw") else ""  # the user's copy, as PyG keeps it
     pins = known.sha256 if isinstance(known, PinnedFiles) else {}
     problem = _mismatch(path, {PurePosixPath(url).name: pins[url] for url in pins}, file_sha256)
-    if _from_earlier(path):
+    if in_doubt(path):
         with suppress(OSError):  # a read-only cache still works
             if not problem:
                 _write_receipt(path, members)
-                path.with_name(EARLIER_LOCK.format(name)).unlink()
     elif problem:
         raise DataError(
             f"{problem}It is not distgnn's download, so it stays. Move {path} away or, to train "
@@ -136,6 +137,10 @@ def _download(name: str, folder: Path, progress: Progress) -> None:
         else:
             whole = _get_pinned(name, known, scratch, progress)
         _write_receipt(whole, LocalFolder(whole).sizes())
+        if in_doubt(folder) and folder.exists():
+            kept = folder.rename(folder.with_name(f"{name}-kept-{uuid.uuid4().hex[:8]}"))
+            progress.note(f"What was in {folder} may be yours, so it is kept as {kept.name}.")
+        folder.with_name(EARLIER_LOCK.format(name)).unlink(missing_ok=True)
         atomic.publish(whole, folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

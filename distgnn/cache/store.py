@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from distgnn.cache.digests import file_sha256, key_of, unchanged
-from distgnn.cache.download import EARLIER_LOCK, RECEIPT
+from distgnn.cache.download import EARLIER_LOCK, RECEIPT, in_doubt
 from distgnn.cache.entry import MANIFEST, Entry, EntryWriter, entry_of, open_entry, write_entry
 from distgnn.cache.ownership import label_of, own_files
 from distgnn.data.formats.base import Checksums
@@ -39,6 +39,8 @@ class Listing:
     kind: str
     folder: str
     """It lies in `kind/folder`."""
+    in_doubt: bool
+    """It may be the user's own, so it is removed only when they name it in full."""
 
 
 class Cache:
@@ -107,7 +109,10 @@ class Cache:
                 for name in (self.folder / kind).names():
                     if sizes := own_files(self.folder, kind, name):
                         size, label = sum(sizes.values()), label_of(self.folder, kind, name)
-                        listings.append(Listing(prefix + name, label, size, kind, name))
+                        doubt = kind == "downloads" and in_doubt(Path(self.address, kind, name))
+                        if doubt:
+                            label = f"{name}, downloaded by release 0.1.0 or put there by you"
+                        listings.append(Listing(prefix + name, label, size, kind, name, doubt))
         return listings
 
     def remove(self, listing: Listing) -> None:

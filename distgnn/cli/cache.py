@@ -66,6 +66,13 @@ def remove(
                 f"{store.address} has no entry {start!r}. 'distgnn cache' lists them."
             )
     for item in listings:
-        if everything or item.name.startswith(starts):
+        if not (everything or item.name.startswith(starts)):
+            continue
+        if item.in_doubt and item.name not in starts:
+            print(
+                f"Kept {item.name} ({decimal(item.size)}), which may be your own copy. "
+                "To remove it, give its full name."
+            )
+        else:
             store.remove(item)
             print(f"Removed {item.name} ({decimal(item.size)})")

@@ -13,9 +13,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import torch
+from typer.testing import CliRunner
 
 from distgnn.cache import download
 from distgnn.cache.store import Cache
+from distgnn.cli.cache import app
 from distgnn.data.config import DataConfig
 from distgnn.data.known import DOWNLOADS, SUBSETS, PinnedFiles
 from distgnn.errors import DataError
@@ -262,13 +264,31 @@ def test_a_download_is_removed_without_the_users_files(mirror, cora, arxiv, down
     assert get("ogbn-arxiv", downloads).read().nodes == 6
 
 
+@pytest.mark.parametrize("used", [False, True])
+def test_a_set_that_may_be_the_users_goes_only_by_its_full_name(cora, downloads, used):
+    def remove(argument):
+        return CliRunner().invoke(app, ["remove", argument, "--cache-dir", str(downloads.parent)])
+
+    as_the_last_release_left_it(cora, downloads, "cora")  # or a failed download, and then a copy
+    if used:
+        get("cora", downloads)
+    for argument in ("download", "--all"):
+        assert "Kept download-cora" in remove(argument).output
+        assert contents(downloads / "cora").items() >= contents(cora).items()
+    assert "Removed download-cora" in remove("download-cora").output
+    assert not contents(downloads)
+
+
 def test_a_download_of_the_last_release_is_checked_too(cora, arxiv, downloads):
     as_the_last_release_left_it(cora, downloads, "cora")
     as_the_last_release_left_it(arxiv, downloads, "ogbn-arxiv")
     get("ogbn-arxiv", downloads)  # an archive's files have no pins, so this takes them as they are
     put(downloads, "cora/ind.cora.test.index", "ogbn-arxiv/raw/node-label.csv")
     for name, published in {"cora": cora, "ogbn-arxiv": arxiv}.items():
+        before = contents(downloads / name)
         get(name, downloads)
+        assert [contents(path) for path in downloads.glob(f"{name}-kept-*")] == [before]
+        assert not download.in_doubt(downloads / name)
         assert contents(downloads / name).items() > contents(published).items()
 
 
