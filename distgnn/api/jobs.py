@@ -80,17 +80,21 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
     with folder.claimed(job, inputs.content, stop, progress):
         damaged = folder.damaged()
         earlier = None if "metrics.json" in damaged else folder.metrics()
-        if earlier and earlier["epochs"] == job.train.epochs and not damaged:
+        finished = earlier["epochs"] if earlier else folder.identity().get("epochs", 0)
+        if earlier and finished == job.train.epochs and damaged in ([], ["job.yaml"]):
+            if damaged:
+                progress.note("job.yaml is damaged or missing. Writing it again.")
+                folder.restore_job(job, progress)
             progress.note("This run has already finished. To train it again, set a new run_dir.")
             return Run(folder.address, earlier, True)
         for name in damaged:
             progress.note(f"{name} is damaged or missing. Restoring it from the checkpoints.")
-        folder.begin(job, earlier["epochs"] if earlier else 0, progress)
+        folder.begin(job, finished, progress)
         if folder.identity()["first_format"] == 1 and job.model.trainable:
             trained = job.with_values("model", rescale=False)  # as that release did
         progress.note(f"Training in {folder.address}")
         with deferred_signals(stop), with_scalars(job, folder.files, progress) as shown:
-            work = partial(train_on_worker, trained, inputs.prepared, RunWriter(folder))
+            work = partial(train_on_worker, trained, inputs.prepared, RunWriter(folder, finished))
             metrics = launch(work, shown, stop)
             metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
             metrics["notes"] = inputs.prepared.graph.info["notes"]

@@ -19,6 +19,7 @@ from distgnn.cache.entry import Entry
 from distgnn.config.files import read_job, to_yaml
 from distgnn.config.identity import changed_settings
 from distgnn.config.job import Job
+from distgnn.config.validate import validate
 from distgnn.errors import DistgnnError, JobError, StorageError
 from distgnn.progress import Progress
 from distgnn.runs import history
@@ -125,15 +126,24 @@ class RunFolder(OutputFolder):
     def _damage(self, name: str) -> DamagedFile:
         return DamagedFile(
             f"{self.address}/{name} is damaged or missing, or was edited. Run the training command "
-            "again, which restores it from the checkpoints."
+            "again, which restores it."
         )
 
     def settings(self) -> dict[str, Any]:
-        """Read `job.yaml`, without validating it."""
-        with self.reading(_JOB) as path:
-            settings = read_job(path)
+        """Read `job.yaml`. It may have been edited, as long as it describes the same run."""
+        with self.explaining(), self.files.reading(_JOB) as path:
+            try:
+                settings = read_job(path)
+                job = validate(settings | {"cluster": None, "cache_dir": None}, Progress())
+            except JobError:
+                raise self._damage(_JOB) from None
+        stored = self.identity()
         if not all(isinstance(settings.get(key), dict) for key in ("data", "model", "train")):
             raise self._damage(_JOB)
+        if differing_key(stored["settings"], changed_settings(job)):
+            raise self._damage(_JOB)
+        # A number that was raised for an extension has not been trained yet.
+        settings["train"]["epochs"] = stored.get("epochs", job.train.epochs)
         return settings
 
     def history(self) -> list[dict[str, Any]]:
@@ -173,10 +183,19 @@ class RunFolder(OutputFolder):
                 found.append(name)
         return found
 
+    def restore_job(self, job: Job, progress: Progress) -> None:
+        """Write `job.yaml` again, which needs no checkpoint."""
+        record = self.identity()
+        self._keep_changed([_JOB], {}, progress)
+        record["files"] |= self._write_job(job)
+        self._write_record(_RECORD, record)
+
     def begin(self, job: Job, finished_epochs: int, progress: Progress) -> None:
         """Prepare the folder for training. Refuse a job of fewer epochs than are done."""
-        record = self.identity()
-        saved = max(self.checkpoints(0).positions(), default=Position(0, 0))
+        record, positions = self.identity(), self.checkpoints(0).positions()
+        if job.train.epochs == finished_epochs:  # a restoration passes over an unfinished extension
+            positions = self.checkpoints(0).up_to(finished_epochs) or positions
+        saved = max(positions, default=Position(0, 0))
         files, done = record["files"], max(saved.epoch + (saved.step > 0), finished_epochs)
         if done > job.train.epochs:
             raise JobError(
@@ -220,8 +239,10 @@ class RunFolder(OutputFolder):
         with self.files.reading(history.NAME) as path:
             files[history.NAME] = file_checksum(path)
         files |= self._write_text(_METRICS, json.dumps(metrics, indent=2) + "\n")
-        self._write_record(_RECORD, self.identity() | {"files": files})
+        self._write_record(_RECORD, self.identity() | {"files": files, "epochs": job.train.epochs})
         self.files.remove(_STAGED)
+        for run in range(job.train.runs):
+            self.checkpoints(run).prune(job.train.epochs)
 
     def _write_job(self, job: Job) -> Checksums:
         # Without its run_dir, the saved job can start a run of its own.

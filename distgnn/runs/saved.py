@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from distgnn.config.files import overridden
-from distgnn.config.identity import changed_settings
 from distgnn.config.job import Job
 from distgnn.config.validate import validate
 from distgnn.errors import JobError, StorageError
@@ -80,11 +79,6 @@ def open_run(run_dir: str | Path) -> SavedRun:
         job = validate(settings | {"cluster": None}, Progress())
     except JobError as error:
         raise StorageError(f"{folder.address}/job.yaml: {error}") from error
-    if changed_settings(job) != identity["settings"]:
-        raise StorageError(
-            f"{folder.address}/job.yaml no longer describes the model that was trained. Undo the "
-            "edit; run.json lists the settings."
-        )
     job = replace(job, run_dir=folder.address)
     return SavedRun(folder, job, metrics, identity["data"], identity.get("code"))
 

@@ -18,14 +18,15 @@ _MAX_UNSAVED_SECONDS = 600
 class RunWriter(Callback):
     """Every worker saves its rows of a checkpoint. Only the main worker writes the other files."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder, self._saved_at = folder, 0.0
+    def __init__(self, folder: RunFolder, finished_epochs: int) -> None:
+        self._folder, self._finished_epochs, self._saved_at = folder, finished_epochs, 0.0
         self._history: History | None = None
 
     def on_run_start(self, trainer: Trainer) -> None:
         state = trainer.state
         with self._folder.explaining():
-            saved = self._folder.checkpoints(trainer.run).resume(state, trainer.progress)
+            checkpoints = self._folder.checkpoints(trainer.run)
+            saved = checkpoints.resume(state, trainer.job.train.epochs, trainer.progress)
             if trainer.comm.is_main:
                 self._history = self._history or History(self._folder.files)
                 if saved is not None:
@@ -57,7 +58,10 @@ class RunWriter(Callback):
                 if self._history:
                     self._history.flush()  # a checkpoint is never ahead of the history
                     lines = [line for line in self._history.records if line["run"] == trainer.run]
-                self._folder.checkpoints(trainer.run).save(trainer.state, lines)
+                checkpoints = self._folder.checkpoints(trainer.run)
+                checkpoints.save(trainer.state, lines)
+                if trainer.comm.is_main:
+                    checkpoints.prune(self._finished_epochs)
             self._saved_at = time.monotonic()
         if stopping:
             trainer.progress.note(f"Saved a checkpoint after {trainer.state.position}.")

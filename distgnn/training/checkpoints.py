@@ -32,6 +32,14 @@ class Checkpoints:
         """List the complete checkpoints, latest first."""
         return [at for at in self._started() if self.folder.has(f"{_name(at)}/{_SHARED}")]
 
+    def up_to(self, epochs: int) -> list[Position]:
+        return [at for at in self.positions() if at <= Position(epochs, 0)]
+
+    def prune(self, finished_epochs: int) -> None:
+        """Keep the latest checkpoints, and the one that restores a finished run's results."""
+        for position in set(self.positions()[_KEPT:]) - set(self.up_to(finished_epochs)[:1]):
+            self._remove(position)
+
     def _started(self) -> list[Position]:
         names = (re.fullmatch(r"epoch-(\d+)(?:-step-(\d+))?", name) for name in self.folder.names())
         return sorted((Position(int(n[1]), int(n[2] or 0)) for n in names if n), reverse=True)
@@ -53,17 +61,17 @@ class Checkpoints:
             text = bytearray(json.dumps(history).encode())  # a header is limited in size
             tensors["history"] = torch.frombuffer(text, dtype=torch.uint8)
             write_tensors(target, _SHARED, tensors, state.notes() | {"shards": shards})
-            for position in self.positions()[_KEPT:]:
-                self._remove(position)
 
-    def resume(self, state: TrainingState, progress: Progress) -> list[dict[str, Any]] | None:
-        """Bring the state to the latest checkpoint that is whole, if there is one.
+    def resume(
+        self, state: TrainingState, epochs: int, progress: Progress
+    ) -> list[dict[str, Any]] | None:
+        """Bring the state to the latest whole checkpoint within `epochs`, if there is one.
 
         Returns the history up to there, or None for a checkpoint of format 1, which has none.
         """
         comm = state.comm
         history: list[dict[str, Any]] | None = []
-        usable = comm.broadcast_object(self.positions() if comm.is_main else None)
+        usable = comm.broadcast_object(self.up_to(epochs) if comm.is_main else None)
         while usable:
             damage = None
             try:
@@ -79,7 +87,8 @@ class Checkpoints:
             del usable[0]
         if comm.is_main:
             for position in set(self._started()) - set(usable):
-                self._remove(position)
+                if position <= Position(epochs, 0):  # later ones are an unfinished extension's
+                    self._remove(position)
         comm.barrier()  # or a new checkpoint could be removed too
         return history
 

@@ -11,6 +11,9 @@ import pytest
 
 import distgnn
 from distgnn import api
+from distgnn.config.files import read_job
+from distgnn.config.identity import changed_settings
+from distgnn.config.validate import validate
 from distgnn.errors import JobError, StorageError
 from distgnn.progress import Progress
 from distgnn.storage.local import LocalFolder
@@ -49,6 +52,13 @@ def damaged_copies(whole):
         yield Path(name).name
 
 
+def identity_in(path):
+    try:
+        return changed_settings(validate(read_job(path), Progress()))
+    except JobError:
+        return None
+
+
 def test_a_reader_gets_the_undamaged_result_or_the_files_name(train, job, tmp_path):
     run, page = train(job), tmp_path / "page.html"
     readers = [
@@ -59,7 +69,10 @@ def test_a_reader_gets_the_undamaged_result_or_the_files_name(train, job, tmp_pa
     ]
     shutil.copy(job["data"]["nodes"], tmp_path / "new.csv")  # a new graph needs ids.parquet
     expected, refused = [read() for read in readers], set()
+    identity = identity_in(run.path / "job.yaml")
     for name in damaged_copies(run.path):
+        if name == "job.yaml" and identity_in(run.path / name) == identity:
+            continue  # a changed path is an edit that the user may make
         for read, undamaged in zip(readers, expected, strict=True):
             try:
                 assert read() == undamaged, name
@@ -96,6 +109,39 @@ def test_a_lost_model_is_restored_without_training(train, job):
     train(job, seen, train__runs=2, run_dir=run.path)
     assert (contents(run.path)["metrics.json"], outcome(run)) == before
     assert not seen.epochs and any("model.safetensors" in note for note in seen.notes)
+
+
+def test_an_edit_that_leaves_the_run_the_same_is_no_damage(train, job, tmp_path):
+    run, seen = train(job), Recorder()
+    answer, saved = run.predict(), run.path / "job.yaml"
+    text = saved.read_text().replace("epochs: 4", "epochs: 5")
+    saved.write_text(text.replace(read_job(saved)["cache_dir"], str(tmp_path)) + "# A note.\n")
+    assert distgnn.load(run.path).predict().equals(answer)
+    assert "epochs: 4" in Path(api.report([run.run_dir], None, {}, Progress())).read_text()
+    train(saved, seen, run_dir=run.path)
+    assert seen.epochs == [5] and not any("damaged" in note for note in seen.notes)
+
+
+def test_the_job_is_restored_without_a_checkpoint(train, job):
+    run = train(job)
+    before = (run.path / "job.yaml").read_bytes()
+    shutil.rmtree(run.path / "checkpoints")
+    put(run.path, "job.yaml")
+    train(job, run_dir=run.path)
+    assert (run.path / "job.yaml").read_bytes() == before
+
+
+@pytest.mark.parametrize("lost", ["model.safetensors", "metrics.json"])
+def test_a_finished_run_is_restored_during_an_extension(train, job, lost):
+    run, restoring, extending = train(job), Recorder(), Recorder()
+    before = outcome(run)
+    with pytest.raises(KeyboardInterrupt):
+        train(job, Recorder(stop_at=11), train__epochs=12, run_dir=run.path)
+    (run.path / lost).unlink()
+    assert outcome(train(job, restoring, run_dir=run.path)) == before
+    longer = train(job, extending, train__epochs=12, run_dir=run.path)
+    assert outcome(longer) == outcome(train(job, train__epochs=12))
+    assert not restoring.epochs and extending.epochs[0] >= 11
 
 
 def test_the_checksum_of_tensors_covers_their_types(train, job):
