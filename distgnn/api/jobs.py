@@ -12,6 +12,7 @@ from markupsafe import Markup
 from distgnn.api.inference import draw_explanations
 from distgnn.api.run import Run
 from distgnn.config.files import JobSource, overridden, settings_of, to_yaml
+from distgnn.config.identity import default_run_dir
 from distgnn.config.job import Job
 from distgnn.config.resolve import Inputs, resolve
 from distgnn.config.validate import validate
@@ -25,6 +26,7 @@ from distgnn.report.write import report_quietly
 from distgnn.runs.folder import RunFolder
 from distgnn.runs.restore import ModelInputs
 from distgnn.runs.saved import open_run
+from distgnn.runs.unscaled import is_unscaled, refuse_rescaling
 from distgnn.runs.writer import RunWriter
 from distgnn.storage.address import is_remote
 from distgnn.storage.folder import open_folder
@@ -47,7 +49,10 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
             progress.note("Ignoring search: it is for distgnn tune.")
         check_tensorboard(loaded)
         loaded = replace(loaded, cluster=choose.resolve_cluster(loaded, progress))
-        return _train(_prepare(loaded, progress, before_training=True), launcher, progress)
+        inputs = _prepare(loaded, progress, before_training=True)
+        if not loaded.run_dir and is_unscaled(loaded):
+            inputs = _in_its_earlier_folder(inputs)
+        return _train(inputs, settings, launcher, progress)
 
     return choose.on_main_rank(on_main)
 
@@ -71,13 +76,27 @@ def _prepare(job: Job, progress: Progress, before_training: bool = False) -> Inp
     return choose.near_the_data(job, task, progress, before_training)
 
 
-def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run:
-    job = trained = inputs.job
-    stop = Event()
+def _in_its_earlier_folder(inputs: Inputs) -> Inputs:
+    """Use the default folder that the job had before `model.rescale` existed, if it is there."""
+    job = inputs.job
+    default = job.with_values("model", rescale=getattr(type(job.model), "rescale", None))
+    address = f"{Path.cwd()}/{default_run_dir(default, inputs.data_name, inputs.content)}"
+    if RunFolder(open_folder(address)).is_of_format_1():
+        return replace(inputs, job=replace(job, run_dir=address))
+    return inputs
+
+
+def _train(
+    inputs: Inputs, settings: Mapping[str, Any], launcher: choose.Launcher, progress: Progress
+) -> Run:
+    job, stop = inputs.job, Event()
     assert job.run_dir is not None
     folder = RunFolder(open_folder(job.run_dir), inputs.prepared.graph)
     launch = launcher(job, partial(folder.files.write, "ray.log"))
     with folder.claimed(job, inputs.content, stop, progress):
+        if folder.is_of_format_1() and job.model.trainable:
+            refuse_rescaling(settings, folder.address)
+            job = job.with_values("model", rescale=False)
         damaged = folder.damaged()
         earlier = None if "metrics.json" in damaged else folder.metrics()
         finished = earlier["epochs"] if earlier else folder.identity().get("epochs", 0)
@@ -90,11 +109,9 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
         for name in damaged:
             progress.note(f"{name} is damaged or missing. Restoring it from the checkpoints.")
         folder.begin(job, finished, progress)
-        if folder.identity()["first_format"] == 1 and job.model.trainable:
-            trained = job.with_values("model", rescale=False)  # as that release did
         progress.note(f"Training in {folder.address}")
         with deferred_signals(stop), with_scalars(job, folder.files, progress) as shown:
-            work = partial(train_on_worker, trained, inputs.prepared, RunWriter(folder, finished))
+            work = partial(train_on_worker, job, inputs.prepared, RunWriter(folder, finished))
             metrics = launch(work, shown, stop)
             metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
             metrics["notes"] = inputs.prepared.graph.info["notes"]

@@ -14,6 +14,7 @@ from distgnn.launch import choose, torchrun
 from distgnn.progress import Progress
 from distgnn.report.search import search_page
 from distgnn.report.write import NAME, may_replace
+from distgnn.runs.unscaled import KEY, comparable, is_unscaled, refuse_rescaling
 from distgnn.storage.folder import open_folder
 from distgnn.tuning.folder import SearchFolder, default_search_dir, identity_of
 from distgnn.tuning.scheduler import TrialScheduler
@@ -41,12 +42,21 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
     task = partial(prepare_shared_data, search)
     shared = choose.near_the_data(search.probes[0], task, progress, before_training=True)
     identity = identity_of(search, shared)
-    default = f"{Path.cwd()}/{default_search_dir(search, shared, identity)}"
-    folder = SearchFolder(open_folder(search.job.run_dir or default), identity, list(search.space))
+
+    def folder_named_by(settings: Mapping[str, Any]) -> SearchFolder:
+        address = (
+            search.job.run_dir or f"{Path.cwd()}/{default_search_dir(search, shared, settings)}"
+        )
+        return SearchFolder(open_folder(address), identity, list(search.space))
+
+    folder, earlier = folder_named_by(identity), folder_named_by(comparable(identity, 1))
+    with earlier.explaining():
+        if is_unscaled(search.job) and earlier.first_format() == 1:
+            folder = earlier
     with folder.claimed(stop, progress):
-        if folder.first_format() == 1 and search.job.model.trainable:  # which never rescaled
-            settings = settings_of(job, {**overrides, "model.rescale": False})
-            search = read_search(settings, Progress())
+        if folder.first_format() == 1 and search.job.model.trainable:
+            refuse_rescaling(search.settings, folder.address)
+            search = read_search(settings_of(job, {**overrides, KEY: False}), Progress())
         scheduler = TrialScheduler(search, shared, folder, progress)
         if scheduler.remaining:
             folder.begin(scheduler.trials)

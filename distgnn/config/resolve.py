@@ -35,6 +35,7 @@ class Inputs:
     job: Job
     prepared: Prepared
     content: str
+    data_name: str
 
 
 def resolve(job: Job, here: str, progress: Progress, data: CachedData | None = None) -> Inputs:
@@ -50,7 +51,7 @@ def resolve(job: Job, here: str, progress: Progress, data: CachedData | None = N
     job = task.resolve_split(job, prepared, progress)
     job = job.with_values("train", weight_decay=job.train.weight_decay or 0.0)
     run_dir = job.run_dir or f"{here}/{default_run_dir(job, data.name, data.content)}"
-    return Inputs(replace(job, run_dir=run_dir), prepared, data.content)
+    return Inputs(replace(job, run_dir=run_dir), prepared, data.content, data.name)
 
 
 def open_data(cache: Cache, config: DataConfig, progress: Progress) -> CachedData:

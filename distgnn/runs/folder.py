@@ -25,6 +25,7 @@ from distgnn.progress import Progress
 from distgnn.runs import history
 from distgnn.runs.base import Checksums, OutputFolder, both_values, differing_key
 from distgnn.runs.tables import as_table
+from distgnn.runs.unscaled import comparable
 from distgnn.storage.address import absolute
 from distgnn.storage.checksum import file_checksum
 from distgnn.storage.folder import open_folder
@@ -83,6 +84,10 @@ class RunFolder(OutputFolder):
                     self._write_record(_RECORD, identity | {"code": code, "files": {}})
                 yield
 
+    def is_of_format_1(self) -> bool:
+        with self.explaining():
+            return self.files.has(_RECORD) and self.identity()["first_format"] == 1
+
     def identity(self) -> dict[str, Any]:
         """Read `run.json`, which identifies the job, its data, and the files that are complete."""
         with self._reading_record(_RECORD) as stored:
@@ -104,8 +109,9 @@ class RunFolder(OutputFolder):
             return None  # it failed before its first epoch, so there is nothing to lose
         if stored["data"] != identity["data"]:
             raise self._refusal(" holds a run on other data")
-        if key := differing_key(stored["settings"], identity["settings"]):
-            difference = both_values(key, stored["settings"], identity["settings"])
+        ours = comparable(identity["settings"], stored["first_format"])
+        if key := differing_key(stored["settings"], ours):
+            difference = both_values(key, stored["settings"], ours)
             raise self._refusal(f" holds a different run: {difference}")
         return stored
 
@@ -140,7 +146,7 @@ class RunFolder(OutputFolder):
         stored = self.identity()
         if not all(isinstance(settings.get(key), dict) for key in ("data", "model", "train")):
             raise self._damage(_JOB)
-        if differing_key(stored["settings"], changed_settings(job)):
+        if stored["settings"] != comparable(changed_settings(job), stored["first_format"]):
             raise self._damage(_JOB)
         # A number that was raised for an extension has not been trained yet.
         settings["train"]["epochs"] = stored.get("epochs", job.train.epochs)

@@ -19,6 +19,7 @@ from distgnn.metrics import as_text
 from distgnn.predict.output import write_pieces
 from distgnn.progress import Progress
 from distgnn.runs.base import FORMAT, Checksums, OutputFolder, both_values, differing_key
+from distgnn.runs.unscaled import comparable
 from distgnn.storage.checksum import file_checksum
 from distgnn.tuning.shared_data import SharedData
 from distgnn.tuning.trial import Trial
@@ -77,7 +78,7 @@ class SearchFolder(OutputFolder):
             return []
         with self._reading_record(_RECORD) as stored:
             identity, trials = dict(stored["search"]), [Trial(**t) for t in stored["trials"]]
-        if key := differing_key(identity, self.identity):
+        if key := differing_key(identity, comparable(self.identity, self.first_format())):
             if all(trial.state == "failed" for trial in trials):
                 return []  # there is nothing to lose
             long = key in ("data", "code", "search.space", "search.grid")
@@ -104,7 +105,8 @@ class SearchFolder(OutputFolder):
         self._record(trials, self._write_table(trials) | self._write_text(_BEST, text))
 
     def _record(self, trials: Sequence[Trial], files: Checksums) -> None:
-        record = {"search": self.identity, "trials": list(map(asdict, trials)), "files": files}
+        identity = comparable(self.identity, self.first_format())
+        record = {"search": identity, "trials": list(map(asdict, trials)), "files": files}
         self._write_record(_RECORD, record | {"first_format": self.first_format()})
 
     def first_format(self) -> int:

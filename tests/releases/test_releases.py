@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import distgnn
+from distgnn.config.files import read_job
+from distgnn.errors import JobError
 from distgnn.tasks.units import HopsInUnits
 from tests.releases.interface import exists
 from tests.releases.record import HERE, NODE_MODELS, move, tune
@@ -81,3 +83,22 @@ def test_a_stored_run_never_begins_to_rescale_its_features(release, monkeypatch)
     for epochs in (3, 4):
         distgnn.train(folder / "job.yaml", run_dir=str(folder), train={"epochs": epochs})
     assert set(seen) == {False}
+    assert read_job(folder / "job.yaml")["model"]["rescale"] is False
+    with pytest.raises(JobError, match="did not rescale"):
+        distgnn.train(folder / "job.yaml", run_dir=str(folder), model={"rescale": True})
+
+
+def test_a_stored_job_repeats_its_run_in_a_new_folder(release):
+    stored = distgnn.load(release / "runs/gnamrff")
+    again = distgnn.train(stored.path / "job.yaml", run_dir=str(release / "again"))
+    pd.testing.assert_frame_equal(again.predictions(), stored.predictions(), rtol=0, atol=1e-8)
+    best = distgnn.train(release / "search/best.yaml", run_dir=str(release / "best"))
+    assert read_job(best.path / "job.yaml")["model"]["rescale"] is False
+
+
+def test_a_stored_job_finds_its_default_folder(release, monkeypatch):
+    monkeypatch.chdir(release)
+    folder = distgnn.train("runs/gnamrff/job.yaml", model={"rescale": True}).path  # the default
+    shutil.rmtree(folder)
+    (release / "runs/gnamrff").rename(folder)
+    assert distgnn.train(folder / "job.yaml", train={"epochs": 3}).path == folder
