@@ -22,7 +22,7 @@ from distgnn.launch.ray.jobs import Jobs
 from distgnn.launch.signals import deferred_signals
 from distgnn.progress import Progress
 from distgnn.report.scalars import check_tensorboard, with_scalars
-from distgnn.report.write import report_quietly
+from distgnn.report.write import NAME, report_quietly
 from distgnn.runs.folder import RunFolder
 from distgnn.runs.restore import ModelInputs
 from distgnn.runs.saved import open_run
@@ -93,6 +93,11 @@ def _train(
     assert job.run_dir is not None
     folder = RunFolder(open_folder(job.run_dir), inputs.prepared.graph)
     launch = launcher(job, partial(folder.files.write, "ray.log"))
+
+    def explained(run_dir: str) -> Markup:
+        restored = ModelInputs(open_run(run_dir), job, inputs.prepared, False)
+        return draw_explanations(restored, progress)
+
     with folder.claimed(job, inputs.content, stop, progress):
         if folder.is_of_format_1() and job.model.trainable:
             refuse_rescaling(settings, folder.address)
@@ -105,6 +110,8 @@ def _train(
                 progress.note("job.yaml is damaged or missing. Writing it again.")
                 folder.restore_job(job, progress)
             progress.note("This run has already finished. To train it again, set a new run_dir.")
+            if not folder.files.has(NAME):
+                report_quietly(folder.address, explained, progress)
             return Run(folder.address, earlier, True)
         for name in damaged:
             progress.note(f"{name} is damaged or missing. Restoring it from the checkpoints.")
@@ -118,10 +125,6 @@ def _train(
             if earlier and all(earlier[key] == metrics[key] for key in ("epochs", "runs")):
                 metrics = earlier  # restored: keep the times and workers of the training itself
             folder.finish(job, metrics, earlier)
-
-    def explained(run_dir: str) -> Markup:
-        restored = ModelInputs(open_run(run_dir), job, inputs.prepared, False)
-        return draw_explanations(restored, progress)
 
     report_quietly(folder.address, explained, progress)
     return Run(folder.address, metrics, True)

@@ -56,7 +56,10 @@ class OutputFolder:
             # A folder goes on with the defaults of the release that began it.
             yield {"first_format": stored["format"]} | stored
         except (ValueError, KeyError, TypeError):
-            raise self._refusal(f"/{name} is damaged") from None
+            raise StorageError(
+                f"{self.address}/{name} is damaged, so the folder's job and data are no longer "
+                "known. Restore that file from a backup, or train again in a new folder."
+            ) from None
 
     def _write_record(self, name: str, record: Mapping[str, Any]) -> None:
         self.files.write(name, dump_checked({**record, "format": FORMAT}) + b"\n")

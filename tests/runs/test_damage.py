@@ -144,6 +144,20 @@ def test_a_finished_run_is_restored_during_an_extension(train, job, lost):
     assert not restoring.epochs and extending.epochs[0] >= 11
 
 
+def test_a_finished_run_draws_its_missing_report(train, job):
+    page = train(job).path / "report.html"
+    before = page.read_bytes()
+    page.unlink()
+    train(job, run_dir=page.parent)
+    assert page.read_bytes() == before
+
+
+def test_a_damaged_record_gives_advice_that_suits_a_reader(train, job):
+    put(folder := train(job).path, "run.json")
+    with pytest.raises(StorageError, match=r"run\.json is damaged.* from a backup"):
+        distgnn.load(folder)
+
+
 def test_the_checksum_of_tensors_covers_their_types(train, job):
     path = train(job).path / "model.safetensors"
     path.write_bytes(path.read_bytes().replace(b"F64", b"I64", 1))
