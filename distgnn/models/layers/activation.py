@@ -115,7 +115,8 @@ class PreciseBatchNorm:
         self._fused = [part for part in parts if isinstance(part, NormReluDropout)]
         # Those of a user's model, unless it keeps them frozen.
         self._torch = [part for part in parts if isinstance(part, _BatchNorm) and part.training]
-        for norm in (*self._fused, *self._torch):
+        norms: list[NormReluDropout | _BatchNorm] = [*self._fused, *self._torch]
+        for norm in norms:
             norm.momentum = 0
 
     def update(self, batches: Iterable[Graph]) -> None:
