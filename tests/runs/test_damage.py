@@ -54,7 +54,9 @@ def damaged_copies(whole):
 
 def identity_in(path):
     try:
-        return changed_settings(validate(read_job(path), Progress()))
+        return changed_settings(
+            validate(read_job(path) | {"cluster": None, "cache_dir": None}, Progress())
+        )
     except JobError:
         return None
 
@@ -72,7 +74,7 @@ def test_a_reader_gets_the_undamaged_result_or_the_files_name(train, job, tmp_pa
     identity = identity_in(run.path / "job.yaml")
     for name in damaged_copies(run.path):
         if name == "job.yaml" and identity_in(run.path / name) == identity:
-            continue  # a changed path is an edit that the user may make
+            continue  # a user may edit the paths and the cluster section
         for read, undamaged in zip(readers, expected, strict=True):
             try:
                 assert read() == undamaged, name

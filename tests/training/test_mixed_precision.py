@@ -37,7 +37,7 @@ def test_training_stays_close_to_float32_and_shares_its_cache(train, tmp_path, w
 
 
 @pytest.mark.parametrize(("half", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
-def test_halos_and_fetched_rows_travel_at_half_width_but_results_do_not(monkeypatch, half, dtype):
+def test_halos_and_fetched_rows_travel_in_bfloat16_but_results_do_not(monkeypatch, half, dtype):
     sent = []
 
     def echo(self, rows, sending, receiving):
