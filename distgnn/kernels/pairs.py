@@ -14,7 +14,10 @@ from distgnn.kernels.cpu import pairs as cpu
 
 def pair_product(x: Tensor, ends: Tensor) -> Tensor:
     """x[u] * x[v] for each row (u, v) of `ends`."""
-    return _PairProduct.apply(x, ends)
+    if uses_numba(x):
+        return _PairProduct.apply(x, ends)
+    # On a GPU, the backward of x[...] sorts its indices, and that of index_select does not.
+    return x.index_select(0, ends[:, 0]) * x.index_select(0, ends[:, 1])
 
 
 def common_neighbours(graph: Adjacency, ends: Array) -> tuple[Array, Array]:
@@ -32,8 +35,6 @@ class _PairProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, ends: Tensor) -> Tensor:
         ctx.save_for_backward(x, ends)
-        if not uses_numba(x):
-            return x.index_select(0, ends[:, 0]).mul_(x.index_select(0, ends[:, 1]))
         out = buffers.empty((len(ends), x.shape[1]), x)
         cpu.multiply(array(x), array(ends), out.numpy())
         return out
@@ -42,9 +43,5 @@ class _PairProduct(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         x, ends = ctx.saved_tensors
         out = buffers.empty(x.shape, x).zero_()
-        if uses_numba(x):
-            cpu.multiply_backward(array(x), array(ends), array(grad), out.numpy(), threads())
-        else:
-            for end, other in (ends.T, ends.T.flip(0)):
-                out.index_add_(0, end, x.index_select(0, other).mul_(grad))
+        cpu.multiply_backward(array(x), array(ends), array(grad), out.numpy(), threads())
         return out, None
