@@ -107,7 +107,7 @@ class Graph:
         assert self.partition is not None
         view = copy.copy(self.whole)
         view.partition = replace(self.partition, adjacency=adjacency)
-        view.hops = Hops(self.hops.features, {})
+        view.hops = replace(self.hops, filtered={})
         view._operators, view._resident, view._features = {}, {}, self.whole
         view._incoming = None
         return view

@@ -102,7 +102,7 @@ class LinkTask(Task):
         graph.hops = self._hops = HopsInUnits.of(graph.hops, self.model, job.model)
         self._entry, self._test_graph = prepared.graph, graph
         if prepared.valid_edges:
-            self._test_graph = self._with_edges(read_adjacency(prepared.valid_edges))
+            self._test_graph = self.graph.with_edges(read_adjacency(prepared.valid_edges))
         if "metrics" not in links.info:  # a graph that is not split, which serves only `predict`
             return
         self._edges, self._split = links["pairs"], _read_split(job, links)
@@ -110,11 +110,6 @@ class LinkTask(Task):
         self._starts = range(0, len(self._edges), self._size)[: train.steps]
         self.steps = len(self._starts) if list(self.model.parameters()) else 0
         self.metric = self._split.metrics[0]
-
-    def _with_edges(self, adjacency: Adjacency) -> Graph:
-        view = self.graph.with_edges(adjacency)
-        view.hops = replace(self._hops, filtered={})
-        return view
 
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
         for index in range(first, self.steps):
@@ -128,7 +123,7 @@ class LinkTask(Task):
         order = sampling.shuffled(places, count, random_key(self._seed, epoch, "edges"))
         edges, mine = self._edges[order], graph.comm.share(len(places))
         if self._hide:
-            graph = self._with_edges(partition.adjacency.without(partition.position[edges]))
+            graph = self.graph.with_edges(partition.adjacency.without(partition.position[edges]))
         key = random_key(self._seed, epoch, "negatives")
         ends = np.concatenate([edges[mine], sampling.negatives(places[mine], partition, key)])
         ids = np.concatenate([2 * places[mine], 2 * places[mine] + 1])
