@@ -12,6 +12,7 @@ from torch import Tensor
 
 from distgnn.distributed.communicator import Communicator
 from distgnn.distributed.halo import ShardedOperator
+from distgnn.graph.convolution import convolve_with_skip
 from distgnn.graph.edges import Edges
 from distgnn.graph.hops import Hops
 from distgnn.graph.shard import Partition
@@ -19,7 +20,7 @@ from distgnn.graph.stream import HopStream, device_budget, map_stream
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.chunks import row_limit
-from distgnn.kernels.dense import linear
+from distgnn.kernels.dense import add_linear, linear
 from distgnn.kernels.mapped import forget, upload
 from distgnn.kernels.population import Population
 from distgnn.kernels.random import Dropout, random_key
@@ -122,16 +123,21 @@ class Graph:
         """S x + bias: for each target, a weighted sum over its neighbours."""
         if x is FEATURES and bias is None and self.hops.has(norm, 1):
             return self._hops(norm, range(1, 2))[0]
+        return self._operator(norm)(self.whole.select(x), bias)
+
+    def _operator(self, norm: Norm) -> ShardedOperator:
         if norm not in self._operators:
             assert self.partition is not None, "this view was built without edges"
             operator = Operator(self.partition.adjacency, norm, self.dtype)
             rows = self._host_rows + self.bounds[self.comm.rank]
             self._operators[norm] = ShardedOperator(operator, rows, self.bounds, self.comm)
             forget(self.partition.adjacency.indices)
-        return self._operators[norm](self.whole.select(x), bias)
+        return self._operators[norm]
 
-    def convolve(self, x: Signal, norm: Norm, weight: Tensor, bias: Tensor | None) -> Tensor:
-        """S x Wᵀ + b, aggregating and exchanging on the narrower side of W."""
+    def convolve(
+        self, x: Signal, norm: Norm, weight: Tensor, bias: Tensor | None, skip: Tensor | None = None
+    ) -> Tensor:
+        """S x Wᵀ + x skipᵀ + b, aggregating and exchanging on the narrower side of W."""
         outputs, inputs = weight.shape
         if x is FEATURES:
             aggregate_first = self.hops.has(norm, 1) or inputs < outputs
@@ -139,8 +145,12 @@ class Graph:
             # At equal widths: fewer targets make the product smaller; else x is stored anyway.
             aggregate_first = inputs < outputs or (inputs == outputs and self._whole is not None)
         if aggregate_first:
-            return linear(self.aggregate(x, norm), weight, bias)
-        return self.aggregate(linear(self.whole.select(x), weight), norm, bias)
+            out = linear(self.aggregate(x, norm), weight, bias)
+        elif skip is not None and self.partition and self._whole is None:
+            return convolve_with_skip(self._operator(norm), self.select(x), weight, skip, bias)
+        else:
+            out = self.aggregate(linear(self.whole.select(x), weight), norm, bias)
+        return out if skip is None else add_linear(out, self.select(x), skip)
 
     def shard(self) -> Shard:
         assert self.partition is not None, "this view was built without edges"

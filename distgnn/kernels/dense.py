@@ -1,5 +1,6 @@
 """Linear maps, with their backward."""
 
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -25,6 +26,16 @@ def add_linear(out: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     return _Linear.apply(out, x, weight, None)
 
 
+def add(a: Tensor, b: Tensor) -> Tensor:
+    """a + b, for equal shapes, in reused memory."""
+    return _Add.apply(a, b)
+
+
+def products_for(x: Tensor, weight: Tensor) -> ModuleType:
+    """Return the module whose products suit x Wᵀ and its gradients."""
+    return narrow if narrow.is_narrow(x, weight) else matmul
+
+
 def weighted_sum(coefficients: Tensor, stack: Tensor) -> Tensor:
     """Σₕ cₕ stackₕ for a constant stack.  [h], [h, n, d] → [n, d]"""
     return _WeightedSum.apply(coefficients, stack)
@@ -41,7 +52,7 @@ class _Linear(torch.autograd.Function):
             out = buffers.empty((x.shape[0], weight.shape[0]), x)
         else:
             ctx.mark_dirty(out)
-        ctx.products = narrow if narrow.is_narrow(x, weight) and out.is_contiguous() else matmul
+        ctx.products = products_for(x, weight) if out.is_contiguous() else matmul
         ctx.products.product_into(out, x, weight.T, bias, accumulate)
         return out
 
@@ -56,6 +67,16 @@ class _Linear(torch.autograd.Function):
             x_grad = buffers.empty((grad.shape[0], weight.shape[1]), grad)
             ctx.products.product_into(x_grad, grad, weight)
         return grad if for_out else None, x_grad, weight_grad, bias_grad
+
+
+class _Add(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        return torch.add(a, b, out=buffers.empty(a.shape, a))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        return grad, grad
 
 
 class _WeightedSum(torch.autograd.Function):

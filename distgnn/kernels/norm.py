@@ -1,4 +1,4 @@
-"""Batch norm, ReLU and dropout, fused: no mask or intermediate result is ever stored."""
+"""Batch or layer norm, ReLU and dropout, fused: no mask or intermediate result is ever stored."""
 
 import math
 from contextlib import AbstractContextManager
@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import layer_norm
 
 from distgnn.kernels.backend import uses_numba, uses_triton
 from distgnn.kernels.cpu.norm_passes import NumbaPasses
@@ -50,8 +51,21 @@ def norm_relu_dropout(
     return y, (mean, variance)
 
 
+def layer_norm_relu_dropout(
+    x: Tensor, weight: Tensor, bias: Tensor, dropout: Dropout, relu_first: bool = False
+) -> Tensor:
+    """dropout(relu(norm(x))), or dropout(norm(relu(x))), where each row is normalised alone."""
+    if not uses_numba(x):
+        y = layer_norm(x.relu() if relu_first else x, x.shape[1:], weight, bias, EPSILON)
+        return drop(y, dropout) if relu_first else relu_dropout(y, dropout)
+    if not weight.shape == bias.shape == x.shape[1:]:
+        raise ValueError(f"a norm of {len(weight)} columns for {x.shape[1]}")
+    passes = _passes(x, _RELU_FIRST if relu_first else _RELU_LAST, dropout)
+    return _LayerNormReluDropout.apply(x, weight, bias, passes)
+
+
 def recomputing_norms() -> AbstractContextManager[None]:
-    """Inside this, backward computes a result of `norm_relu_dropout` again, and stores none."""
+    """Inside this, backward computes the result of a fused norm again, and stores none."""
     return torch.autograd.graph.saved_tensors_hooks(
         lambda x: x.__dict__.get("recompute") or x.detach(),
         lambda stored: stored() if callable(stored) else stored,
@@ -146,3 +160,19 @@ class _NormReluDropout(torch.autograd.Function):
         else:
             whole, count = torch.zeros_like(sums), 1
         return *passes.gradients(x, grad, sums, whole, count), None, None
+
+
+class _LayerNormReluDropout(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, passes: NumbaPasses) -> Tensor:
+        moments = x.new_empty(len(x), 2)
+        compute = partial(passes.layer_norm, x.detach(), weight, bias, moments)
+        y = compute()
+        y.__dict__["recompute"] = compute
+        ctx.save_for_backward(x, weight, bias, moments)
+        ctx.passes = passes
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return *ctx.passes.layer_norm_gradients(grad, *ctx.saved_tensors), None

@@ -79,7 +79,8 @@ class Network(Checkpointable):
         if config.supports_edge_features:
             self.edge_map = InputMap(data.edge_features or 1, width, data.edge_one_hot)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
-        self.readout = READOUTS[data.level or "node"](width, data.classes, config.pool)
+        readout = READOUTS[data.level or "node"]
+        self.readout = readout(width, data.classes, config.pool, mlp=not config.linear_head)
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         whole = graph.whole

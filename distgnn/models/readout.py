@@ -15,12 +15,12 @@ _MIN_WIDTH = 8
 
 
 class NodeReadout(nn.Module):
-    """An MLP on hᵢ that halves its width twice (Dwivedi et al.)."""
+    """An MLP on hᵢ that halves its width twice (Dwivedi et al.), or one linear map."""
 
-    def __init__(self, width: int, outputs: int, pool: Pool) -> None:
+    def __init__(self, width: int, outputs: int, pool: Pool, mlp: bool = True) -> None:
         super().__init__()
         self._pool = pool
-        widths = [width, max(width // 2, _MIN_WIDTH), max(width // 4, _MIN_WIDTH), outputs]
+        widths = [width, *[max(width // 2, _MIN_WIDTH), max(width // 4, _MIN_WIDTH)] * mlp, outputs]
         self.layers = nn.ModuleList(Linear(*pair) for pair in pairwise(widths))
 
     def forward(self, graph: Graph, h: Tensor) -> Tensor:
@@ -44,8 +44,8 @@ class GraphReadout(NodeReadout):
 class EdgeReadout(NodeReadout):
     """The same MLP on [hⱼ, hᵢ] for each edge j → i."""
 
-    def __init__(self, width: int, outputs: int, pool: Pool) -> None:
-        super().__init__(2 * width, outputs, pool)
+    def __init__(self, width: int, outputs: int, pool: Pool, mlp: bool = True) -> None:
+        super().__init__(2 * width, outputs, pool, mlp)
 
     def _first_layer(self, graph: Graph, h: Tensor, layer: Linear) -> Tensor:
         # Each half of the weight is applied to the nodes, which are fewer than the edges.

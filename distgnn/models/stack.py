@@ -11,12 +11,14 @@ from distgnn.errors import require
 from distgnn.graph.batch import Pool
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.adjacency import Norm
+from distgnn.kernels.dense import Linear, add
 from distgnn.kernels.norm import recomputing_norms
 from distgnn.models.base import DataInfo, Model
 from distgnn.models.checkpointing import Checkpointable, checkpointed
 from distgnn.models.layers import LAYERS, Layer
 from distgnn.models.layers.activation import InputDropout, NormKind, activation
 from distgnn.models.layers.lrga import LRGALayer
+from distgnn.models.layers.skip import SkipLayer
 from distgnn.models.network import Network
 from distgnn.models.trained import TrainedConfig
 from distgnn.progress import Progress
@@ -33,6 +35,8 @@ class StackConfig(TrainedConfig):
     heads: int = 4
     norm: NormKind = "batch"
     residual: bool | None = None
+    skip: bool = False
+    linear_head: bool = False
     input_dropout: float = 0.0
     lrga_rank: int = 0
     lrga_skip: bool = True
@@ -79,7 +83,8 @@ class StackConfig(TrainedConfig):
         return super().resolve(job, data, progress)
 
     def layer(self, inputs: int, outputs: int, bias: bool) -> Layer:
-        return self._layer_type.from_config(self, inputs, outputs, bias)
+        layer = self._layer_type.from_config(self, inputs, outputs, bias)
+        return SkipLayer(layer, inputs, outputs) if self.skip and not layer.has_skip else layer
 
     def build(self, inputs: int, outputs: int) -> Model:
         if self.supports_edge_features:  # nodes and edges then need one width throughout
@@ -94,47 +99,61 @@ class StackConfig(TrainedConfig):
 
 
 class Stack(Checkpointable):
-    """Layers with norm, ReLU and dropout between them. Only the last is limited to the targets."""
+    """Layers with norm, ReLU and dropout between them. Only the last is limited to the targets.
+
+    With a linear head, those follow the last layer too, and the head gives the outputs.
+    """
 
     def __init__(self, config: StackConfig, inputs: int, outputs: int) -> None:
         super().__init__()
         self._config, lrga = config, config.lrga_rank > 0
-        widths = [inputs, *[config.hidden] * (config.layers - 1), outputs]
+        hidden = [config.hidden] * (config.layers - (not config.linear_head))
+        widths = [inputs, *hidden, outputs][: config.layers + 1]
         # Batch norm cancels a bias before it. Its gradient would be rounding error alone, which
         # Adam scales up to real steps that differ from one worker count to the next.
-        biases = [config.norm != "batch"] * (config.layers - 1) + [True]
         self.layers = nn.ModuleList(
-            _layer(config, *pair, bias) for pair, bias in zip(pairwise(widths), biases, strict=True)
+            _layer(config, *pair, bias=config.norm != "batch" or index == len(hidden))
+            for index, pair in enumerate(pairwise(widths))
         )
         rate = 0.0 if lrga else config.dropout  # an LRGA layer has its dropout inside
         self.between = nn.ModuleList(
-            activation(config.norm, config.hidden, rate, relu_first=lrga) for _ in widths[1:-1]
+            activation(config.norm, width, rate, relu_first=lrga) for width in hidden
         )
         self.input_dropout = InputDropout(config.input_dropout) if config.input_dropout else None
+        self.head = Linear(config.hidden, outputs) if config.linear_head else None
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         last, whole = len(self.layers) - 1, graph.whole
         with recomputing_norms():
             for index in range(last):
-                stage = partial(self._stage, whole, index)
-                x = checkpointed(whole, stage, x, enabled=self.checkpoint_share > 0)
-            return self._stage(graph, last, x)
+                x = self._hidden(whole, index, x)
+            if not self.head:
+                return self._stage(graph, last, x)
+            if self._config.norm == "batch":  # whose statistics cover every node
+                return self.head(
+                    graph.select(self.between[-1](whole, self._hidden(whole, last, x)))
+                )
+            return self.head(self.between[-1](graph, self._hidden(graph, last, x)))
+
+    def _hidden(self, graph: Graph, index: int, x: Signal) -> Tensor:
+        stage = partial(self._stage, graph, index)
+        return checkpointed(graph.whole, stage, x, enabled=self.checkpoint_share > 0)
 
     def _stage(self, graph: Graph, index: int, x: Signal) -> Tensor:
         if not index:
             x = self.input_dropout(graph.whole, x) if self.input_dropout else x
             return self.layers[0](graph, x)
-        if self._config.residual and index < len(self.between):
-            return self.layers[index](graph, self.between[index - 1](graph, x)) + x
-        x = self.between[index - 1](graph.whole, x)
-        return self.layers[index](graph, x)
+        out = self.layers[index](graph, self.between[index - 1](graph.whole, x))
+        residual = self._config.residual and index < len(self.between)
+        return add(out, graph.select(x)) if residual else out
 
     def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
-        """Return the outputs, and the input to the last layer."""
+        """Return the outputs, and the input to the head or else to the last layer."""
         if not self.between:
             return super().outputs_and_vectors(graph, *x)
         seen: list[Tensor] = []
-        with self.layers[-1].register_forward_pre_hook(lambda _, given: seen.append(given[1])):
+        last = self.head or self.layers[-1]
+        with last.register_forward_pre_hook(lambda _, given: seen.append(given[-1])):
             return self(graph, *x), seen[0]
 
 

@@ -2,10 +2,16 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from torch.nn.functional import batch_norm
+from torch.nn.functional import batch_norm, layer_norm
 
 from distgnn.kernels.backend import reference_kernels
-from distgnn.kernels.norm import Population, drop, norm_relu_dropout, relu_dropout
+from distgnn.kernels.norm import (
+    Population,
+    drop,
+    layer_norm_relu_dropout,
+    norm_relu_dropout,
+    relu_dropout,
+)
 from distgnn.kernels.random import Dropout, random_key
 from tests.kernels.gradients import assert_near, randn, with_gradients
 
@@ -38,6 +44,22 @@ def test_matches_torchs_batch_norm(kernels, dtype, tolerance, relu_first, traini
     with kernels():
         actual = with_gradients(ours, x.to(dtype), weight.to(dtype), bias.to(dtype))
     assert_near(actual, with_gradients(plain, x, weight, bias), tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float64, 1e-12)])
+@pytest.mark.parametrize(("relu_first", "rate"), [(False, 0.3), (False, 0), (True, 0.3)])
+def test_matches_torchs_layer_norm(dtype, tolerance, relu_first, rate):
+    given = randn(ROWS, WIDTH) * 2 + 1, randn(WIDTH), randn(WIDTH, seed=1)
+
+    def plain(x, weight, bias):
+        y = layer_norm(x.relu() if relu_first else x, [WIDTH], weight, bias)
+        return (y if relu_first else y.relu()) * mask(rate, 5)
+
+    def ours(x, weight, bias):
+        return layer_norm_relu_dropout(x, weight, bias, Dropout(rate, 5, IDS), relu_first)
+
+    actual = with_gradients(ours, *(part.to(dtype) for part in given))
+    assert_near(actual, with_gradients(plain, *given), tolerance)
 
 
 @pytest.mark.parametrize("rate", [0, 0.5])

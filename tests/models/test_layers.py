@@ -125,6 +125,26 @@ def test_a_residual_stack_with_layer_norm_matches_its_formula(graph):
     assert_same(graph, model(graph), layer(2, first + layer(1, first)), [*model.parameters()])
 
 
+@pytest.mark.parametrize("name", ["gcn", "sage", "gat", "gin", "mlp"])
+@pytest.mark.parametrize(("norm", "residual"), [("batch", False), ("layer", True)])
+def test_a_stack_with_skips_and_a_head_matches_its_formula(graph, name, norm, residual):
+    keys = {"skip": True, "linear_head": True, "norm": norm, "residual": residual}
+    model = StackConfig(name=name, hidden=12, dropout=0.3, **keys).build(WIDTH, 3).double()
+    h, z = X, 0
+    for layer, after in zip(model.layers, model.between, strict=True):
+        if name in ("sage", "mlp"):
+            new = layer(graph.whole, h)
+        else:
+            new = layer.layer(graph.whole, h) + h @ layer.skip.weight.T
+        z = new + residual * z
+        over = 0 if norm == "batch" else 1
+        normal = (z - z.mean(over, True)) / (z.var(over, correction=0, keepdim=True) + 1e-5).sqrt()
+        h = after.mask(graph.whole).reference((normal * after.weight + after.bias).relu())
+    expected = h @ model.head.weight.T + model.head.bias
+    assert_same(graph, model(graph), expected, [*model.parameters()])
+    assert_near([model.outputs_and_vectors(graph.whole)[1]], [h], 1e-11)
+
+
 def test_dropout_changes_with_the_step_and_is_off_in_evaluation(graph):
     model = StackConfig(name="mlp", hidden=12, norm="none").build(WIDTH, 3).double()
 

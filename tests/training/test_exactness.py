@@ -76,6 +76,8 @@ def test_workers_agree_on_the_torch_kernels_too(train, tmp_path, gloo, monkeypat
         {"name": "gcn", "residual": True, "layers": 4},
         {"name": "sage", "residual": True, "norm": "layer", "lrga_rank": 3},
         {"name": "gcn", "residual": True, "norm": "layer", "input_dropout": 0.2},
+        {"name": "gcn", "skip": True, "linear_head": True, "residual": True},
+        {"name": "gat", "skip": True, "linear_head": True, "residual": True, "norm": "layer"},
         {"name": "sign", "embedding": 3},
         {"name": "gat", "heads": 2, "hidden": 2},
         {"name": "gat", "lrga_rank": 3},

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array
+from distgnn.kernels.cpu import layer_norm as by_row
 from distgnn.kernels.cpu import norm as loops
 from distgnn.kernels.population import Moments
 from distgnn.kernels.random import Dropout, column_salts
@@ -61,6 +62,19 @@ class NumbaPasses:
         loops.gradients_of(own.numpy(), whole.numpy(), count, self._inverse, small)
         loops.backward_input(array(x), self._affine, self._floors[0], small[:2], gated.numpy())
         return gated, torch.from_numpy(small[2]), torch.from_numpy(small[3])
+
+    def layer_norm(self, x: Tensor, weight: Tensor, bias: Tensor, moments: Tensor) -> Tensor:
+        """The forward pass with layer norm. It fills `moments` for the backward one."""
+        y, given = buffers.empty(x.shape, x), map(array, (x, weight, bias))
+        by_row.forward(*given, self._floors, self._mask, moments.numpy(), y.numpy())
+        return y
+
+    def layer_norm_gradients(
+        self, grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, moments: Tensor
+    ) -> tuple[Tensor, ...]:
+        out, given = buffers.empty(x.shape, x), map(array, (x, grad, weight, bias))
+        sums = by_row.backward(*given, self._floors, self._mask, array(moments), out.numpy())
+        return out, *map(torch.from_numpy, sums.sum(0))
 
 
 @cache

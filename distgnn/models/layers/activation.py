@@ -5,13 +5,12 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from distgnn.graph.edges import Edges
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph, Signal
-from distgnn.kernels.norm import drop, norm_relu_dropout, relu_dropout
+from distgnn.kernels.norm import drop, layer_norm_relu_dropout, norm_relu_dropout, relu_dropout
 from distgnn.kernels.random import Dropout
 
 NormKind = Literal["batch", "layer", "none"]
@@ -62,8 +61,7 @@ class LayerNormReluDropout(Masks):
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, rows: Rows, x: Tensor) -> Tensor:
-        y = layer_norm(x.relu() if self.relu_first else x, x.shape[1:], self.weight, self.bias)
-        return super().forward(rows, y) if self.relu_first else relu_dropout(y, self.mask(rows))
+        return layer_norm_relu_dropout(x, self.weight, self.bias, self.mask(rows), self.relu_first)
 
 
 class NormReluDropout(Masks):

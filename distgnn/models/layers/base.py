@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING, ClassVar
 
-from torch import nn
+from torch import Tensor, nn
 
+from distgnn.graph.view import Graph, Signal
 from distgnn.kernels.adjacency import Norm
+from distgnn.kernels.dense import linear
 
 if TYPE_CHECKING:
     from distgnn.models.stack import StackConfig
@@ -19,9 +21,15 @@ class Layer(nn.Module):
     """The operator with which it aggregates its input. The first layer's result is cached."""
     uses_edges: ClassVar[bool] = True
     uses_heads: ClassVar[bool] = False
+    has_skip: ClassVar[bool] = False
+    """Whether it has a linear map of a node's own row, so that `model.skip` adds none."""
     supports_edge_features: ClassVar[bool] = False
     """If so, `forward(graph, h, e)` returns new rows of the same width for nodes and edges."""
 
     @classmethod
     def from_config(cls, config: "StackConfig", inputs: int, outputs: int, bias: bool) -> "Layer":
         return cls(inputs, outputs, bias)
+
+    def with_skip(self, graph: Graph, x: Signal, skip: Tensor) -> Tensor:
+        """layer(X) + X skipᵀ. A layer overrides this if it can fuse the two."""
+        return linear(graph.select(x), skip).add_(self(graph, x))

@@ -20,6 +20,7 @@ class GatedGCNLayer(Layer):
 
     title = "GatedGCN"
     supports_edge_features = True
+    has_skip = True
 
     def __init__(self, width: int) -> None:
         super().__init__()

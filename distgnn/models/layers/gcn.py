@@ -18,3 +18,6 @@ class GCNLayer(Layer):
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         return graph.convolve(x, "symmetric", self.linear.weight, self.linear.bias)
+
+    def with_skip(self, graph: Graph, x: Signal, skip: Tensor) -> Tensor:
+        return graph.convolve(x, "symmetric", self.linear.weight, self.linear.bias, skip)

@@ -9,6 +9,7 @@ class LinearLayer(Layer):
     """X Wᵀ + b, which ignores the edges.  [n, d] → [n, e]"""
 
     uses_edges = False
+    has_skip = True
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()

@@ -1,7 +1,6 @@
 from torch import Tensor, nn
 
 from distgnn.graph.view import Graph, Signal
-from distgnn.kernels.dense import add_linear
 from distgnn.models.layers.base import Layer
 
 
@@ -10,6 +9,7 @@ class SAGELayer(Layer):
 
     title = "GraphSAGE"
     operator = "mean"
+    has_skip = True
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
@@ -17,5 +17,4 @@ class SAGELayer(Layer):
         self.neighbours = nn.Linear(inputs, outputs, bias=False)
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
-        out = graph.convolve(x, "mean", self.neighbours.weight, self.own.bias)
-        return add_linear(out, graph.select(x), self.own.weight)
+        return graph.convolve(x, "mean", self.neighbours.weight, self.own.bias, self.own.weight)
