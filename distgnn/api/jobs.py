@@ -14,6 +14,7 @@ from distgnn.api.run import Run
 from distgnn.config.files import JobSource, overridden, settings_of, to_yaml
 from distgnn.config.identity import default_run_dir
 from distgnn.config.job import Job
+from distgnn.config.released import resuming
 from distgnn.config.resolve import Inputs, resolve
 from distgnn.config.validate import validate
 from distgnn.errors import JobError
@@ -26,7 +27,6 @@ from distgnn.report.write import NAME, report_quietly
 from distgnn.runs.folder import RunFolder
 from distgnn.runs.restore import ModelInputs
 from distgnn.runs.saved import open_run
-from distgnn.runs.unscaled import is_unscaled, refuse_rescaling
 from distgnn.runs.writer import RunWriter
 from distgnn.storage.address import is_remote
 from distgnn.storage.folder import open_folder
@@ -49,10 +49,7 @@ def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> R
             progress.note("Ignoring search: it is for distgnn tune.")
         check_tensorboard(loaded)
         loaded = replace(loaded, cluster=choose.resolve_cluster(loaded, progress))
-        inputs = _prepare(loaded, progress, before_training=True)
-        if not loaded.run_dir and is_unscaled(loaded):
-            inputs = _in_its_earlier_folder(inputs)
-        return _train(inputs, settings, launcher, progress)
+        return _train(_prepare_to_train(loaded, settings, progress), launcher, progress)
 
     return choose.on_main_rank(on_main)
 
@@ -76,19 +73,20 @@ def _prepare(job: Job, progress: Progress, before_training: bool = False) -> Inp
     return choose.near_the_data(job, task, progress, before_training)
 
 
-def _in_its_earlier_folder(inputs: Inputs) -> Inputs:
-    """Use the default folder that the job had before `model.rescale` existed, if it is there."""
-    job = inputs.job
-    default = job.with_values("model", rescale=getattr(type(job.model), "rescale", None))
-    address = f"{Path.cwd()}/{default_run_dir(default, inputs.data_name, inputs.content)}"
+def _prepare_to_train(job: Job, settings: Mapping[str, Any], progress: Progress) -> Inputs:
+    """Prepare the job, as release 0.1.0 would if that began its run folder."""
+    address, inputs = job.run_dir, None
+    if not address:
+        inputs = _prepare(job, progress, before_training=True)
+        address = f"{Path.cwd()}/{default_run_dir(inputs.job, inputs.data_name, inputs.content, 1)}"
     if RunFolder(open_folder(address)).is_of_format_1():
-        return replace(inputs, job=replace(job, run_dir=address))
-    return inputs
+        earlier = validate(overridden(settings, resuming(settings, address)), Progress())
+        progress.note(f"Release 0.1.0 began {address}, so its defaults apply there.")
+        job, inputs = replace(earlier, cluster=job.cluster), None
+    return inputs or _prepare(job, progress, before_training=True)
 
 
-def _train(
-    inputs: Inputs, settings: Mapping[str, Any], launcher: choose.Launcher, progress: Progress
-) -> Run:
+def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run:
     job, stop = inputs.job, Event()
     assert job.run_dir is not None
     folder = RunFolder(open_folder(job.run_dir), inputs.prepared.graph)
@@ -99,9 +97,6 @@ def _train(
         return draw_explanations(restored, progress)
 
     with folder.claimed(job, inputs.content, stop, progress):
-        if folder.is_of_format_1() and job.model.trainable:
-            refuse_rescaling(settings, folder.address)
-            job = job.with_values("model", rescale=False)
         damaged = folder.damaged()
         earlier = None if "metrics.json" in damaged else folder.metrics()
         finished = earlier["epochs"] if earlier else folder.identity().get("epochs", 0)

@@ -7,18 +7,18 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from distgnn.config.files import JobSource, settings_of
-from distgnn.config.search import read_search
+from distgnn.config.files import JobSource, overridden, settings_of
+from distgnn.config.released import comparable, resuming
+from distgnn.config.search import Search, read_search
 from distgnn.errors import JobError, TrainingError
 from distgnn.launch import choose, torchrun
 from distgnn.progress import Progress
 from distgnn.report.search import search_page
 from distgnn.report.write import NAME, may_replace
-from distgnn.runs.unscaled import KEY, comparable, is_unscaled, refuse_rescaling
 from distgnn.storage.folder import open_folder
 from distgnn.tuning.folder import SearchFolder, default_search_dir, identity_of
 from distgnn.tuning.scheduler import TrialScheduler
-from distgnn.tuning.shared_data import prepare_shared_data
+from distgnn.tuning.shared_data import SharedData, prepare_shared_data
 from distgnn.tuning.trial import Trial, best_of
 
 
@@ -37,26 +37,8 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
     """Run the trials of the job's search that its folder does not hold yet."""
     if torchrun.detected():
         raise JobError("tune starts its own workers. Run it without torchrun.")
-    search, stop = read_search(settings_of(job, overrides), progress), Event()
-    choose.resolve_cluster(search.job, progress)
-    task = partial(prepare_shared_data, search)
-    shared = choose.near_the_data(search.probes[0], task, progress, before_training=True)
-    identity = identity_of(search, shared)
-
-    def folder_named_by(settings: Mapping[str, Any]) -> SearchFolder:
-        address = (
-            search.job.run_dir or f"{Path.cwd()}/{default_search_dir(search, shared, settings)}"
-        )
-        return SearchFolder(open_folder(address), identity, list(search.space))
-
-    folder, earlier = folder_named_by(identity), folder_named_by(comparable(identity, 1))
-    with earlier.explaining():
-        if is_unscaled(search.job) and earlier.first_format() == 1:
-            folder = earlier
+    (search, shared, folder), stop = _open(settings_of(job, overrides), progress), Event()
     with folder.claimed(stop, progress):
-        if folder.first_format() == 1 and search.job.model.trainable:
-            refuse_rescaling(search.settings, folder.address)
-            search = read_search(settings_of(job, {**overrides, KEY: False}), Progress())
         scheduler = TrialScheduler(search, shared, folder, progress)
         if scheduler.remaining:
             folder.begin(scheduler.trials)
@@ -84,3 +66,31 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
             progress.note(f"There is no report: distgnn did not write the {NAME} that is there.")
         folder.finish(trials, best, search.job_at(best.values))
     return Tuned(folder.address, trials, best)
+
+
+def _open(
+    settings: Mapping[str, Any], progress: Progress
+) -> tuple[Search, SharedData, SearchFolder]:
+    """Prepare the search and find its folder, as release 0.1.0 would if that began it."""
+
+    def prepared(search: Search) -> SharedData:
+        task = partial(prepare_shared_data, search)
+        return choose.near_the_data(search.probes[0], task, progress, before_training=True)
+
+    search, shared = read_search(settings, progress), None
+    choose.resolve_cluster(search.job, progress)
+    if not (address := search.job.run_dir):
+        shared = prepared(search)
+        address = _default_dir(search, shared, 1)
+    with (earlier := SearchFolder(open_folder(address), {}, [])).explaining():
+        if earlier.first_format() == 1:
+            settings = overridden(settings, resuming(settings, address))
+            search, shared = read_search(settings, Progress()), None
+    shared = shared or prepared(search)
+    files = open_folder(search.job.run_dir or _default_dir(search, shared, 2))
+    return search, shared, SearchFolder(files, identity_of(search, shared), list(search.space))
+
+
+def _default_dir(search: Search, shared: SharedData, first_format: int) -> str:
+    identity = comparable(identity_of(search, shared), first_format)
+    return f"{Path.cwd()}/{default_search_dir(search, shared, identity)}"

@@ -10,12 +10,9 @@ from typing import Any
 
 import yaml
 
+from distgnn.config.released import kept, was_written_out
 from distgnn.errors import JobError
 
-_WRITTEN_OUT = {
-    *("iterations", "smoothing", "smoothing_operator", "correct_and_smooth", "correction"),
-    *("correction_operator", "correction_scale", "embedding", "decoder", "decoder_layers"),
-}
 _LARGEST_FILE = 1 << 20
 _DEEPEST, _MOST_VALUES = 20, 100_000
 
@@ -119,15 +116,10 @@ def read_job(name: str | Path) -> dict[str, Any]:
 def settings_of(job: JobSource, overrides: Mapping[str, Any]) -> dict[str, Any]:
     settings = job if isinstance(job, Mapping) else read_job(job)
     # Applied to nothing first, so that a job file may use dotted keys too.
-    return overridden(_as_it_was_trained(overridden({}, settings)), overrides)
-
-
-def _as_it_was_trained(settings: dict[str, Any]) -> dict[str, Any]:
-    """Keep features raw for a job that release 0.1.0 wrote out, with every key but `rescale`."""
-    model = settings.get("model")
-    if isinstance(model, Mapping) and model.keys() >= _WRITTEN_OUT and "rescale" not in model:
-        return overridden(settings, {"model.rescale": False})
-    return settings
+    settings = overridden({}, settings)
+    if was_written_out(settings):
+        settings = overridden(settings, kept(settings))
+    return overridden(settings, overrides)
 
 
 def parse_overrides(texts: Iterable[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from distgnn.cache.digests import key_of
 from distgnn.config.job import Job
+from distgnn.config.released import comparable
 
 # These say where and how long a run goes on, not what it computes. Data is known by its content.
 _NOT_IN_IDENTITY = (
@@ -31,8 +32,8 @@ def changed_settings(job: Job) -> dict[str, Any]:
     return changed
 
 
-def default_run_dir(job: Job, data_name: str, content: str) -> str:
+def default_run_dir(job: Job, data_name: str, content: str, first_format: int = 2) -> str:
     """Name a run folder by its identity, which for a user's own model includes the code."""
     code = [digest] if (digest := job.model.code_digest()) else []
-    key = key_of(changed_settings(job), content, *code)
+    key = key_of(comparable(changed_settings(job), first_format), content, *code)
     return f"runs/{data_name}-{job.model.slug}-{key[:8]}"

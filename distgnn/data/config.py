@@ -48,6 +48,11 @@ class DataConfig:
     header: bool | None = None
     """Whether the edge table has a header. By default, that is detected."""
     decimal: Literal["point", "comma"] | None = None
+    day_first: bool | None = None
+    """Whether 03/04/2024 is in April, where no other date of its column shows it."""
+    scaling: Literal["auto", "standard", "none"] = "auto"
+    version: int = 2
+    """1 reads and encodes the data as release 0.1.0 did."""
     split: int | tuple[float, float, float] | None = None
     """The index of one of the set's splits, or train, valid and test fractions."""
     split_seed: int = 0
@@ -94,6 +99,7 @@ class DataConfig:
             )
         elif not self.path:
             _check_name(self.name)
+        require(self.version in (1, 2), "data.version", self.version, "1 or 2")
         require(self.split_seed >= 0, "data.split_seed", self.split_seed, "0 or more")
         if self.split is not None:
             _check_split(self.split)

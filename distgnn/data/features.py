@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distgnn.data.checks import MAX_CATEGORIES, check_matrix
+from distgnn.data.config import DataConfig
 from distgnn.data.tables.cells import (
     as_categories,
     as_text,
@@ -44,7 +45,11 @@ _INDEX_NAME = re.compile(r"(?i)index|column 1|unnamed: 0|__index_level_0__")
 
 
 def fit_columns(
-    table: Table, chosen: Sequence[str] | None, roles: Mapping[str, str], notes: list[str]
+    table: Table,
+    chosen: Sequence[str] | None,
+    roles: Mapping[str, str],
+    notes: list[str],
+    config: DataConfig,
 ) -> list[Column]:
     """Compute the encodings of the `chosen` columns, or of all suitable ones without a role."""
     names = [name for name in table.names if name not in roles]
@@ -147,7 +152,9 @@ def all_feature_names(columns: Sequence[Column]) -> list[str]:
     return [name for column in columns for name in feature_names(column)]
 
 
-def encode_columns(table: Table, columns: Sequence[Column], notes: list[str]) -> NDArray[Any]:
+def encode_columns(
+    table: Table, columns: Sequence[Column], notes: list[str], config: DataConfig
+) -> NDArray[Any]:
     """float32 [rows, features]. A missing number takes the mean; an unseen category is all 0."""
     rows, width = table.rows, len(all_feature_names(columns))
     check_matrix(table.where, len(rows), width, "Name fewer in data.features.")

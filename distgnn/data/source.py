@@ -19,7 +19,7 @@ from distgnn.errors import JobError
 from distgnn.progress import Progress
 
 # These apply to every source, whether or not its reader uses them.
-_COMMON_KEYS = ("label_kind", "directed", "degrees")
+_COMMON_KEYS = ("label_kind", "directed", "degrees", "scaling", "day_first")
 
 
 def locate(
@@ -60,6 +60,7 @@ def locate(
         reader=read,
         directed=encoding["directed"] if encoding else config.directed,
         degrees=encoding["degrees"] if encoding else config.degrees,
+        version=config.version,
     )
 
 

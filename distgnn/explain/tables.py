@@ -15,7 +15,7 @@ from distgnn.explain.request import ExplainRequest
 from distgnn.kernels.adjacency import Array
 from distgnn.progress import Progress
 from distgnn.runs.restore import ModelInputs
-from distgnn.tasks.units import not_finite
+from distgnn.tasks.overflow import not_finite
 
 _USUAL_TOP, _ROWS_AT_ONCE, _FEATURES_AT_ONCE = 10, 1 << 18, 256
 _OF_FILTER = {

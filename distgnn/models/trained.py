@@ -40,8 +40,6 @@ class TrainedConfig(SmoothingConfig):
     hidden: int = 256
     dropout: float = 0.5
     embedding: int = 0
-    rescale: bool | None = None
-    """Whether features are divided by their units. None does so unless those are ordinary."""
     decoder: Literal["mlp", "dot", "ncn"] = "mlp"
     decoder_layers: int = 3
 

@@ -53,7 +53,8 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
         writer.info["encoding"] = encoding_of(data, directed, degrees)
         writer.info["notes"] = data.notes + _merged_weights(data, writer.info["edges"])
 
-    return cache.get("graph", [VERSION, content], f"the graph of {source.name}", build)
+    key = [VERSION, content] if source.version == 1 else [VERSION, content, source.version]
+    return cache.get("graph", key, f"the graph of {source.name}", build)
 
 
 def _merged_weights(data: Dataset, kept: int) -> list[str]:

@@ -20,7 +20,7 @@ from distgnn.errors import DataError
 from distgnn.storage.address import is_remote
 from distgnn.storage.checksum import dump_checked, load_checked
 
-_REMEMBERED = ("name", "format", "task", "collection", "directed", "degrees")
+_REMEMBERED = ("name", "format", "task", "collection", "directed", "degrees", "version")
 
 
 def open_source(

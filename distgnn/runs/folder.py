@@ -16,16 +16,16 @@ import pyarrow.parquet
 from torch import Tensor
 
 from distgnn.cache.entry import Entry
-from distgnn.config.files import read_job, to_yaml
+from distgnn.config.files import settings_of, to_yaml
 from distgnn.config.identity import changed_settings
 from distgnn.config.job import Job
+from distgnn.config.released import comparable
 from distgnn.config.validate import validate
 from distgnn.errors import DistgnnError, JobError, StorageError
 from distgnn.progress import Progress
 from distgnn.runs import history
 from distgnn.runs.base import Checksums, OutputFolder, both_values, differing_key
 from distgnn.runs.tables import as_table
-from distgnn.runs.unscaled import comparable
 from distgnn.storage.address import absolute
 from distgnn.storage.checksum import file_checksum
 from distgnn.storage.folder import open_folder
@@ -139,7 +139,7 @@ class RunFolder(OutputFolder):
         """Read `job.yaml`. It may have been edited, as long as it describes the same run."""
         with self.explaining(), self.files.reading(_JOB) as path:
             try:
-                settings = read_job(path)
+                settings = settings_of(path, {})
                 job = validate(settings | {"cluster": None, "cache_dir": None}, Progress())
             except JobError:
                 raise self._damage(_JOB) from None

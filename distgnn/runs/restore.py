@@ -92,7 +92,7 @@ def _training_source(cache: Cache, saved: SavedRun) -> Source:
                 f"moved, add {keys} ({reason})"
             )
 
-        return Source("the training data", "gone", (), "node", gone)
+        return Source("the training data", "gone", (), "node", gone, version=saved.job.data.version)
     if content != saved.content:
         files = ", ".join(paths.values()) or source.name
         raise DataError(

@@ -16,7 +16,7 @@ from distgnn.storage.address import is_remote
 
 _SOURCES = ("name", "path", "edges")
 _TABLE_KEYS = ("nodes", "graphs", "feature_file", "graph_id", "id", "source", "target")
-_TEXT_KEYS = ("header", "decimal")
+_TEXT_KEYS = ("header", "decimal", "day_first")
 _COLUMN_KEYS = ("label", "split_column", "features", "edge_features", "weight")
 # These say where data lies and how it is written. All else is part of what the model learned.
 _OPEN_KEYS = (*_SOURCES, *_TABLE_KEYS, *_TEXT_KEYS, "weight", "features")

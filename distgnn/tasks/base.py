@@ -18,7 +18,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.models.base import DataInfo
 from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
-from distgnn.tasks.units import HopsInUnits, not_finite
+from distgnn.tasks.overflow import not_finite
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -77,7 +77,6 @@ class Task(ABC):
     steps: int
     """The number of steps in an epoch."""
     _entry: Entry
-    _hops: HopsInUnits
 
     # Before any worker starts.
 
@@ -115,9 +114,8 @@ class Task(ABC):
     ) -> None:
         """Open this worker's data and build the model. `new` data has no labels and no split."""
 
-    def initialize(self) -> None:
-        """Measure the features' units, and let the model choose starting weights."""
-        self._hops.measure(self.graph.host_ids, self.graph.comm)
+    def initialize(self) -> None:  # noqa: B027
+        """Let the model choose starting weights."""
 
     @abstractmethod
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
@@ -148,7 +146,7 @@ class Task(ABC):
     def finite(self, graph: Graph, answers: Tensor) -> Tensor:
         """Return the answers, unless any worker's are NaN or infinite."""
         if graph.comm.any(not answers.isfinite().all())[0]:
-            raise not_finite(self._entry, self._hops.units)
+            raise not_finite(self._entry)
         return answers
 
 

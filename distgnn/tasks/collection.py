@@ -24,7 +24,6 @@ from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks import targets
 from distgnn.tasks.base import LINK_KEYS, Columns, PredictRequest, Task, seeded_model
-from distgnn.tasks.units import HopsInUnits
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -75,8 +74,7 @@ class CollectionTask(Task):
         self._entry, self._comm, self._dtype = entry, comm, job.train.torch_dtype
         self._adjacency = read_adjacency(entry)
         self.model = seeded_model(job, run, comm, lambda: job.model.collection_model(data))
-        hops = Hops(entry["features"], filtered, stay_mapped=True)
-        self._hops = HopsInUnits.of(hops, self.model, job.model)
+        self._hops = Hops(entry["features"], filtered, stay_mapped=True)
         self._norms, self._seed = PreciseBatchNorm(self.model), job.train.seed + run
 
         assert job.train.metric and job.train.batch_size
@@ -91,10 +89,6 @@ class CollectionTask(Task):
         self._label_counts = np.diff(starts) - unknown
         training = self._labels[self._known & (split == TRAIN).repeat(np.diff(starts))]
         self._target = targets.target_of(info, self.model, training, self.metric)
-
-    def initialize(self) -> None:
-        nodes = np.arange(self._adjacency.nodes)
-        self._hops.measure(nodes[self._comm.share(len(nodes))], self._comm)
 
     def batch(self, graphs: Array, step: int = 0) -> Batch:
         """Return this worker's share of these graphs."""

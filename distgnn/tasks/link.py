@@ -29,7 +29,6 @@ from distgnn.tasks import sampling
 from distgnn.tasks.base import Columns, PredictRequest, Task, gather_by_id, seeded_model
 from distgnn.tasks.ranking import check_metric, rank_metric
 from distgnn.tasks.top_links import top_links
-from distgnn.tasks.units import HopsInUnits
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -99,7 +98,6 @@ class LinkTask(Task):
         assert links and train.batch_size
         self.graph = graph = open_view(prepared, comm, train.torch_dtype, None)
         self.model = seeded_model(job, run, comm, lambda: job.model.link_model(graph))
-        graph.hops = self._hops = HopsInUnits.of(graph.hops, self.model, job.model)
         self._entry, self._test_graph = prepared.graph, graph
         if prepared.valid_edges:
             self._test_graph = self.graph.with_edges(read_adjacency(prepared.valid_edges))

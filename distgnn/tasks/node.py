@@ -20,7 +20,6 @@ from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks import targets
 from distgnn.tasks.base import LINK_KEYS, Columns, PredictRequest, Task, gather_by_id, seeded_model
-from distgnn.tasks.units import HopsInUnits
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -68,7 +67,6 @@ class NodeTask(Task):
         self.graph = graph = open_view(prepared, comm, job.train.torch_dtype, split)
         given = graph, len(info["classes"]), entry["labels"], split == TRAIN
         self.model = seeded_model(job, run, comm, lambda: job.model.node_model(*given))
-        graph.hops = self._hops = HopsInUnits.of(graph.hops, self.model, job.model)
         self._correction = job.model.node_correction(*given)
         self.steps = 1 if list(self.model.parameters()) else 0
         self.metric = job.train.metric or targets.METRICS[info["label_kind"]][0]
@@ -93,7 +91,6 @@ class NodeTask(Task):
         return tensor if tensor.is_floating_point() else tensor.long()
 
     def initialize(self) -> None:
-        super().initialize()
         if self._counts[TRAIN]:
             self.model.initialize(self.graph, self._labels, np.flatnonzero(self._split == TRAIN))
 

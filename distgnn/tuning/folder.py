@@ -13,13 +13,13 @@ from distgnn.cache.digests import key_of
 from distgnn.config.files import as_typed, to_yaml
 from distgnn.config.identity import changed_settings
 from distgnn.config.job import Job
+from distgnn.config.released import comparable
 from distgnn.config.search import Search
 from distgnn.config.space import is_number
 from distgnn.metrics import as_text
 from distgnn.predict.output import write_pieces
 from distgnn.progress import Progress
 from distgnn.runs.base import FORMAT, Checksums, OutputFolder, both_values, differing_key
-from distgnn.runs.unscaled import comparable
 from distgnn.storage.checksum import file_checksum
 from distgnn.tuning.shared_data import SharedData
 from distgnn.tuning.trial import Trial

@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 
 import distgnn
+from distgnn.cache.digests import key_of
 from distgnn.config.files import read_job
 from distgnn.errors import JobError
-from distgnn.tasks.units import HopsInUnits
+from tests.graphs import losses
 from tests.releases.interface import exists
-from tests.releases.record import HERE, NODE_MODELS, move, tune
+from tests.releases.record import HERE, NODE_MODELS, jobs, move, tune
 
 RUNS = [*NODE_MODELS, "link", "collection"]
 
@@ -64,7 +65,7 @@ def test_a_stored_search_goes_on(release):
     tune(release, 3)
     *kept, _ = after = (release / "search/trials.csv").read_text().splitlines()
     assert (kept, len(after)) == (before, 1 + 3)
-    assert "rescale: false" in (release / "search/best.yaml").read_text()
+    assert "version: 1" in (release / "search/best.yaml").read_text()
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "predictions.parquet", "metrics.json"])
@@ -77,15 +78,34 @@ def test_a_stored_run_is_restored_from_its_checkpoint(release, name):
         pd.testing.assert_frame_equal(found, before, rtol=0, atol=1e-8)
 
 
-def test_a_stored_run_never_begins_to_rescale_its_features(release, monkeypatch):
-    seen, folder = [], release / "runs/gnamrff"
-    monkeypatch.setattr(HopsInUnits, "measure", lambda hops, *_: seen.append(hops.rescale))
-    for epochs in (3, 4):
-        distgnn.train(folder / "job.yaml", run_dir=str(folder), train={"epochs": epochs})
-    assert set(seen) == {False}
-    assert read_job(folder / "job.yaml")["model"]["rescale"] is False
-    with pytest.raises(JobError, match="did not rescale"):
-        distgnn.train(folder / "job.yaml", run_dir=str(folder), model={"rescale": True})
+def short_job(release, name):
+    """The job as its user wrote it, without the keys that the release filled in."""
+    (release / "jobs").mkdir(exist_ok=True)
+    job = jobs(release / "jobs")[name]
+    return job | {"train": {"epochs": 3, "dtype": "float64"}, "cache_dir": str(release / "cache")}
+
+
+def test_a_stored_run_goes_on_with_its_own_encoding_even_without_its_cache(release):
+    folder, job = release / "runs/gnamrff", short_job(release, "gnamrff")
+    expected = distgnn.train(folder / "job.yaml", run_dir=str(release / "new"), train={"epochs": 3})
+    shutil.rmtree(release / "cache")
+    found = distgnn.train(job, run_dir=str(folder))
+    assert losses(found) == pytest.approx(losses(expected), abs=1e-9)
+    assert read_job(folder / "job.yaml")["data"]["version"] == 1
+    with pytest.raises(JobError, match=r"only with data\.version=1"):
+        distgnn.train(job, run_dir=str(folder), data={"version": 2})
+
+
+def test_a_stored_model_encodes_a_new_graph_as_it_was_trained(release):
+    run = distgnn.load(release / "runs/gcn-lrga")
+    pd.read_csv(release / "graph/nodes.csv").drop(columns="kind").to_csv(
+        release / "n.csv", index=False
+    )
+    found = run.predict(data={"nodes": str(release / "n.csv")})
+    assert "split" not in found
+    pd.testing.assert_series_equal(
+        found.confidence, run.predictions().confidence, rtol=0, atol=1e-8
+    )
 
 
 def test_a_stored_job_repeats_its_run_in_a_new_folder(release):
@@ -93,12 +113,13 @@ def test_a_stored_job_repeats_its_run_in_a_new_folder(release):
     again = distgnn.train(stored.path / "job.yaml", run_dir=str(release / "again"))
     pd.testing.assert_frame_equal(again.predictions(), stored.predictions(), rtol=0, atol=1e-8)
     best = distgnn.train(release / "search/best.yaml", run_dir=str(release / "best"))
-    assert read_job(best.path / "job.yaml")["model"]["rescale"] is False
+    assert read_job(best.path / "job.yaml")["data"]["version"] == 1
 
 
 def test_a_stored_job_finds_its_default_folder(release, monkeypatch):
     monkeypatch.chdir(release)
-    folder = distgnn.train("runs/gnamrff/job.yaml", model={"rescale": True}).path  # the default
-    shutil.rmtree(folder)
-    (release / "runs/gnamrff").rename(folder)
-    assert distgnn.train(folder / "job.yaml", train={"epochs": 3}).path == folder
+    stored = json.loads((release / "runs/gnamrff/run.json").read_text())
+    name = f"tables-gnamrff-{key_of(stored['settings'], stored['data'])[:8]}"
+    folder = (release / "runs/gnamrff").rename(release / "runs" / name)
+    assert distgnn.train(short_job(release, "gnamrff")).path == folder
+    assert distgnn.train(folder / "job.yaml", train={"epochs": 4}).path == folder

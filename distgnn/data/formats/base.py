@@ -47,6 +47,8 @@ class Source:
     """The keys of `data` that the reader uses. They join the cache key; others are refused."""
     directed: bool = False
     degrees: bool = False
+    version: int = 2
+    """`data.version`. It is in the key of the graph stage, but not in that of the content."""
     checksums: Checksums = ()
     """Those of `files` when the cache key was made."""
 

@@ -89,9 +89,9 @@ def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
         columns = (
             encoding["columns"]
             if encoding
-            else fit_columns(nodes, config.feature_columns, roles, notes)
+            else fit_columns(nodes, config.feature_columns, roles, notes, config)
         )
-        features = encode_columns(nodes, columns, notes)
+        features = encode_columns(nodes, columns, notes, config)
     edge_features, edge_columns = _edge_features(edges, [graph_id, *ends], request, notes)
     return Dataset(
         nodes=len(members.keys),
@@ -150,12 +150,17 @@ def _others(table: Table, taken: Sequence[str | None]) -> list[str]:
 def _edge_features(
     edges: Table, taken: Sequence[str], request: Request, notes: list[str]
 ) -> tuple[NDArray[Any], list[Column]]:
-    chosen, encoding, roles = request.config.edge_columns, request.encoding, _roles(edges, taken)
+    config, encoding, roles = request.config, request.encoding, _roles(edges, taken)
+    chosen = config.edge_columns
     if not (chosen or encoding) and (unused := _others(edges, taken)):
         notes.append(f"Unused in the edges: {listed(unused)}. data.edge_features can name them.")
     try:
-        columns = encoding["edge_columns"] if encoding else fit_columns(edges, chosen, roles, notes)
-        return encode_columns(edges, columns, notes), columns
+        columns = (
+            encoding["edge_columns"]
+            if encoding
+            else fit_columns(edges, chosen, roles, notes, config)
+        )
+        return encode_columns(edges, columns, notes, config), columns
     except DataError as error:  # the encoders' messages name the keys of the node table
         advice = str(error).replace("data.features", "data.edge_features")
         raise DataError(advice.replace("data.nodes", "data.edges")) from error

@@ -160,7 +160,9 @@ def _node_fields(nodes: _Nodes, request: Request, notes: list[str]) -> dict[str,
     """The fields of the `Dataset` that come from the node table."""
     encoding = request.encoding
     fields = {"columns": encoding["columns"]} if encoding else _fit(nodes, request.config, notes)
-    return fields | {"features": encode_columns(nodes.table, fields["columns"], notes)}
+    return fields | {
+        "features": encode_columns(nodes.table, fields["columns"], notes, request.config)
+    }
 
 
 def _fit(nodes: _Nodes, config: DataConfig, notes: list[str]) -> dict[str, Any]:
@@ -178,4 +180,4 @@ def _fit(nodes: _Nodes, config: DataConfig, notes: list[str]) -> dict[str, Any]:
         roles[split] = "the split"
         if labels and config.splits_by_column:
             fields["splits"] = read_split(table, split, fields["labels"], notes)[None]
-    return fields | {"columns": fit_columns(table, config.feature_columns, roles, notes)}
+    return fields | {"columns": fit_columns(table, config.feature_columns, roles, notes, config)}

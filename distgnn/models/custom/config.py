@@ -27,7 +27,6 @@ class CustomConfig(TrainedConfig):
 
     args: dict[str, Any] = field(default_factory=dict)
     pool: Pool = "mean"
-    rescale: bool | None = False
 
     is_user_code = True
     unknown_key_hint = " To pass it to your model's constructor, write model.args.{key}."

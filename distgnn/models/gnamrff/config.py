@@ -21,7 +21,6 @@ _TERM_TABLES: dict[str | None, tuple[str, ...]] = {
 @dataclass(frozen=True, kw_only=True)
 class GnamrffConfig(HopsConfig):
     hidden: int = 64
-    rescale: bool | None = True
     order: int = 4
     frequencies: int = 100
     bandwidth: float = 2.5

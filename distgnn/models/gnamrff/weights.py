@@ -17,7 +17,6 @@ from distgnn.models.gnamrff.model import Gnamrff, Pooled
 class Weights:
     """y = shift + Σₖ Σₘ cos(aₖₘ x̃ₖ + bₖₘ) wₖₘ, where X̃ = Σₕ hopsₕ Sʰ X.
 
-    X is as the cache holds it: `a` includes the features' units.
     y is a logit or, for regression, in the label's own units.
     """
 
@@ -44,8 +43,8 @@ class Weights:
         model.load_state_dict({name: saved[prefix + name] for name in model.state_dict()})
         intercept = saved["free_intercept"] * pooled.gain if pooled else torch.zeros(outputs)
         mean, scale = saved["label_scaling"].tolist() if "label_scaling" in saved else (0.0, 1.0)
-        units = saved.get("feature_units", torch.ones(data.features))
-        a = model.a / torch.cat([units, torch.ones(config.embedding)])[:, None]
         w = model.w * (scale * math.sqrt(2 / config.frequencies))
         alpha, hops = model.alpha.numpy(), (model.alpha @ model.in_hops).numpy()
-        return cls(config, alpha, hops, a, model.b, w, mean + scale * intercept.double().numpy())
+        return cls(
+            config, alpha, hops, model.a, model.b, w, mean + scale * intercept.double().numpy()
+        )
