@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.memory import planned_bytes
 
-MODELS = ("gnamrff", "gcn", "lrga")
+MODELS = ("gnamrff", "gcn", "lrga", "sign-lrga")
 
 
 @dataclass
@@ -51,7 +51,8 @@ def watch(arguments: Sequence[str], history: Path | None = None) -> Usage:
     return usage
 
 
-def train(job: Sequence[str], epochs: int, workers: int) -> str:
+def train(job: Sequence[str], epochs: int, workers: int) -> tuple[float, str]:
+    """Return the seconds of an epoch, and a line about the run."""
     with tempfile.TemporaryDirectory() as name:
         history = Path(name, "history.jsonl")
         overrides = [f"train={{epochs: {epochs}, eval_every: {epochs + 1}}}", f"run_dir={name}"]
@@ -66,7 +67,7 @@ def train(job: Sequence[str], epochs: int, workers: int) -> str:
     line += f" (planned {planned:.2f} GB, {planned / peak - 1:+.0%})"
     if workers == 1:
         line += f", own {usage.own_gb:.2f} GB, training starts after {start:.1f} s"
-    return f"{line}, whole command {usage.seconds:.0f} s"
+    return metrics["epoch_seconds"], f"{line}, whole command {usage.seconds:.0f} s"
 
 
 def main() -> None:
@@ -79,6 +80,7 @@ def main() -> None:
     parser.add_argument("--jobs", choices=["ogbn-products", "ogbn-arxiv"], default="ogbn-products")
     parser.add_argument("--epochs", type=int, default=2)
     options = parser.parse_args()
+    seconds = {}
     for step in options.steps:
         job = [
             f"{options.jobs}-{'gcn' if step == 'prepare' else step}",
@@ -91,7 +93,10 @@ def main() -> None:
             continue
         watch(["prepare", *job])
         for workers in options.workers:
-            print(f"{step} on {workers}: {train(job, options.epochs, workers)}", flush=True)
+            seconds[step, workers], line = train(job, options.epochs, workers)
+            if step == "sign-lrga" and (other := seconds.get(("lrga", workers))):
+                line += f", an epoch {other / seconds[step, workers]:.1f} times as fast as lrga's"
+            print(f"{step} on {workers}: {line}", flush=True)
 
 
 if __name__ == "__main__":

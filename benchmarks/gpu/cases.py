@@ -99,6 +99,7 @@ CASES = {
     "correct-and-smooth": Case(_model("mlp", correct_and_smooth=True, iterations=10)),
     "sign": Case(_SIGN),
     "sign-streamed": Case(_SIGN, cluster={"recompute": True}, streamed=True),
+    "sign-lrga": Case(_SIGN | {"hop_attention": True, "lrga_rank": 8}, train={"batch_size": 500}),
     "gnamrff": Case(_GNAMRFF, train={"optimizer": "adamw"}),
     "gnamrff-large": Case(_GNAMRFF | {"frequencies": 40, "bandwidth": 2.3}, shape=TALL),
     "gnamrff-streamed": Case(_GNAMRFF, streamed=True),

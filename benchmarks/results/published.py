@@ -10,8 +10,7 @@ SOURCES = {
     "NCN": "Wang, Yang and Zhang, *Neural Common Neighbor*, as quoted by others. On Cora and "
     "Pubmed, those are other 70/10/20 splits of the edges than distgnn's",
     "OGB": "the leaderboards of the Open Graph Benchmark, for the same kind of model. Its "
-    "Correct & Smooth entries also give the MLP spectral embeddings, and its tuned GCN has linear "
-    "maps on its skip connections; these jobs have neither",
+    "Correct & Smooth entries also give the MLP spectral embeddings, which these jobs lack",
 }
 
 

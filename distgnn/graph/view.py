@@ -193,9 +193,10 @@ class Graph:
         """[X, SX, …, SᴿX] as [R + 1, rows, D], for one chunk of targets after another."""
         # On the host, backward needs all of it anyway; only a large evaluation is read in chunks.
         small = len(self.ids) <= row_limit(_RESIDENT_HOP_BYTES // max(1, self._row_bytes(order)))
+        held = ("symmetric", range(order + 1)) in self._resident
         if stream := self._stream(order):
             yield from stream
-        elif torch.is_grad_enabled() or small or self.comm.device.type != "cpu":
+        elif torch.is_grad_enabled() or small or held or self.comm.device.type != "cpu":
             yield self._hops("symmetric", range(order + 1))
         else:
             yield from self._host_stacks(order)

@@ -121,6 +121,11 @@ class ModelConfig:
         return False
 
     @property
+    def supports_row_batches(self) -> bool:
+        """Whether a step of a node task can take some of the training nodes, and no other node."""
+        return self.trainable and not (self.uses_edges or self.learns_node_vectors)
+
+    @property
     def hides_edges(self) -> bool:
         """The default of `train.hide_edges`."""
         return False

@@ -1,4 +1,7 @@
-"""SIGN (Frasca et al.): an MLP for each hop of the features, and one more over their results."""
+"""SIGN (Frasca et al.): an MLP for each hop of the features, and one more over their results.
+
+It can also attend over a node's hops, and with LRGA over the training nodes.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,17 +11,20 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from distgnn.errors import require
+from distgnn.errors import JobError, require
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.dense import Linear, add_linear, linear
 from distgnn.kernels.norm import drop, relu_dropout
 from distgnn.kernels.random import Dropout
+from distgnn.models.base import DataInfo
 from distgnn.models.checkpointing import Checkpointable, checkpointed
 from distgnn.models.layers.activation import Masks
+from distgnn.models.layers.hop_attention import HopAttention
+from distgnn.models.layers.lrga import TrainingNodesLRGA
 from distgnn.models.trained import HopsConfig
 
-# Nodes do not interact, so they go through in chunks whose hidden layers have this many values.
+# Until LRGA, nodes do not interact, so they go in chunks whose hidden layers have this many values.
 _VALUES_AT_ONCE = 1 << 23
 
 
@@ -27,6 +33,8 @@ class SignConfig(HopsConfig):
     order: int = 3
     layers: int = 1
     input_dropout: float = 0.0
+    hop_attention: bool = False
+    lrga_rank: int = 0
 
     collection_tasks = ()
 
@@ -36,6 +44,23 @@ class SignConfig(HopsConfig):
         require(self.layers >= 1, "model.layers", self.layers, "at least 1")
         rate = self.input_dropout
         require(0 <= rate < 1, "model.input_dropout", rate, "at least 0 and below 1")
+        require(self.lrga_rank >= 0, "model.lrga_rank", self.lrga_rank, "0 (none) or more")
+
+    @property
+    def network_title(self) -> str:
+        return "SIGN" + " + LRGA" * bool(self.lrga_rank)
+
+    @property
+    def slug(self) -> str:
+        return self.name + "-lrga" * bool(self.lrga_rank)
+
+    def check_task(self, task: str, data: DataInfo) -> None:
+        super().check_task(task, data)
+        if self.lrga_rank and task != "node":
+            raise JobError(
+                "With model.lrga_rank, sign attends to the training nodes, and a link task has "
+                "none. Leave the key out, or set model.name=gcn."
+            )
 
     def build(self, inputs: int, outputs: int) -> "Sign":
         return Sign(self, inputs, outputs)
@@ -44,39 +69,55 @@ class SignConfig(HopsConfig):
 class Sign(Checkpointable):
     """head([branch₀(X), branch₁(S X), …, branchᵣ(Sᴿ X)]).  [n, D] → [n, C]
 
-    Each has `layers` linear maps. ReLU and dropout follow all but the head's last.
+    Each has `layers` linear maps. ReLU and dropout follow all but the head's last. Hop attention
+    takes the place of the concatenation. With LRGA, the head is one map and `layers` LRGA layers.
     """
 
     by_rows = True
 
     def __init__(self, config: SignConfig, inputs: int, outputs: int) -> None:
         super().__init__()
-        self._config, hops, hidden = config, config.order + 1, [config.hidden] * config.layers
+        self._config, hops, rank = config, config.order + 1, config.lrga_rank
         self.rows_at_once = row_limit(_VALUES_AT_ONCE // config.hidden)
         self.branches = nn.ModuleList(_Branch(config, inputs) for _ in range(hops))
-        first, *later = pairwise([hops * config.hidden, *hidden[1:], outputs])
-        self.join = nn.Linear(*first)
-        self.head = nn.ModuleList(Linear(*pair) for pair in later)
+        self.hop_attention = HopAttention(config.hidden) if config.hop_attention else None
+        joined = config.hidden * (1 if self.hop_attention else hops)
+        first, *later = pairwise([joined, *[config.hidden] * (config.layers - (not rank)), outputs])
+        self.join = Linear(*first)
+        self.head = nn.ModuleList(
+            TrainingNodesLRGA(*pair, rank) if rank else Linear(*pair) for pair in later
+        )
         self.masks = nn.ModuleList(_ChunkMasks(config.dropout) for _ in later)
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
+        together = self._config.lrga_rank and self.head[0].needs_all_rows
         stored, done, parts = (1 - self.checkpoint_share) * len(graph.ids), 0, []
         for stack in self._hops(graph, x):
             for chunk in zip(*(hop.split(self.rows_at_once) for hop in stack), strict=True):
-                stage = partial(self._forward_chunk, graph, slice(done, done + len(chunk[0])))
-                done += len(chunk[0])
+                span = slice(done, done := done + len(chunk[0]))
+                stage = partial(self._joined if together else self._outputs, graph, span)
                 parts.append(checkpointed(graph, stage, *chunk, enabled=done > stored))
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
+        out = parts[0] if len(parts) == 1 else torch.cat(parts)
+        return self._head(graph, slice(None), out) if together else out
 
-    def _forward_chunk(self, graph: Graph, span: slice, *hops: Tensor) -> Tensor:
+    def _outputs(self, graph: Graph, span: slice, *hops: Tensor) -> Tensor:
+        return self._head(graph, span, self._joined(graph, span, *hops))
+
+    def _joined(self, graph: Graph, span: slice, *hops: Tensor) -> Tensor:
         """Run a chunk of rows. Each branch meets its columns of `join`, so none is concatenated."""
-        first, *blocks = self.join.weight.split(self._config.hidden, dim=1)
         results = (branch(graph, span, h) for branch, h in zip(self.branches, hops, strict=True))
+        if self.hop_attention:
+            return self.join(self.hop_attention(*results))
+        first, *blocks = self.join.weight.split(self._config.hidden, dim=1)
         out = linear(next(results), first, self.join.bias)
         for block in blocks:
             out = add_linear(out, next(results), block)
+        return out
+
+    def _head(self, graph: Graph, span: slice, out: Tensor) -> Tensor:
         for mask, layer in zip(self.masks, self.head, strict=True):
-            out = layer(relu_dropout(out, mask(graph, span)))
+            h = relu_dropout(out, mask(graph, span))
+            out = layer(graph, h) if self._config.lrga_rank else layer(h)
         return out
 
     def _hops(self, graph: Graph, x: Signal) -> Iterator[Sequence[Tensor]]:

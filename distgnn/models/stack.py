@@ -73,6 +73,10 @@ class StackConfig(TrainedConfig):
         return self._layer_type.supports_edge_features
 
     @property
+    def supports_row_batches(self) -> bool:
+        return super().supports_row_batches and not self.lrga_rank  # which attends to every node
+
+    @property
     def hops(self) -> dict[Norm, int]:
         operator = self._layer_type.operator
         return {operator: 1} if operator and not self.embedding else {}

@@ -106,6 +106,8 @@ class Planner:
         """Return a worker's peak with and without mapped files."""
         # Worker counts up to the same power of two share one measurement.
         peak, needed = self._profile(1 << (workers - 1).bit_length(), share).peaks(counts)
+        held = self._statistics.batched_bytes // workers
+        peak, needed = peak + held, needed + held
         if self._gpu:
             return GPU_RUNTIME_BYTES + needed, GPU_RUNTIME_BYTES + needed
         return (

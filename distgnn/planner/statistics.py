@@ -1,5 +1,6 @@
 """Partition statistics: what each worker would own, in the job's graph or in a scaled one."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -92,6 +93,11 @@ class PartitionStatistics:
         """Of the cache files that stay mapped in every worker."""
         if links:  # any pair may be in any worker's batch
             self.mapped_bytes += 8 * (self.size.edges + self.size.training + self.size.scored)
+        self.batched_bytes = 0
+        """Of the training nodes' hops, from which the workers pick batches of rows."""
+        if self._batch and not links:
+            row = self.size.features * (1 + job.model.hops.get("symmetric", 0))
+            self.batched_bytes = self.size.training * row * job.train.torch_dtype.itemsize
         self.blocks = len(self._partition.blocks) - 1 if self._partition else None
         """No more workers than this can each own something."""
 
@@ -116,6 +122,8 @@ class PartitionStatistics:
                 training, scored = min(self._batch, size.training) / workers, size.scored / workers
             elif training > nodes:
                 training, halos[1] = nodes, halos[0]
+            if self._split is not None and self._batch:
+                training /= math.ceil(size.training / self._batch)
             counts = nodes, edges * edges_growth, halos[0].sum(), training, scored, size.nodes
             yield Shard(Counts(*map(round, counts)), halos)
 

@@ -1,7 +1,8 @@
-"""Node classification and regression on one graph. An epoch is one step."""
+"""Node classification and regression on one graph. A step takes all training nodes, or a batch."""
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,13 +14,17 @@ from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
 from distgnn.graph.cached import open_view
+from distgnn.graph.rows import RowBatch
 from distgnn.kernels.adjacency import Array
+from distgnn.kernels.random import random_key
 from distgnn.models.base import DataInfo, Model
+from distgnn.models.layers.lrga import measure_contexts
 from distgnn.prepare.split import run_split
 from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks import targets
 from distgnn.tasks.base import LINK_KEYS, Columns, PredictRequest, Task, gather_by_id, seeded_model
+from distgnn.tasks.sampling import shuffled
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -37,7 +42,10 @@ class NodeTask(Task):
             raise JobError(
                 f"task is node, but {data.name} has no labels. Set data.label, or task=link."
             )
-        job = job.ignoring([*LINK_KEYS, "train.batch_size"], "link prediction", progress)
+        job = job.ignoring(LINK_KEYS, "link prediction", progress)
+        if not (job.model.supports_row_batches and data.features):  # no features: an embedding
+            purpose = "links, collections, and node models that need no edges and no embedding"
+            job = job.ignoring(["train.batch_size"], purpose, progress)
         metric = targets.resolve_metric(job, data)
         # Runs of many classes are stored without their default metric, which is part of their key.
         return job if data.label_kind == "multiclass" else job.with_values("train", metric=metric)
@@ -68,12 +76,15 @@ class NodeTask(Task):
         given = graph, len(info["classes"]), entry["labels"], split == TRAIN
         self.model = seeded_model(job, run, comm, lambda: job.model.node_model(*given))
         self._correction = job.model.node_correction(*given)
-        self.steps = 1 if list(self.model.parameters()) else 0
         self.metric = job.train.metric or targets.METRICS[info["label_kind"]][0]
         labels = targets.labels_of(entry)
         self._entry, self._labels, self._split = entry, labels, split
         self._target = targets.target_of(info, self.model, labels[split == TRAIN], self.metric)
         self._counts = np.bincount(split, minlength=len(SPLIT_NAMES)).tolist()
+        self._batch_size, self._seed = job.train.batch_size, job.train.seed + run
+        self.steps = 1 if list(self.model.parameters()) else 0
+        if self._batch_size:
+            self.steps = -(-self._counts[TRAIN] // self._batch_size)
         owned = split[graph.host_ids]
         self._training = graph.restrict(np.flatnonzero(owned == TRAIN))
         self._training_labels = self._on_device(labels[self._training.host_ids])
@@ -95,12 +106,32 @@ class NodeTask(Task):
             self.model.initialize(self.graph, self._labels, np.flatnonzero(self._split == TRAIN))
 
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
-        if self.steps:
+        if self._batch_size:
+            for batch in islice(self._batches(epoch), first, None):
+                labels = self._training_labels[batch.rows]
+                yield self._target.loss(self.model(batch), labels) / batch.nodes
+        elif self.steps:
             self.graph.step = epoch
             loss = self._target.loss(self.model(self._training), self._training_labels)
             yield loss / self._counts[TRAIN]
 
+    def _batches(self, epoch: int) -> Iterator[RowBatch]:
+        """Shuffle the training nodes into batches of even size. Each worker takes those it owns."""
+        count, steps = self._counts[TRAIN], self.steps
+        places = shuffled(self._training_ranks, count, random_key(self._seed, epoch, "nodes"))
+        numbers = places % steps
+        cuts = np.bincount(numbers, minlength=steps).cumsum()[:-1]
+        for number, rows in enumerate(np.split(numbers.argsort(kind="stable"), cuts)):
+            size = len(range(number, count, steps))
+            yield RowBatch(self._training, rows, size, step=(epoch - 1) * steps + number + 1)
+
+    @cached_property
+    def _training_ranks(self) -> Array:
+        """The place of each owned training node among all of them, by id."""
+        return np.searchsorted(np.flatnonzero(self._split == TRAIN), self._training.host_ids)
+
     def evaluate(self) -> dict[str, float]:
+        measure_contexts(self.model, self._training)
         return self._scores(self.model(self._scored))
 
     def final_scores(self) -> dict[str, float]:

@@ -80,10 +80,12 @@ def checkpoint_share(job: Job, prepared: Prepared, task: Task, comm: Communicato
             reached[neighbours], reached[low:high] = True, False
             halo = int(np.count_nonzero(reached))
             forget(adjacency.indices)
-    if job.train.batch_size:
-        training = min(job.train.batch_size, prepared.graph.info["edges"]) // comm.world_size
+    if prepared.links:
+        training = prepared.graph.info["edges"] // comm.world_size
     else:
         training = np.count_nonzero(run_split(prepared.graph, job.data, 0)[graph.host_ids] == TRAIN)
+    if job.train.batch_size:
+        training = min(training, job.train.batch_size // comm.world_size)
     own = Counts(len(graph.ids), edges, halo, int(training), 0, graph.nodes)
     counts, limits = zip(*comm.all_gather_object((own, worker_bytes(comm))), strict=True)
     share = Probe(job, prepared, comm.device).checkpoint_share(counts, min(limits))

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Data
@@ -5,8 +6,9 @@ from torch_geometric.transforms import SIGN
 
 from distgnn.graph import view
 from distgnn.models import sign
+from distgnn.models.layers.lrga import measure_contexts
 from distgnn.models.sign import SignConfig
-from tests.graphs import dense_adjacency, random_edges, view_of
+from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
 
 NODES, ORDER = 50, 2
 EDGES = random_edges(NODES, 120)
@@ -42,9 +44,46 @@ def test_it_matches_plain_layers_on_pygs_hops(layers, cached):
     )
 
 
+def with_dense_attention(model, attended):
+    """The outputs of every node, where each attends to the nodes `attended`."""
+    operator = dense_operator(dense_adjacency(EDGES, NODES), "symmetric")
+    hops = []
+    for power, branch in enumerate(model.branches):
+        h = operator.matrix_power(power) @ FEATURES
+        hops.append(branch.layers[1](branch.layers[0](h).relu()).relu())
+    hops, (for_hop, for_own) = torch.stack(hops), model.hop_attention.scores
+    weights = torch.nn.functional.leaky_relu(hops @ for_hop + hops[0] @ for_own, 0.2).softmax(0)
+    h = model.join((weights[..., None] * hops).sum(0))
+    for layer in model.head:
+        u, v, z, t = layer.maps(x := h.relu()).relu().chunk(4, dim=1)
+        attention = u @ v[attended].T
+        attention = attention / (attention[attended].sum(1).mean() + 1e-6)
+        h = layer.mix(torch.cat([attention @ z[attended], t, x], dim=1))
+    return h
+
+
+def test_lrga_attends_to_a_steps_nodes_and_then_to_all_training_nodes(monkeypatch):
+    monkeypatch.setattr(sign, "_VALUES_AT_ONCE", 7 * 8)
+    model = build(layers=2, dropout=0, hop_attention=True, lrga_rank=4)
+    graph, training, few = view_of(EDGES, FEATURES, ORDER), np.arange(0, NODES, 2), np.arange(3)
+    expected = with_dense_attention(model, training)
+    torch.testing.assert_close(
+        with_gradients(model, model(graph.restrict(training))),
+        with_gradients(model, expected[training]),
+        rtol=0,
+        atol=1e-12,
+    )
+    with torch.no_grad():
+        measure_contexts(model.eval(), graph.restrict(training))
+        torch.testing.assert_close(model(graph), expected, rtol=0, atol=1e-12)
+        torch.testing.assert_close(model(graph.restrict(few)), expected[few], rtol=0, atol=1e-12)
+    assert (expected - with_dense_attention(model, few)).abs().max() > 1e-4
+
+
 @pytest.mark.parametrize("streamed", [False, True])
-def test_runs_of_rows_and_recomputing_some_change_nothing(monkeypatch, streamed):
-    model = build(layers=2, input_dropout=0.2)
+@pytest.mark.parametrize("attention", [{}, {"hop_attention": True, "lrga_rank": 4}])
+def test_runs_of_rows_and_recomputing_some_change_nothing(monkeypatch, streamed, attention):
+    model = build(layers=2, input_dropout=0.2, **attention)
     expected = with_gradients(model, model(view_of(EDGES, FEATURES, ORDER)))
     monkeypatch.setattr(sign, "_VALUES_AT_ONCE", 7 * 8)
     monkeypatch.setattr(view, "_STREAMED_HOP_BYTES", 2000)

@@ -95,6 +95,23 @@ def test_workers_agree_on_other_stacks_and_when_recomputing_them(train, tmp_path
     assert_same_run(train(job, cluster__workers=3, cluster__recompute=True), train(job))
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        MODELS["sign"] | {"hop_attention": True, "lrga_rank": 3},
+        MODELS["gnamrff"],
+        MODELS["mlp"] | {"correct_and_smooth": True, "iterations": 2},
+    ],
+    ids=lambda model: model["name"],
+)
+def test_workers_take_the_same_batches_of_rows(train, tmp_path, model):
+    job = job_for(tmp_path, "gcn", "two blocks") | {"model": model}
+    job["train"]["batch_size"] = 4  # so a worker often has none of a batch
+    alone = train(job)
+    for workers in (2, 3):
+        assert_same_run(train(job, cluster__workers=workers), alone)
+
+
 @pytest.mark.parametrize("model", ["gcn", "sage-lrga"])
 @pytest.mark.parametrize("workers", [1, 3])
 def test_recomputing_changes_nothing(train, tmp_path, model, workers):

@@ -9,7 +9,8 @@ from distgnn.graph.view import Graph, Signal
 from distgnn.kernels.dense import add_linear, linear
 from distgnn.kernels.lowrank import attention_maps
 from distgnn.kernels.lowrank_within import ETA_FLOOR, attend_within
-from distgnn.kernels.norm import drop
+from distgnn.kernels.norm import drop, relu_dropout
+from distgnn.kernels.random import Dropout
 from distgnn.models.layers.activation import Masks, ReluDropout
 
 
@@ -56,9 +57,7 @@ class LowRankAttention(nn.Module):
         ut, sums = attention_maps(x, self.maps.weight, self.maps.bias)
         sums, ut = graph.total(sums), graph.select(ut)
         eta = sums[-2] @ sums[-1] / graph.nodes + ETA_FLOOR
-        attend = torch.block_diag(
-            sums[:-2].T / eta, torch.eye(len(sums) - 2, dtype=ut.dtype, device=ut.device)
-        )
+        attend = _attend(sums[:-2] / eta)
         if mask.rate:
             return add_linear(out, drop(linear(ut, attend), mask), weight)
         return add_linear(out, ut, weight @ attend)  # U (VᵀZ) W, taken as U ((VᵀZ) W)
@@ -89,6 +88,58 @@ class LRGALayer(LowRankAttention):
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         return self._mixed(graph, x, lambda: self.activation(graph, self.local(graph, x)))
+
+
+class TrainingNodesLRGA(nn.Module):
+    """Linear([U (Vᵀ Z) / η, T, X]), where V, Z and η cover training nodes.  [n, d] → [n, e]
+
+    In a step those are the view's targets. Otherwise they are all of them, whose Vᵀ Z / η is saved
+    with the weights, as batch norm's statistics are. So a prediction needs no other row.
+    """
+
+    context: Tensor
+
+    def __init__(self, inputs: int, outputs: int, rank: int) -> None:
+        super().__init__()
+        self.maps, self.mix = nn.Linear(inputs, 4 * rank), nn.Linear(2 * rank + inputs, outputs)
+        self.register_buffer("context", torch.zeros(rank, rank))
+        self.measuring = False
+
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether it must be given all the targets at once, and by all workers together."""
+        return self.training or self.measuring
+
+    def forward(self, graph: Graph, x: Tensor) -> Tensor:
+        if self.needs_all_rows:
+            ut, sums = attention_maps(x, self.maps.weight, self.maps.bias)
+            sums = graph.total(torch.vstack([sums, torch.full_like(sums[0], len(x))]))
+            context = sums[:-3] / (sums[-3] @ sums[-2] / sums[-1, 0] + ETA_FLOOR)
+            if self.measuring:
+                self.context.copy_(context)
+        else:
+            u_and_t = (torch.cat(rows.chunk(4)[::3]) for rows in (self.maps.weight, self.maps.bias))
+            ut = relu_dropout(linear(x, *u_and_t), Dropout(0.0, 0, graph.ids[: len(x)]))
+            context = self.context
+        for_ut, for_x = self.mix.weight.split([ut.shape[1], x.shape[1]], dim=1)
+        return add_linear(linear(x, for_x, self.mix.bias), ut, for_ut @ _attend(context))
+
+
+def measure_contexts(model: nn.Module, training: Graph) -> None:
+    """Set the context of every `TrainingNodesLRGA`. The model must be in evaluation."""
+    layers = [part for part in model.modules() if isinstance(part, TrainingNodesLRGA)]
+    for layer in layers:
+        layer.measuring = True
+    if layers:
+        model(training)
+    for layer in layers:
+        layer.measuring = False
+
+
+def _attend(context: Tensor) -> Tensor:
+    """Return the weight of the linear map from [U, T] to [U context, T]."""
+    identity = torch.eye(len(context), dtype=context.dtype, device=context.device)
+    return torch.block_diag(context.T, identity)
 
 
 def attention_layers(model: nn.Module) -> list[LowRankAttention]:

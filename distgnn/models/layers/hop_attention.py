@@ -1,0 +1,52 @@
+"""Attention over a node's hops, as in SAGN (Sun, Gu and Hu)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from distgnn.kernels import buffers
+
+_SLOPE = 0.2
+
+
+class HopAttention(nn.Module):
+    """Σₕ softmaxₕ(leaky_relu(s·zₕ + t·z₀)) zₕ.  R + 1 times [n, d] → [n, d]"""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scores = nn.Parameter(torch.randn(2, width) * width**-0.5)
+        """The attention vectors s and t."""
+
+    def forward(self, *hops: Tensor) -> Tensor:
+        return _Attend.apply(self.scores, *hops)
+
+
+class _Attend(torch.autograd.Function):
+    """The hops are never stacked, and each one's gradient is written in place."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, *hops: Tensor) -> Tensor:
+        logits = torch.stack([z @ scores[0] for z in hops]) + hops[0] @ scores[1]
+        slopes = torch.full_like(logits, _SLOPE).masked_fill_(logits > 0, 1)
+        weights = (logits * slopes).softmax(0)
+        out = torch.mul(hops[0], weights[0, :, None], out=buffers.empty(hops[0].shape, scores))
+        for z, weight in zip(hops[1:], weights[1:], strict=True):
+            out.addcmul_(z, weight[:, None])
+        ctx.save_for_backward(scores, slopes, weights, *hops)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
+        (s, t), slopes, weights, *hops = ctx.saved_tensors
+        room = buffers.empty(grad.shape, grad)
+        dots = torch.stack([torch.mul(grad, z, out=room).sum(1) for z in hops])
+        del room
+        for_logits = (dots - (weights * dots).sum(0)) * weights * slopes
+        for_hops = [
+            torch.mul(grad, weight[:, None], out=buffers.empty(grad.shape, grad)).addr_(logit, s)
+            for weight, logit in zip(weights, for_logits, strict=True)
+        ]
+        for_hops[0].addr_(shared := for_logits.sum(0), t)
+        for_s = torch.stack([logit @ z for logit, z in zip(for_logits, hops, strict=True)]).sum(0)
+        return torch.stack([for_s, shared @ hops[0]]), *for_hops
