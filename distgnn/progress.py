@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 
@@ -30,3 +30,20 @@ class LoggedProgress(Progress):
 
     def epoch(self, record: Mapping[str, Any]) -> None:
         logging.getLogger("distgnn").debug("%s", record)
+
+
+class WithoutRepeats(Progress):
+    """Passes each note on once, for several jobs on the same data."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._said = progress, set[str]()
+
+    def note(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self._progress.note(message)
+
+    def stage(  # type: ignore[override]
+        self, title: str, total_bytes: int | None = None
+    ) -> AbstractContextManager[Callable[[int], None]]:
+        return self._progress.stage(title, total_bytes)

@@ -11,9 +11,10 @@ from markupsafe import Markup
 
 from distgnn.api.inference import draw_explanations
 from distgnn.api.run import Run
+from distgnn.auto.worker import race_on_worker
 from distgnn.config.files import JobSource, overridden, settings_of, to_yaml
 from distgnn.config.identity import default_run_dir
-from distgnn.config.job import Job
+from distgnn.config.job import AutoJob, Job
 from distgnn.config.released import resuming
 from distgnn.config.resolve import Inputs, resolve
 from distgnn.config.validate import validate
@@ -21,6 +22,7 @@ from distgnn.errors import JobError
 from distgnn.launch import choose
 from distgnn.launch.ray.jobs import Jobs
 from distgnn.launch.signals import deferred_signals
+from distgnn.launch.work import Work
 from distgnn.progress import Progress
 from distgnn.report.scalars import check_tensorboard, with_scalars
 from distgnn.report.write import NAME, report_quietly
@@ -97,6 +99,9 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
         return draw_explanations(restored, progress)
 
     with folder.claimed(job, inputs.content, stop, progress):
+        if isinstance(job, AutoJob) and (choice := folder.choice()):
+            inputs = _prepare(choice.job_for(job), Progress())
+            job = inputs.job
         damaged = folder.damaged()
         earlier = None if "metrics.json" in damaged else folder.metrics()
         finished = earlier["epochs"] if earlier else folder.identity().get("epochs", 0)
@@ -113,13 +118,31 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
         folder.begin(job, finished, progress)
         progress.note(f"Training in {folder.address}")
         with deferred_signals(stop), with_scalars(job, folder.files, progress) as shown:
-            work = partial(train_on_worker, job, inputs.prepared, RunWriter(folder, finished))
-            metrics = launch(work, shown, stop)
+            metrics = launch(_work(job, inputs, folder, finished), shown, stop)
             metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
-            metrics["notes"] = inputs.prepared.graph.info["notes"]
+            if choice := folder.choice():
+                metrics |= choice.results
+                if isinstance(job, AutoJob) and inputs.race:
+                    job = choice.job_for(job)
+                    inputs = replace(inputs, prepared=inputs.race.named(choice.name).prepared)
+            metrics["notes"] = [*inputs.prepared.graph.info["notes"], *_unfinished(job, metrics)]
             if earlier and all(earlier[key] == metrics[key] for key in ("epochs", "runs")):
                 metrics = earlier  # restored: keep the times and workers of the training itself
             folder.finish(job, metrics, earlier)
 
     report_quietly(folder.address, explained, progress)
     return Run(folder.address, metrics, True)
+
+
+def _work(job: Job, inputs: Inputs, folder: RunFolder, finished_epochs: int) -> Work:
+    if isinstance(job, AutoJob) and inputs.race:
+        return partial(race_on_worker, job, inputs.race, folder)
+    return partial(train_on_worker, job, inputs.prepared, RunWriter(folder, finished_epochs))
+
+
+def _unfinished(job: Job, metrics: Mapping[str, Any]) -> list[str]:
+    """Say so if the saved model's best epoch was its last."""
+    if not job.model.trainable or metrics["best_epoch"] < job.train.epochs:
+        return []
+    advice = f"distgnn train RUN/job.yaml run_dir=RUN train.epochs={2 * job.train.epochs}"
+    return [f"The best epoch was the last, so the model was still improving. To go on: {advice}"]

@@ -7,7 +7,9 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from distgnn.api.jobs import prepare, train
 from distgnn.config.files import JobSource, overridden, settings_of
+from distgnn.config.job import AutoJob
 from distgnn.config.released import comparable, resuming
 from distgnn.config.search import Search, read_search
 from distgnn.errors import JobError, TrainingError
@@ -15,6 +17,7 @@ from distgnn.launch import choose, torchrun
 from distgnn.progress import Progress
 from distgnn.report.search import search_page
 from distgnn.report.write import NAME, may_replace
+from distgnn.runs.saved import open_run
 from distgnn.storage.folder import open_folder
 from distgnn.tuning.folder import SearchFolder, default_search_dir, identity_of
 from distgnn.tuning.scheduler import TrialScheduler
@@ -37,7 +40,8 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
     """Run the trials of the job's search that its folder does not hold yet."""
     if torchrun.detected():
         raise JobError("tune starts its own workers. Run it without torchrun.")
-    (search, shared, folder), stop = _open(settings_of(job, overrides), progress), Event()
+    settings = _with_named_model(settings_of(job, overrides), progress)
+    (search, shared, folder), stop = _open(settings, progress), Event()
     with folder.claimed(stop, progress):
         scheduler = TrialScheduler(search, shared, folder, progress)
         if scheduler.remaining:
@@ -66,6 +70,25 @@ def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tu
             progress.note(f"There is no report: distgnn did not write the {NAME} that is there.")
         folder.finish(trials, best, search.job_at(best.values))
     return Tuned(folder.address, trials, best)
+
+
+def _with_named_model(settings: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    """If the job leaves its model to be chosen, have it chosen, and return the search of that."""
+    search = read_search(settings, Progress())  # first, so that a faulty one fails at once
+    names = search.space.get("model.name")
+    if names and "auto" in names.extremes:
+        raise JobError(f"{search.where}.model.name has auto. List the models by name.")
+    if names or not isinstance(search.job, AutoJob):
+        return settings
+    progress.note("model.name is auto: choosing a model first, and then tuning that one.")
+    base = search.job.run_dir
+    alone = settings | {"search": None, "run_dir": base and f"{base}/auto"}
+    inputs = prepare(alone, {}, progress)
+    job = open_run(train(alone, {}, progress).run_dir).job if inputs.race else inputs.job
+    chosen = settings | {key: job.settings()[key] for key in ("model", "train")}
+    if job.model.search_space or search.grid or (settings.get("search") or {}).get("space"):
+        return chosen
+    return overridden(chosen, {"search": {"space": search.job.model.search_space}})
 
 
 def _open(

@@ -1,11 +1,18 @@
 """Arguments that several commands share."""
 
-from typing import Annotated
+import os
+from typing import Annotated, Any
 
 import typer
 
+from distgnn.config.files import JobSource, parse_overrides
+
 JobArgument = Annotated[
-    str, typer.Argument(metavar="JOB", help="A YAML job file, or a shipped job such as cora-gcn.")
+    str,
+    typer.Argument(
+        metavar="JOB",
+        help="A YAML job file, a shipped job such as cora-gcn, or just the first KEY=VALUE.",
+    ),
 ]
 Overrides = Annotated[
     list[str] | None,
@@ -18,3 +25,11 @@ TrustCode = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a file that distgnn did not write.")
 ]
+
+
+def job_and_overrides(job: str, overrides: list[str] | None) -> tuple[JobSource, dict[str, Any]]:
+    """Read a command's arguments. They may all be settings, with no job before them."""
+    key, equals, _ = job.partition("=")
+    if equals and "/" not in key and not os.path.isfile(job):  # noqa: PTH113 - it may be too long
+        return {}, parse_overrides([job, *(overrides or [])])
+    return job, parse_overrides(overrides or [])

@@ -15,9 +15,9 @@ import typer
 
 import distgnn
 from distgnn.cli import cache, doctor, explain, plan, predict, report, submit
-from distgnn.cli.arguments import JobArgument, Overrides
+from distgnn.cli.arguments import JobArgument, Overrides, job_and_overrides
 from distgnn.cli.display import lasting_output, print_table, terminal_progress
-from distgnn.config.files import as_typed, parse_overrides
+from distgnn.config.files import as_typed
 from distgnn.errors import DistgnnError
 from distgnn.metrics import is_score, with_spread
 from distgnn.progress import Progress
@@ -55,14 +55,14 @@ def train(job: JobArgument, overrides: Overrides = None) -> None:
         api.train(job, {}, Progress())
         return
     with _resumable("from the last checkpoint") as progress:
-        run = api.train(job, parse_overrides(overrides or []), progress)
+        run = api.train(*job_and_overrides(job, overrides), progress)
     print()
     print_table(_metric_rows(run.metrics))
     print(f"\nResults are in {run.run_dir}")
 
 
 def _metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
-    rows = []
+    rows = [("model", c["model"]) for c in metrics.get("candidates", ()) if c["chosen"]]
     for key in metrics["runs"][0]:
         if is_score(key):
             part, _, metric = key.partition("_")
@@ -88,7 +88,7 @@ def tune(job: JobArgument, overrides: Overrides = None) -> None:
     from distgnn import api
 
     with _resumable("after the trials that ended") as progress:
-        tuned = api.tune(job, parse_overrides(overrides or []), progress)
+        tuned = api.tune(*job_and_overrides(job, overrides), progress)
     best, states = tuned.best, [trial.state for trial in tuned.trials]
     counts = (f"{states.count(state)} {state}" for state in sorted(set(states)))
     rows = [("trials", ", ".join(counts)), ("best trial", str(best.number))]
@@ -109,7 +109,7 @@ def prepare(job: JobArgument, overrides: Overrides = None) -> None:
     from distgnn import api
 
     with terminal_progress() as progress:
-        inputs = api.prepare(job, parse_overrides(overrides or []), progress)
+        inputs = api.prepare(*job_and_overrides(job, overrides), progress)
     print()
     print_table(list(inputs.prepared.outcomes.items()))
     print(f"\nThe cache is in {inputs.job.cache_dir}")

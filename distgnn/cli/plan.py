@@ -1,14 +1,17 @@
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.filesize import decimal
 
-from distgnn.cli.arguments import JobArgument, Overrides
+from distgnn.cli.arguments import JobArgument, Overrides, job_and_overrides
 from distgnn.cli.display import print_table, terminal_progress
 from distgnn.errors import JobError
 
 if TYPE_CHECKING:
+    from distgnn.config.candidates import Race
+    from distgnn.config.resolve import Inputs
     from distgnn.planner.plan import Plan, Planner
 
 _POWERS = {"m": 2, "g": 3, "t": 4}
@@ -35,13 +38,14 @@ def plan(
 ) -> None:
     """Show each worker's nodes, edges, halo, traffic and memory, without training."""
     from distgnn import api
-    from distgnn.config.files import parse_overrides
     from distgnn.planner.plan import Planner, plan_batches, uses_gpu
     from distgnn.tasks.registry import task_type
 
     limit = None if memory is None else _bytes(memory)
     with terminal_progress() as progress:
-        inputs = api.prepare(job, parse_overrides(overrides or []), progress)
+        inputs = api.prepare(*job_and_overrides(job, overrides), progress)
+    if inputs.race:
+        inputs = _dearest(inputs, inputs.race)
     sizes = {"nodes": nodes, "edges": edges, "features": features, "classes": classes}
     least, most = inputs.job.cluster.least, inputs.job.cluster.most
     note = "Memory is an estimate for CPU workers. `needed` leaves out mapped cache files."
@@ -69,6 +73,16 @@ def plan(
         print(f"On {_workers(least)}, the least allowed, {_largest(fewer)}.")
     if limit:
         _print_fewest(planner, limit)
+
+
+def _dearest(inputs: "Inputs", race: "Race") -> "Inputs":
+    """List the candidates, and return the one whose epochs cost most."""
+    print("\nmodel.name is auto. Its candidates train one at a time:")
+    rows = [(f"  {c.name}", f"{c.epoch_seconds:.2g}") for c in race.candidates]
+    print_table([("  candidate", "core-seconds an epoch, roughly"), *rows])
+    dearest = max(race.candidates, key=lambda candidate: candidate.epoch_seconds)
+    print(f"The plan is for {dearest.name}. Any that does not fit in memory is left out.")
+    return replace(inputs, job=dearest.job, prepared=dearest.prepared)
 
 
 def _bytes(text: str) -> int:

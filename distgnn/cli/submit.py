@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from distgnn.cli.arguments import JobArgument, Overrides
+from distgnn.cli.arguments import JobArgument, Overrides, job_and_overrides
 from distgnn.errors import ClusterError
 from distgnn.launch.ray.jobs import Jobs, Status
 from distgnn.progress import Progress
@@ -38,9 +38,8 @@ def submit(
 ) -> None:
     """Train a job on a Ray cluster. It goes on there if this command ends."""
     from distgnn import api
-    from distgnn.config.files import parse_overrides
 
-    name = api.submit(job, parse_overrides(overrides or []), address, _NotesOnStderr())
+    name = api.submit(*job_and_overrides(job, overrides), address, _NotesOnStderr())
     if no_wait:
         print(name)
     else:

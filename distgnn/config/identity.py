@@ -4,7 +4,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
 from distgnn.cache.digests import key_of
-from distgnn.config.job import Job
+from distgnn.config.job import AutoJob, Job
 from distgnn.config.released import comparable
 
 # These say where and how long a run goes on, not what it computes. Data is known by its content.
@@ -26,14 +26,20 @@ def changed_settings(job: Job) -> dict[str, Any]:
     ignored = (*_NOT_IN_IDENTITY, *(f"data.{key}" for key in job.data.paths()))
     for section, config in vars(job).items():
         for field in fields(config) if is_dataclass(config) else ():
-            key, value = f"{section}.{field.name}", getattr(config, field.name)
-            if not key.startswith(ignored) and (field.default is MISSING or value != field.default):
-                changed[key] = list(value) if isinstance(value, tuple) else value
-    return changed
+            value = getattr(config, field.name)
+            if field.default is MISSING or value != field.default:
+                changed[f"{section}.{field.name}"] = value
+    if isinstance(job, AutoJob):  # whose defaults are the recipes', so any given value counts
+        changed = {key: changed[key] for key in changed if not key.startswith("train.")}
+        changed |= job.given
+    kept = (item for item in changed.items() if not item[0].startswith(ignored))
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in kept}
 
 
 def default_run_dir(job: Job, data_name: str, content: str, first_format: int = 2) -> str:
     """Name a run folder by its identity, which for a user's own model includes the code."""
     code = [digest] if (digest := job.model.code_digest()) else []
-    key = key_of(comparable(changed_settings(job), first_format), content, *code)
+    # A race of a few epochs, to try a command out, must not choose for a full one.
+    limit = [job.given.get("train.epochs")] if isinstance(job, AutoJob) else []
+    key = key_of(comparable(changed_settings(job), first_format), content, *code, *limit)
     return f"runs/{data_name}-{job.model.slug}-{key[:8]}"

@@ -1,14 +1,16 @@
 """A validated job, and its `train` and `cluster` sections."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import torch
 
+from distgnn.config.files import overridden
 from distgnn.data.config import DataConfig
 from distgnn.errors import JobError, require
+from distgnn.models.auto import AutoConfig
 from distgnn.models.base import ModelConfig
 from distgnn.progress import Progress
 
@@ -120,3 +122,18 @@ class Job:
                 progress.note(f"Ignoring {section}.{key}: it is for {purpose}.")
                 job = job.with_values(section, **{key: default})
         return job
+
+
+@dataclass(frozen=True)
+class AutoJob(Job):
+    """A job that leaves its model to be chosen."""
+
+    model: AutoConfig
+    given: Mapping[str, Any]
+    """The dotted keys of `model` and `train` that the user has set, which every candidate takes."""
+
+    def settings(self) -> dict[str, Any]:
+        """Return the job as its file would hold it. A default here would overrule the recipes."""
+        settings: dict[str, Any] = asdict(self) | {"train": {}}
+        given = settings.pop("given")
+        return overridden(settings, given)

@@ -1,12 +1,14 @@
 """Resolving a job: reading its data into the cache, and filling in what depends on that data."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from distgnn.cache.entry import Entry
 from distgnn.cache.remote import open_cache
 from distgnn.cache.store import Cache
+from distgnn.config.candidates import Candidate, Race, candidates_of
 from distgnn.config.identity import default_run_dir
-from distgnn.config.job import Job
+from distgnn.config.job import AutoJob, Job
 from distgnn.data.config import DataConfig
 from distgnn.errors import JobError
 from distgnn.models.base import DataInfo
@@ -14,7 +16,7 @@ from distgnn.models.registry import MODELS
 from distgnn.prepare.graph import graph_stage
 from distgnn.prepare.source import open_source
 from distgnn.prepare.stages import Prepared, prepare_stages
-from distgnn.progress import Progress
+from distgnn.progress import Progress, WithoutRepeats
 from distgnn.tasks.registry import choose_task, task_type
 
 
@@ -36,6 +38,8 @@ class Inputs:
     prepared: Prepared
     content: str
     data_name: str
+    race: Race | None = None
+    """The candidates of a job that has yet to choose its model, each with its own cache entries."""
 
 
 def resolve(job: Job, here: str, progress: Progress, data: CachedData | None = None) -> Inputs:
@@ -45,13 +49,46 @@ def resolve(job: Job, here: str, progress: Progress, data: CachedData | None = N
     """
     cache = open_cache(job.cache_dir, progress)
     data = data or open_data(cache, job.data, progress)
+    if isinstance(job, AutoJob):
+        job, prepared, race = _resolve_auto(cache, data, WithoutRepeats(progress), job)
+    else:
+        (job, prepared), race = _resolve_named(cache, data, progress, job), None
+    run_dir = job.run_dir or f"{here}/{default_run_dir(job, data.name, data.content)}"
+    return Inputs(replace(job, run_dir=run_dir), prepared, data.content, data.name, race)
+
+
+def _resolve_named(
+    cache: Cache, data: CachedData, progress: Progress, job: Job
+) -> tuple[Job, Prepared]:
     job = resolve_keys(job, data, progress)
     task = task_type(job, data.graph.info)
     prepared = prepare_stages(cache, data.graph, task.needs(job), data.name)
     job = task.resolve_split(job, prepared, progress)
-    job = job.with_values("train", weight_decay=job.train.weight_decay or 0.0)
-    run_dir = job.run_dir or f"{here}/{default_run_dir(job, data.name, data.content)}"
-    return Inputs(replace(job, run_dir=run_dir), prepared, data.content, data.name)
+    return job.with_values("train", weight_decay=job.train.weight_decay or 0.0), prepared
+
+
+def _resolve_auto(
+    cache: Cache, data: CachedData, progress: Progress, job: AutoJob
+) -> tuple[Job, Prepared, Race | None]:
+    """Resolve the candidates. If there is only one, its job takes the place of this one."""
+    filled, info = resolve_keys(job, data, Progress()), data.graph.info
+    job = replace(job, task=filled.task)
+    portfolio = task_type(job, info).portfolio(filled, DataInfo.of(info, data.name), data.graph)
+    resolve_one = partial(_resolve_named, cache, data, progress)
+    first, *others = candidates = candidates_of(job, portfolio, resolve_one, progress)
+    if not others:
+        progress.note(f"model.name is auto, which takes {first.name} for this job.")
+        return first.job, first.prepared, None
+    constant = None
+    if portfolio.constant:
+        untrained = replace(first.job, model=portfolio.constant)
+        constant = Candidate(
+            untrained.model.name, *_resolve_named(cache, data, Progress(), untrained)
+        )
+    most = max(candidate.job.train.epochs for candidate in candidates)
+    job = replace(job, train=replace(filled.train, epochs=most))
+    prepared = replace(first.prepared, outcomes=dict(cache.outcomes))
+    return job, prepared, Race(tuple(candidates), portfolio.seconds, constant)
 
 
 def open_data(cache: Cache, config: DataConfig, progress: Progress) -> CachedData:

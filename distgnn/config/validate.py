@@ -14,9 +14,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from distgnn.cache.store import default_cache_dir
 from distgnn.config.files import suggestion
-from distgnn.config.job import ClusterConfig, Job, TrainConfig
+from distgnn.config.job import AutoJob, ClusterConfig, Job, TrainConfig
 from distgnn.data.config import DataConfig
 from distgnn.errors import JobError
+from distgnn.models.auto import AutoConfig
 from distgnn.models.base import ModelConfig
 from distgnn.models.registry import MODELS, config_type, config_types
 from distgnn.progress import Progress
@@ -52,6 +53,8 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
         cache_dir=absolute("cache_dir", cache_dir or default_cache_dir()),
         run_dir=absolute("run_dir", run_dir) if run_dir else None,
     )
+    if isinstance(model, AutoConfig):
+        return AutoJob(**vars(job), given=_given_to_candidates(sections, job))
     # Not an error, so that model.name alone can turn one job into another.
     if unused := [f"model.{key}" for key in sections["model"] if key not in vars(model)]:
         hint = model.unknown_key_hint.format(key=unused[0].removeprefix("model."))
@@ -61,13 +64,22 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
 
 def model_config(section: Mapping[str, Any]) -> ModelConfig:
     """Validate a job's `model` section."""
-    if not (kind := config_type(name := section.get("name"))):
-        state = "missing" if name is None else f"{reprlib.repr(name)}, which is not a model"
+    name = "auto" if section.get("name") is None else section["name"]
+    if not (kind := config_type(name)):
         raise JobError(
-            f"model.name is {state}.{suggestion(name, MODELS)} Use {', '.join(MODELS)}, "
-            "or my_module:MyModel for a class of your own."
+            f"model.name is {reprlib.repr(name)}, which is not a model.{suggestion(name, MODELS)} "
+            f"Use {', '.join(MODELS)}, or my_module:MyModel for a class of your own."
         )
-    return checked_config(kind, "model", section)
+    return checked_config(kind, "model", {**section, "name": name})
+
+
+def _given_to_candidates(sections: Mapping[str, Mapping[str, Any]], job: Job) -> dict[str, Any]:
+    given = {f"train.{key}": getattr(job.train, key) for key in sections["train"]}
+    for key in sections["model"].keys() - vars(job.model):
+        kind = next(kind for kind in config_types() if key in (f.name for f in fields(kind)))
+        hint = get_type_hints(kind)[key]
+        given[f"model.{key}"] = _checked(f"model.{key}", sections["model"][key], hint)
+    return dict(sorted(given.items()))
 
 
 def _refuse_unknown_keys(settings: Mapping[str, Any]) -> None:

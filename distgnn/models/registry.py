@@ -1,5 +1,6 @@
 """The models that a job can name."""
 
+from distgnn.models.auto import AutoConfig
 from distgnn.models.base import ModelConfig
 from distgnn.models.custom.config import CustomConfig
 from distgnn.models.gnamrff import GnamrffConfig
@@ -10,6 +11,7 @@ from distgnn.models.sign import SignConfig
 from distgnn.models.stack import StackConfig
 
 MODELS: dict[str, type[ModelConfig]] = {
+    "auto": AutoConfig,
     **dict.fromkeys(LAYERS, StackConfig),
     "gnamrff": GnamrffConfig,
     "sign": SignConfig,

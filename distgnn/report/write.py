@@ -8,6 +8,7 @@ from markupsafe import Markup
 from distgnn.config.files import as_typed, to_yaml
 from distgnn.errors import DistgnnError, JobError
 from distgnn.progress import Progress
+from distgnn.report.candidates import candidates
 from distgnn.report.comparison import comparison
 from distgnn.report.page import SIGNATURE, Section, facts, notice, page, panel, tag
 from distgnn.report.record import Record, read_record
@@ -77,7 +78,8 @@ def _run_page(record: Record, explain: Explain, progress: Progress) -> bytes:
         except Exception as error:  # the rest of the page is still worth having
             progress.note(missing := f"The explanations cannot be drawn. {_reason(error)}")
             explained = Section("Explanations", notice(missing))
-    sections = [learning(record), explained, results(record), timing(record), _job_section(record)]
+    sections = [candidates(record), learning(record), explained, results(record)]
+    sections += [timing(record), _job_section(record)]
     return page(record.title, record.folder.address, headline(record), sections)
 
 

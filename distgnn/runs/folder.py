@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -25,10 +25,11 @@ from distgnn.errors import DistgnnError, JobError, StorageError
 from distgnn.progress import Progress
 from distgnn.runs import history
 from distgnn.runs.base import Checksums, OutputFolder, both_values, differing_key
+from distgnn.runs.choice import Choice
 from distgnn.runs.tables import as_table
 from distgnn.storage.address import absolute
 from distgnn.storage.checksum import file_checksum
-from distgnn.storage.folder import open_folder
+from distgnn.storage.folder import Folder, open_folder
 from distgnn.training.checkpoints import Checkpoints
 from distgnn.training.state import Position
 from distgnn.training.tensors import DamagedFile, read_tensors, write_tensors
@@ -39,6 +40,7 @@ _RESULTS = (_METRICS, _MODEL, _PREDICTIONS)
 _FILES = (_RECORD, _JOB, _IDS, history.NAME, "checkpoints", "ray.log", *_RESULTS)
 # New results wait here until all runs have ended, so that the earlier ones stay usable.
 _STAGED = "checkpoints/results"
+_RACE = "checkpoints/race"
 _IN_METRICS = {
     *("metric", "valid", "valid_std", "test", "test_std", "runs", "best_run", "best_epoch"),
     *("epochs", "parameters", "epoch_seconds", "step_seconds", "peak_memory_mb", "workers"),
@@ -65,6 +67,27 @@ class RunFolder(OutputFolder):
 
     def checkpoints(self, run: int) -> Checkpoints:
         return Checkpoints(self.files / "checkpoints" / f"run-{run}")
+
+    @property
+    def race_files(self) -> Folder:
+        """Where candidates keep their state, until one is chosen."""
+        return self.files / _RACE
+
+    def choice(self) -> Choice | None:
+        """Read what `model.name: auto` chose, if it has. The epochs are those last trained."""
+        record = self.identity()
+        if "choice" not in record:
+            return None
+        if "epochs" in record:
+            record["choice"]["train"]["epochs"] = record["epochs"]
+        return Choice(**record["choice"])
+
+    def adopt(self, choice: Choice, winner: Job) -> None:
+        """Make this the folder of the winner's job, which the job that chose it may claim too."""
+        record = self.identity() | {"settings": changed_settings(winner), "choice": asdict(choice)}
+        record["files"] |= self._write_job(winner)
+        self._write_record(_RECORD, record)
+        self.files.remove(_RACE)
 
     @contextmanager
     def claimed(self, job: Job, content: str, lost: Event, progress: Progress) -> Iterator[None]:
@@ -110,9 +133,11 @@ class RunFolder(OutputFolder):
         if stored["data"] != identity["data"]:
             raise self._refusal(" holds a run on other data")
         ours = comparable(identity["settings"], stored["first_format"])
-        if key := differing_key(stored["settings"], ours):
-            difference = both_values(key, stored["settings"], ours)
-            raise self._refusal(f" holds a different run: {difference}")
+        theirs = stored["settings"]
+        if (choice := self.choice()) and choice.asked["model.name"] == ours["model.name"]:
+            theirs = choice.asked
+        if key := differing_key(theirs, ours):
+            raise self._refusal(f" holds a different run: {both_values(key, theirs, ours)}")
         return stored
 
     @contextmanager

@@ -75,9 +75,9 @@ class RunWriter(Callback):
                 self._history.rewind(trainer.run, trainer.state.epoch, trainer.last_scores)
                 trainer.history = list(self._history.records)  # with the epochs before a restart
             if all(latest > other for other in earlier):
-                self._save_results(trainer)
+                self.save_results(trainer)
 
-    def _save_results(self, trainer: Trainer) -> None:
+    def save_results(self, trainer: Trainer) -> None:
         with torch.no_grad():
             predictions = trainer.task.predictions()
         buffers.trim()  # writing the files needs memory of its own

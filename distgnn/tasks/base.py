@@ -19,6 +19,7 @@ from distgnn.models.base import DataInfo
 from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks.overflow import not_finite
+from distgnn.tasks.portfolios.base import Portfolio, Recipe
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -99,6 +100,11 @@ class Task(ABC):
     @abstractmethod
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
         """Refuse flags of `predict` that do not apply."""
+
+    @classmethod
+    def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
+        """Return the recipes that `model.name: auto` chooses from."""
+        return Portfolio((Recipe("gcn", {"name": "gcn"}),))
 
     # On each worker.
 

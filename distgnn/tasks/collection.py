@@ -24,6 +24,8 @@ from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks import targets
 from distgnn.tasks.base import LINK_KEYS, Columns, PredictRequest, Task, seeded_model
+from distgnn.tasks.portfolios.base import Portfolio
+from distgnn.tasks.portfolios.collection import collection_portfolio
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -63,6 +65,10 @@ class CollectionTask(Task):
     @classmethod
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
         request.allow_only(("probabilities",), "a collection of graphs")
+
+    @classmethod
+    def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
+        return collection_portfolio(data)
 
     def __init__(
         self, job: "Job", prepared: Prepared, comm: Communicator, run: int, new: bool

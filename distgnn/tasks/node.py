@@ -24,6 +24,8 @@ from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks import targets
 from distgnn.tasks.base import LINK_KEYS, Columns, PredictRequest, Task, gather_by_id, seeded_model
+from distgnn.tasks.portfolios.base import Portfolio
+from distgnn.tasks.portfolios.node import node_portfolio
 from distgnn.tasks.sampling import shuffled
 
 if TYPE_CHECKING:
@@ -66,6 +68,10 @@ class NodeTask(Task):
     @classmethod
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
         request.allow_only(("probabilities", "vectors"), "a node model")
+
+    @classmethod
+    def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
+        return node_portfolio(job, data, graph)
 
     def __init__(
         self, job: "Job", prepared: Prepared, comm: Communicator, run: int, new: bool

@@ -7,6 +7,7 @@ object storage has no atomic rename.
 
 import json
 import re
+import shutil
 import uuid
 from dataclasses import dataclass
 from typing import Any
@@ -39,6 +40,16 @@ class Checkpoints:
         """Keep the latest checkpoints, and the one that restores a finished run's results."""
         for position in set(self.positions()[_KEPT:]) - set(self.up_to(finished_epochs)[:1]):
             self._remove(position)
+
+    def copy_to(self, other: "Checkpoints", epochs: int) -> None:
+        """Replace the other's checkpoints by the latest of these within `epochs`."""
+        for position in other._started():
+            other._remove(position)
+        for position in self.up_to(epochs)[:1]:
+            source, target = self.folder / _name(position), other.folder / _name(position)
+            for name in sorted(source.names(), key=lambda name: name == _SHARED):
+                with source.reading(name) as path, target.writing(name) as draft:
+                    shutil.copyfile(path, draft)
 
     def _started(self) -> list[Position]:
         names = (re.fullmatch(r"epoch-(\d+)(?:-step-(\d+))?", name) for name in self.folder.names())

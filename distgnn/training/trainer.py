@@ -30,6 +30,10 @@ Record = dict[str, Any]
 """An epoch's line of `history.jsonl`."""
 
 
+class Diverged(TrainingError):
+    """The loss or the outputs are not finite. All workers raise it together."""
+
+
 class Callback:
     """What happens around the loop, such as saving or pruning. All workers call each hook."""
 
@@ -145,7 +149,7 @@ class Trainer:
     def _stop_if_diverged(self, subject: str, value: float, epoch: int) -> None:
         # Every worker holds the same value, so they all stop together.
         if not math.isfinite(value):
-            raise TrainingError(
+            raise Diverged(
                 f"{subject} {'NaN' if math.isnan(value) else 'infinite'} at epoch {epoch}: "
                 f"training diverged. Lower train.lr (now {self.job.train.lr:g}), or scale down "
                 "very large features."

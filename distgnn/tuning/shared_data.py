@@ -1,7 +1,6 @@
 """The cache entries that a search's trials share, built before the first of them."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from typing import Any
 
 from distgnn.cache.remote import open_cache
@@ -12,7 +11,7 @@ from distgnn.config.search import Search
 from distgnn.config.validate import validate
 from distgnn.data.config import DataConfig
 from distgnn.errors import JobError
-from distgnn.progress import Progress
+from distgnn.progress import Progress, WithoutRepeats
 
 _USED_WITHOUT_TRAINING = ("train.runs", "train.dtype")
 
@@ -22,7 +21,7 @@ SharedData = dict[DataConfig, CachedData]
 
 def prepare_shared_data(search: Search, progress: Progress) -> SharedData:
     """Prepare the data of every probe, and refuse a search whose trials would not differ."""
-    progress = _WithoutRepeats(progress)
+    progress = WithoutRepeats(progress)
     cache, data, resolved = open_cache(search.job.cache_dir, progress), SharedData(), []
     for job in search.probes:
         if job.data not in data:
@@ -56,18 +55,3 @@ def _matters(key: str, values: Sequence[Any], job: Job, data: CachedData) -> boo
     except JobError:  # a value that does not go with the rest is at least not ignored
         return True
     return any(other != first for other in others)
-
-
-class _WithoutRepeats(Progress):
-    def __init__(self, progress: Progress) -> None:
-        self._progress, self._said = progress, set[str]()
-
-    def note(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            self._progress.note(message)
-
-    def stage(  # type: ignore[override]
-        self, title: str, total_bytes: int | None = None
-    ) -> AbstractContextManager[Callable[[int], None]]:
-        return self._progress.stage(title, total_bytes)

@@ -50,7 +50,7 @@ def test_overrides_are_yaml_values():
         ("train.lr=.nan", "must be a finite number"),
         ("model.dropout=1", "model.dropout is 1.0"),
         ("model.name=gcnn", "Did you mean gcn?"),
-        ("model.name=", "model.name is missing"),
+        ("model.name=7", "model.name is 7, which is not a model"),
         ("model=gcn", "such as model.name"),
         ("cluster.device=gpu", "must be auto, cpu or cuda"),
         ("data.split=[1, 2]", "a whole number or a list of 3 numbers"),

@@ -1,0 +1,1 @@
+"""`model.name: auto`: a race between a task's candidates, whose winner becomes an ordinary run."""

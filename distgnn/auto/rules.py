@@ -1,0 +1,66 @@
+"""The rules of the race: successive halving within a budget. Nothing here trains a model."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+# For each round: its share of the budget that is left, the epochs it goes up to, and who goes on.
+ROUNDS = ((0.35, 100, 3), (0.4, 300, 2), (0.5, 1000, 1))
+_WINDOW = 10
+
+
+@dataclass
+class Entrant:
+    """A candidate's standing in the race."""
+
+    name: str
+    most_epochs: int
+    epoch_seconds: float
+    may_win: bool = True
+    epochs: int = 0
+    spent: float = 0.0
+    merits: list[float] = field(default_factory=list)
+    """Each validation score so far, signed so that higher is better."""
+    stopped: bool = False
+    """Whether it no longer improves."""
+    failure: str | None = None
+
+    @property
+    def merit(self) -> float:
+        """The best mean of successive scores. One lucky epoch counts for little in it."""
+        count = min(_WINDOW, math.ceil(len(self.merits) / 4))
+        starts = range(len(self.merits) - count + 1)
+        return max(statistics.fmean(self.merits[start : start + count]) for start in starts)
+
+    def reach(self, seconds: float) -> int:
+        """Return the epoch that so many more seconds take it to."""
+        return min(self.most_epochs, self.epochs + max(0, int(seconds / self.epoch_seconds)))
+
+
+Heat = Callable[[Entrant, int], None]
+"""Trains an entrant on, up to this epoch at most, and brings its standing up to date."""
+
+
+def run_race(entrants: Sequence[Entrant], seconds: float, heat: Heat) -> tuple[Entrant, int] | None:
+    """Return the winner and the epochs that it may train in all, unless every entrant failed."""
+
+    def left() -> float:
+        return seconds - sum(entrant.spent for entrant in entrants)
+
+    alive = [entrant for entrant in entrants if not entrant.failure]
+    for share, last_epoch, survivors in ROUNDS:
+        kept = left() * (1 - share)
+        # The cheapest go first, so that the others get what those leave.
+        due = sorted((e for e in alive if not e.stopped), key=lambda e: e.epoch_seconds)
+        for done, entrant in enumerate(due):
+            epochs = max(1, min(last_epoch, entrant.reach((left() - kept) / (len(due) - done))))
+            if epochs > entrant.epochs:
+                heat(entrant, epochs)
+        # One that was dropped comes back if those ahead of it have failed.
+        able = [entrant for entrant in entrants if entrant.may_win and not entrant.failure]
+        alive = sorted(able, key=lambda entrant: -entrant.merit)[:survivors]
+    if not alive:
+        return None
+    # If it has stopped, the limit is for its other runs.
+    return alive[0], alive[0].reach(seconds / 2 if alive[0].stopped else left())

@@ -1,0 +1,1 @@
+"""The recipes that `model.name: auto` chooses from, for each task."""
