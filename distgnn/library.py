@@ -22,8 +22,9 @@ def train(
     `job` is a YAML file, a shipped job's name, or the settings. Each override adds to a section,
     as in `train={"epochs": 50}`, or sets a plain key, as in `run_dir="runs/first"`.
 
-    `graph` takes the place of data files. It is a DGLGraph, a PyG Data, a SciPy adjacency matrix,
-    or a dictionary of arrays: `edges`, and optionally `features`, `labels` and the three masks.
+    `graph` takes the place of data files. It is a DGLGraph, a PyG Data, a networkx graph, a SciPy
+    adjacency matrix, a DataFrame of edges, a dictionary of the DataFrames `edges` and `nodes`, or
+    one of arrays: `edges`, and optionally `features`, `labels` and the three masks.
     """
     if not isinstance(job, str | os.PathLike | Mapping | None):
         raise JobError(f"A {type(job).__name__} is not a job. Give a graph as graph=...")

@@ -4,10 +4,14 @@ From there on it is data like any other: workers reach it, and the run can be re
 and used from the command line.
 """
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet
 
 from distgnn.cache.copies import keep_copy
 from distgnn.cache.store import COPIES, default_cache_dir
@@ -16,9 +20,10 @@ from distgnn.data.config import DataConfig
 from distgnn.data.formats import npz
 from distgnn.data.formats.arrays import Arrays
 from distgnn.data.formats.graph_objects import to_arrays
+from distgnn.data.tables.frames import tables_in
 from distgnn.errors import DataError, JobError
 from distgnn.storage.address import absolute
-from distgnn.storage.folder import explaining, open_folder
+from distgnn.storage.folder import Folder, explaining, open_folder
 
 _FIELD_KEYS = ("label", "features", "weight")
 _FILE = "graph.npz"
@@ -32,25 +37,50 @@ def as_data(
     data = {} if settings.get("data") is None else settings["data"]
     if not isinstance(data, Mapping):
         raise JobError("data must be a section of keys. Give the graph itself as graph=...")
-    if graph is None:
+    tables = tables_in(graph, data)
+    if graph is None and not tables:
         yield settings
         return
-    if data.get("edges") or data.get("nodes"):
+    is_arrays = graph is not None and "edges" not in tables
+    if (graph is not None and data.get("edges") is not None) or (
+        is_arrays and data.get("nodes") is not None
+    ):
         raise JobError("Both a graph and tables are given. Leave out data.edges and data.nodes.")
+    cache = open_folder(absolute("cache_dir", str(cache_dir or default_cache_dir())))
+    with explaining("cache_dir", cache.address):
+        if is_arrays:
+            paths = {"path": _keep_arrays(cache, graph, data, trained_on)}
+        else:
+            paths = {key: _keep_table(cache, key, table) for key, table in tables.items()}
+    replaced = (*_FIELD_KEYS, "name") if is_arrays else ("name", "path") if "edges" in paths else ()
+    kept = {key: value for key, value in data.items() if key not in replaced}
+    try:
+        yield {**settings, "data": kept | paths}
+    except DataError as error:
+        message = str(error)
+        for key, path in paths.items():
+            message = message.replace(path, "The graph" if is_arrays else f"the table of {key}")
+        raise DataError(message[:1].upper() + message[1:]) from None
+
+
+def _keep_arrays(
+    cache: Folder, graph: Any, data: Mapping[str, Any], trained_on: DataConfig | None
+) -> str:
     fields = {key: data[key] for key in _FIELD_KEYS if key in data}
     arrays = to_arrays(graph, checked_config(DataConfig, "data", fields | {"path": _FILE}))
     if trained_on and not (trained_on.path or "").endswith(_name_of(arrays)):
         arrays = replace(arrays, labels=None, masks={})  # prediction reads no labels
-    cache = open_folder(absolute("cache_dir", str(cache_dir or default_cache_dir())))
     name = _name_of(arrays)
-    with explaining("cache_dir", cache.address):
-        keep_copy(cache, name, lambda path: npz.write(path, arrays))
-    path = f"{cache.address}/{name}"
-    kept = {key: value for key, value in data.items() if key not in (*_FIELD_KEYS, "name")}
-    try:
-        yield {**settings, "data": kept | {"path": path}}
-    except DataError as error:
-        raise DataError(str(error).replace(path, "The graph")) from None
+    keep_copy(cache, name, lambda path: npz.write(path, arrays))
+    return f"{cache.address}/{name}"
+
+
+def _keep_table(cache: Folder, key: str, table: pa.Table) -> str:
+    pyarrow.parquet.write_table(table, stream := pa.BufferOutputStream())
+    content = stream.getvalue()
+    name = f"{COPIES}/graph-{hashlib.sha256(content).hexdigest()[:16]}/{key}.parquet"
+    keep_copy(cache, name, lambda path: path.write_bytes(content))
+    return f"{cache.address}/{name}"
 
 
 def _name_of(arrays: Arrays) -> str:

@@ -71,11 +71,12 @@ def local_copy(key: str, address: str, copies: Path, progress: Progress) -> Path
     return copy
 
 
-def keep_copy(cache: Folder, name: str, write: Callable[[Path], None]) -> None:
+def keep_copy(cache: Folder, name: str, write: Callable[[Path], object]) -> None:
     """Have the cache hold the file that `write` makes. A sound copy stays, as runs may read it."""
     if not cache.has(name):
         with cache.writing(name) as draft:
-            return write(draft)
+            write(draft)
+        return
     with tempfile.NamedTemporaryFile(prefix="distgnn-") as fresh, cache.reading(name) as stored:
         write(Path(fresh.name))
         if file_checksum(stored) != file_checksum(Path(fresh.name)):

@@ -39,7 +39,7 @@ def own_files(cache: Folder, kind: str, name: str) -> dict[str, int]:
         if name.startswith("data-") and {"lock", "stamps.json"} & set(sizes):
             patterns += [rf"lock|stamps\.json{_DRAFT}|files/.+"]
         if name.startswith("graph-"):  # a graph from memory, under the hash of its arrays
-            patterns += [rf"graph\.npz{_DRAFT}"]
+            patterns += [rf"(graph\.npz|(edges|nodes|graphs)\.parquet){_DRAFT}"]
     return {file: size for file, size in sizes.items() if re.fullmatch("|".join(patterns), file)}
 
 

@@ -17,6 +17,8 @@ from distgnn.errors import DataError
 RESTORE = "Export or copy the file again or, for a downloaded set, delete the set's folder."
 _CHUNK_VALUES = 1 << 22
 MAX_NODES = 2**31 - 1
+MAX_ISOLATED_NODES = 10**7
+"""Of those that a file only counts, or skips in its numbering."""
 MAX_FEATURES = 100_000
 MAX_CATEGORIES = 10_000
 """The limit for one feature column, and for the label."""

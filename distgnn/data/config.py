@@ -124,9 +124,6 @@ class DataConfig:
         for key, other in _ONE_GRAPH_ONLY.items() if self.graph_id else ():
             if getattr(self, key) is not None:
                 raise JobError(f"data.{key} cannot be used with data.graph_id. {other}")
-        for key in ("id", "features", *(() if self.graphs else ("label", "split_column"))):
-            if getattr(self, key) and not self.nodes:
-                raise JobError(f"data.{key} names a column of data.nodes. Set that to a table.")
 
 
 def _names(given: str | tuple[str, ...] | None) -> tuple[str, ...] | None:

@@ -46,3 +46,8 @@ def named_edges(data):
 
 def by_name(data):
     return dict(zip(data.feature_names, data.features.T.tolist(), strict=True))
+
+
+def listed_edges(data):
+    ids = data.ids.to_pylist()
+    return [(ids[u], ids[v]) for u, v in data.edges]

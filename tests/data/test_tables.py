@@ -173,7 +173,7 @@ def test_what_the_csv_module_writes_is_read_across_any_block(tmp_path_factory, p
         ({"nodes": NODES.replace("valid", "train")}, "'part'.*marked valid.*data.split_column"),
         ({"nodes": NODES.replace("valid", "hold")}, "line 4.*'hold'.*data.split_column"),
         ({"nodes": NODES.replace("age", "kind")}, "two columns called 'kind'"),
-        ({"nodes": NODES.partition("\n")[2]}, "nodes.csv.*needs a header"),
+        ({"nodes": NODES.partition("\n")[2]}, "nodes.csv has no header.*data.label.*'column 1'"),
         ({"label": "kinds"}, "nodes.csv has no column 'kinds'. Did you mean 'kind'.*data.label"),
         ({"features": ("age", "kind")}, "'kind' is the label.*data.features"),
         ({"features": ("Part",)}, "'part' is the split.*data.features"),
@@ -226,8 +226,6 @@ def test_a_row_index_gives_way_to_a_column_of_ids(tmp_path):
     nodes, edges = ",node_id,y\n0,2,c\n1,0,a\n2,1,b\n", ",0,1\n0,0,2\n"
     data = read(tmp_path, nodes, edges, label="y")
     assert (data.labels.tolist(), data.edges.tolist()) == ([0, 1, 2], [[0, 2]])
-    notes = read(tmp_path, nodes.replace("node_id", "who"), edges).notes
-    assert any("data.id can name another" in note for note in notes)
 
 
 def test_a_first_row_is_not_dropped_in_silence(tmp_path):
@@ -279,19 +277,8 @@ def test_a_title_that_cannot_be_told_is_named_as_a_cause(tmp_path, nodes):
     assert "is a title" in " ".join(read(tmp_path, None, edges, header=True).notes)
 
 
-@pytest.mark.parametrize("with_nodes", [True, False])
-def test_the_header_of_pandas_is_an_edge_only_if_it_can_be_and_with_a_note(tmp_path, with_nodes):
-    def graph(ids, **keys):
-        nodes = "id\n" + "\n".join(map(str, ids)) if with_nodes else None
-        return read(tmp_path, nodes, pd.DataFrame(pairwise(ids)).to_csv(index=False), **keys)
-
-    assert graph(["a", "b", "c"]).edges.tolist() == [[0, 1], [1, 2]]
-    assert graph([0, 2, 1], header=True).edges.tolist() == [[0, 2], [2, 1]]
-    assert any("as an edge. data.header=true" in note for note in graph([0, 2, 1]).notes)
-
-
 def test_an_odd_id_among_numbers_is_noted(tmp_path):
-    assert any("'2.0' is a node" in note for note in read(tmp_path, None, "1,2\n1,2.0\n").notes)
+    assert any("'x' is a node" in note for note in read(tmp_path, None, "1,2\n1,x\n").notes)
 
 
 def test_a_separate_accent_makes_no_second_category(tmp_path):

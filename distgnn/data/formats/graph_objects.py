@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from distgnn.data.checks import damaged
+from distgnn.data.checks import MAX_ISOLATED_NODES, damaged
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.formats.arrays import MASKS, Arrays, from_adjacency, to_dataset
@@ -20,7 +20,6 @@ from distgnn.errors import DataError
 
 DESCRIPTION = "a file of dgl.save_graphs"
 _DGL_MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
-_MAX_ISOLATED_NODES = 10**7
 _FEATURES, _LABELS = ("feat", "features", "feature", "x"), ("label", "labels", "y")
 
 
@@ -75,7 +74,8 @@ def to_arrays(graph: Any, config: DataConfig) -> Arrays:
         return _from_mapping("The graph", given, config)
     raise DataError(
         f"A {type(graph).__name__} cannot be read as a graph. Give a DGLGraph, a PyG Data with "
-        "edge_index, a SciPy matrix, or a dictionary with edges and optionally features, labels, "
+        "edge_index, a networkx graph, DataFrames of edges and nodes, a SciPy matrix, or "
+        " a dictionary with edges and optionally features, labels, "
         f"{', '.join(MASKS)}."
     )
 
@@ -103,7 +103,7 @@ def _from_mapping(where: str, fields: Mapping[str, Any], config: DataConfig) -> 
     arrays = _with_fields(where, Arrays(0, edges), fields, fields, config)
     sizes = [a.shape[0] for a in (arrays.features, arrays.labels) if a is not None and a.ndim]
     named = int(edges.max(initial=-1)) + 1 if edges.dtype.kind in "iu" else 1
-    if not sizes and named > edges.size + _MAX_ISOLATED_NODES:
+    if not sizes and named > edges.size + MAX_ISOLATED_NODES:
         raise DataError(
             f"{where} has only {len(edges):,} edges, but names node {named - 1:,}. Number the "
             "nodes from 0, or give ids in a table, as data.edges."

@@ -2,12 +2,30 @@
 
 from pathlib import Path
 
-from distgnn.data.formats import benchmarking_gnns, geom_gcn, graph_objects, npz, ogb, planetoid, tu
+from distgnn.data.formats import (
+    benchmarking_gnns,
+    geom_gcn,
+    graph_file,
+    graph_objects,
+    npz,
+    ogb,
+    planetoid,
+    tu,
+)
 from distgnn.data.formats.base import Format, Request, Source
 from distgnn.errors import DataError
 
 # The first to recognise a path reads it.
-FORMATS: list[Format] = [graph_objects, npz, planetoid, geom_gcn, ogb, tu, benchmarking_gnns]
+FORMATS: list[Format] = [
+    graph_objects,
+    npz,
+    graph_file,
+    planetoid,
+    geom_gcn,
+    ogb,
+    tu,
+    benchmarking_gnns,
+]
 
 
 def recognise(given: str, request: Request) -> Source:

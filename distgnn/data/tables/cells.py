@@ -14,6 +14,9 @@ from distgnn.errors import DataError
 # Missing values, only among numbers: as an id, a class or a category, "NA" is a value.
 _NO_NUMBER = r"(?i)^(na|n/a|n\.a\.|#n/a|#na|<na>|-?nan|null|none|\\n|[-–—?.])$"
 _CODE = r"^0\d+$"
+# Not 1,000 or 1.000, whose digits may be grouped.
+_FLOAT_ID = r"^-?(0|[1-9]\d*)([.,](\d{1,2}|\d{4,})|([.,]\d+)?[eE]\+\d\d)$"
+_ASCII = str.maketrans("\u00a0\u202f０１２３４５６７８９", "  0123456789")
 _SPACED_GROUPS = r"^[+-]?[1-9]\d{0,2}([ \x{a0}\x{202f}'’]\d{3})+([.,]\d*)?$"
 # What a spreadsheet makes of a number: #DIV/0!, a column too narrow, (2.5), $3, 12% or 4-.
 _FORMATTED = (
@@ -231,6 +234,33 @@ def id_column(rows: Rows, name: str, key: str) -> pa.Array:
             f"the row, or set {key} to another column."
         )
     return text
+
+
+def plain_integers(ids: pa.Array) -> pa.Array:
+    """Spell pandas' 7.0 and NumPy's 7.000000e+00 as 7, unless other ids are fractions."""
+    floats = pc.match_substring_regex(ids, _FLOAT_ID)
+    if not pc.any(floats).as_py():
+        return ids
+    values = pc.replace_substring(ids.filter(floats), ",", ".").cast(pa.float64()).to_numpy()
+    if (values % 1 > 0).any():
+        return ids
+    if (row := first(np.abs(values) >= 2.0**53)) is not None:
+        raise DataError(
+            f"The id {quoted(ids.filter(floats)[row].as_py())} was written as a float, and may "
+            "have lost digits. Export the table again, with its ids as integers or text."
+        )
+    return pc.replace_with_mask(ids, floats, pa.array(values.astype(np.int64)).cast(ids.type))
+
+
+def plain_ids(ids: pa.Array) -> pa.Array:
+    """One spelling for ids that differ only in how a number, an accent or a space is written."""
+    odd = pc.invert(pc.string_is_ascii(ids))
+    if pc.any(odd).as_py():
+        plain = [
+            unicodedata.normalize("NFC", x).translate(_ASCII) for x in ids.filter(odd).to_pylist()
+        ]
+        ids = pc.replace_with_mask(ids, odd, pa.array(plain, ids.type))
+    return plain_integers(ids)
 
 
 def check_distinct(rows: Rows, name: str, ids: pa.Array) -> None:

@@ -22,22 +22,22 @@ from distgnn.data.features import (
 from distgnn.data.formats.base import Request, Source
 from distgnn.data.labels import Labels, no_labels, read_labels
 from distgnn.data.tables.cells import as_integers_or_text, as_text, id_order, is_list
-from distgnn.data.tables.files import parts_of
+from distgnn.data.tables.files import open_file, parts_of
+from distgnn.data.tables.header import NamedColumns
+from distgnn.data.tables.id_columns import find_ends
 from distgnn.data.tables.rows import first, index_of, listed, quoted
 from distgnn.data.tables.split_column import read_split
 from distgnn.data.tables.table import (
-    ID_NAMES,
     KEYS,
     Table,
     read_table,
-    require_node_table,
+    require_no_node_columns,
     tables_name,
 )
 from distgnn.errors import DataError
 
 # Part of the cache key. Raise it whenever the same files would be read differently.
 VERSION = 1
-_NAMED_ENDS = (("source", "target"), ("src", "dst"), ("src_id", "dst_id"), ("from", "to"))
 
 
 def source(request: Request) -> Source:
@@ -52,21 +52,25 @@ def source(request: Request) -> Source:
 def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
     """`files` has the parts of `edges`, and of `nodes` and `graphs` if they are given."""
     config, encoding, notes = request.config, request.encoding, list[str]()
-    require_node_table(config, encoding)
+    if not config.nodes:
+        require_no_node_columns(config, encoding)
     graph_id, given, tables = config.graph_id or "", config.paths(), {}
     size = sum(path.stat().st_size for paths in files.values() for path in paths)
     with request.progress.stage("Reading the tables", size) as advance:
         for key, paths in files.items():
             if key != "graphs" or request.training:
+                parts = [open_file(path, key, notes) for path in paths]
                 table = read_table(
-                    given[key], paths, [graph_id], config.decimal_mark, notes, advance
+                    given[key], parts, NamedColumns([graph_id]), config, notes, advance
                 )
+                parts[0].refuse_repeated_names(table.names if key == "edges" else None)
                 table.numbers.detect_marks(table.rows, table.names)
                 tables[key] = table
     edges, nodes = tables["edges"], tables.get("nodes")
-    ends, id_name = _end_columns(edges, config), ""
+    free = _others(edges, [graph_id, *config.edge_columns])
+    ends, id_name = find_ends(edges.where, free, config, lambda: edges.rows), ""
     if nodes:
-        id_name = _id_column(nodes, config)
+        id_name = _id_column(nodes, _ends(edges, ends), config, notes)
         members, order = _node_members(nodes, graph_id, id_name)
         nodes = nodes.take(order)
     else:
@@ -109,30 +113,13 @@ def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
     )
 
 
-def _end_columns(edges: Table, config: DataConfig) -> list[str]:
-    usual = next((pair for pair in _NAMED_ENDS if all(map(edges.has, pair))), (None, None))
-    given = (config.source, config.target) if config.source or config.target else usual
-    ends = [
-        name and edges.column(name, key)
-        for name, key in zip(given, ("data.source", "data.target"), strict=True)
-    ]
-    free = _others(edges, [config.graph_id, *ends, *config.edge_columns])
-    found = [name or (free.pop(0) if free else "") for name in ends]
-    if "" in found or found[0] == found[1]:
-        raise DataError(
-            f"{edges.where} needs separate columns for an edge's two ends, and has "
-            f"{listed(edges.names)}. Check data.source and data.target."
-        )
-    return found
-
-
-def _id_column(nodes: Table, config: DataConfig) -> str:
+def _id_column(nodes: Table, ends: list[pa.Array], config: DataConfig, notes: list[str]) -> str:
     nodes.column(config.graph_id or "", "data.graph_id")
-    if named := config.id or next(filter(nodes.has, ID_NAMES), None):
-        return nodes.column(named, "data.id")
-    if free := _others(nodes, [config.graph_id, config.split_column, *config.labels]):
-        return free[0]
-    raise DataError(f"{nodes.where} has no column of node ids. Add one, and name it in data.id.")
+    if not (free := _others(nodes, [config.graph_id, config.split_column, *config.labels])):
+        raise DataError(
+            f"{nodes.where} has no column of node ids. Add one, and name it in data.id."
+        )
+    return nodes.id_column(free, config, [end[:500].to_pylist() for end in ends], notes)
 
 
 def _roles(table: Table, taken: Sequence[str | None]) -> dict[str, str]:

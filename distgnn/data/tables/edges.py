@@ -1,9 +1,7 @@
 """Reads a user's table of edges, in time and memory linear in its size."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,24 +11,17 @@ from numpy.typing import NDArray
 
 from distgnn.data.checks import check_nodes
 from distgnn.data.config import DataConfig
-from distgnn.data.tables.cells import Numbers, id_column, id_order
-from distgnn.data.tables.files import TableFile, holds_names
-from distgnn.data.tables.rows import (
-    Rows,
-    find_column,
-    first,
-    listed,
-    match_column,
-    name_key,
-    quoted,
-)
-from distgnn.data.tables.text import Record
+from distgnn.data.tables.cells import Numbers, id_column, id_order, plain_ids
+from distgnn.data.tables.files import TableFile
+from distgnn.data.tables.header import EdgeHeader
+from distgnn.data.tables.id_columns import find_ends
+from distgnn.data.tables.rows import Rows, find_column, first, holds_names, index_of, listed, quoted
+from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError
 
 MIN_BATCH_ROWS = 1 << 20
-_NAMED_ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))
-_END_NAME = re.compile(r"(source|target|src|dst|dest|destination|from|to|start|end)(node)?(id)?")
-_NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
+# Among whole numbers: a missing value, a row of totals, or a cell that was not split or is spoilt.
+_NO_ID = r"(?i)^(na|nan|null|none|inf|totals?|sum)$|[\s/\\#<(){}\[\],;|'\"]"
 
 
 class Edges(NamedTuple):
@@ -39,25 +30,31 @@ class Edges(NamedTuple):
     ids: pa.Array
     """Each node's id as text, in node order."""
 
+    def both_ways(self) -> "Edges":
+        weights = None if self.weights is None else np.tile(self.weights, 2)
+        return Edges(np.vstack([self.pairs, self.pairs[:, ::-1]]), weights, self.ids)
+
 
 def read_edges(
-    paths: Sequence[Path],
+    files: Sequence[TableFile],
     config: DataConfig,
     ids: pa.Array | None,
     notes: list[str],
-    advance: Callable[[int], None],
+    advance: Advance,
 ) -> Edges:
     """Read edges between the node table's `ids` or, without those, between the ids they name."""
+    for file in files:
+        file.find_header(EdgeHeader(config, ids, notes), notes)
     known = pa.array([], pa.large_string()) if ids is None else ids
-    files = [open_edges(path, config, ids, notes) for path in paths]
     numbers = Numbers(config.decimal_mark, files[0].delimiter)
-    pairs, weights = [], []
+    pairs, weights = list[NDArray[Any]](), []
 
     def batch_rows() -> int:
         """Each batch hashes all known ids again, so it needs more rows than there are ids."""
         return max(MIN_BATCH_ROWS, 2 * len(known))
 
-    for rows in _batched(_pieces(files, config, notes, advance), batch_rows):
+    columns = _columns(files[0], config, ids, notes)
+    for rows in _batched(_pieces(files, columns, advance), batch_rows):
         source, target, *weight = rows.table.column_names
         ends = [id_column(rows, source, "data.source"), id_column(rows, target, "data.target")]
         if ids is None:
@@ -66,28 +63,20 @@ def read_edges(
             check_nodes(config.edges, len(known))
             found = pa.chunked_array([chunk.indices for chunk in coded.chunks])[-2 * len(rows) :]
         else:
-            found = pc.index_in(pa.chunked_array(ends), ids).fill_null(-1)
+            found = _among(ids, ends, rows, config, is_first=not pairs)
         pairs.append(found.to_numpy().reshape(2, -1).T)
-        if ids is not None and (place := first(pairs[-1].ravel() < 0)) is not None:
-            row, side = divmod(place, 2)
-            may_be_header = len(pairs) == 1 and row == 0 and bool((pairs[0][0] < 0).all())
-            raise DataError(
-                f"{rows.where(row, (source, target)[side])}: {quoted(ends[side][row].as_py())} is "
-                f"not an id in {config.nodes}, whose ids are like {listed(ids[:3].to_pylist())}. "
-                "Add that node or remove the edge; or name the right columns with data.id, "
-                "data.source and data.target"
-                + ("; or, if this is the header, start the title above with '# '" * may_be_header)
-                + "."
-            )
         if weight:
             weights.append(_weights(rows, weight[0], numbers))
     if not pairs:
         raise DataError(f"{config.edges} lists no edge. Set data.edges to the table of edges.")
     if ids is None:
-        _note_odd_id(known, notes)
+        spelt = known if config.version == 1 else plain_ids(known)
+        known = spelt if spelt is known else spelt.unique()
+        _check_odd_ids(known, config, notes)
         order = id_order(known)
         position = np.empty(len(order), np.int32)
         position[order] = np.arange(len(order))
+        position = position if spelt is known else position[index_of(spelt, known)]
         known = known.take(order)
         for index, piece in enumerate(pairs):
             pairs[index] = position[piece]
@@ -96,13 +85,43 @@ def read_edges(
     return Edges(joined, np.concatenate(weights) if weights else None, known)
 
 
-def _note_odd_id(ids: pa.Array, notes: list[str]) -> None:
-    """With no node table to check them against, "2.0" or a row of totals would pass unseen."""
-    whole = pc.match_substring_regex(ids, r"^-?\d+$")
-    if pc.mean(whole).as_py() > 0.25 and (odd := first(pc.invert(whole))) is not None:
-        notes.append(
-            f"Beside ids that are whole numbers, {quoted(ids[odd].as_py())} is a node of its own."
+def _among(
+    ids: pa.Array, ends: list[pa.Array], rows: Rows, config: DataConfig, is_first: bool
+) -> pa.ChunkedArray:
+    """The node of each source, and then of each target."""
+    found = pc.index_in(pa.chunked_array(ends), ids)
+    if found.null_count:
+        plain = pa.chunked_array(list(map(plain_ids, ends)))
+        found = pc.coalesce(found, pc.index_in(plain, plain_ids(ids)))
+    if not found.null_count:
+        return found
+    unknown = found.is_null().to_numpy().reshape(2, -1).T
+    row, side = divmod(int(unknown.argmax()), 2)
+    name, may_be_header = rows.table.column_names[side], is_first and bool(unknown[0].all())
+    raise DataError(
+        f"{rows.where(row, name)}: {quoted(ends[side][row].as_py())} is "
+        f"not an id in {config.nodes or config.edges}, whose ids are like "
+        f"{listed(ids[:3].to_pylist())}. Add that node or remove the edge; or name the right "
+        "columns with data.id, data.source and data.target"
+        + ("; or, if this is the header, start the title above with '# '" * may_be_header)
+        + "."
+    )
+
+
+def _check_odd_ids(ids: pa.Array, config: DataConfig, notes: list[str]) -> None:
+    """With no node table to check them against, "NaN" or a row of totals would pass unseen."""
+    odd = ids.filter(pc.invert(pc.match_substring_regex(ids, r"^-?\d+$")))
+    if not 0 < len(odd) < 0.75 * len(ids):
+        return
+    spoilt = odd.filter(pc.match_substring_regex(odd, _NO_ID))
+    if config.version > 1 and len(spoilt) == len(odd) < 0.5 * len(ids):
+        raise DataError(
+            f"{config.edges} has {quoted(odd[0].as_py())} among ids that are whole numbers. "
+            "Correct or remove those rows or, if it is a node, list the ids in data.nodes."
         )
+    notes.append(
+        f"Beside ids that are whole numbers, {quoted(odd[0].as_py())} is a node of its own."
+    )
 
 
 def _weights(rows: Rows, name: str, numbers: Numbers) -> NDArray[Any]:
@@ -128,104 +147,39 @@ def _batched(pieces: Iterator[Rows], batch_rows: Callable[[], int]) -> Iterator[
         yield Rows.joined(waiting)
 
 
-def _pieces(
-    files: list[TableFile], config: DataConfig, notes: list[str], advance: Callable[[int], None]
-) -> Iterator[Rows]:
-    chosen = [_columns(file, config, notes) for file in files]
-    for file, columns in zip(files, chosen, strict=True):
-        if file.has_header and files[0].has_header and not holds_names(columns, chosen[0]):
+def _pieces(files: Sequence[TableFile], columns: list[str], advance: Advance) -> Iterator[Rows]:
+    """These columns of the first part, from all parts. One without a header goes by position."""
+    places = [files[0].names.index(name) for name in columns]
+    for file in files:
+        by_name, names = file.has_header and files[0].has_header, file.names
+        if not (holds_names(names, columns) if by_name else max(places) < len(names)):
             raise DataError(
-                f"{file.path} has the columns {listed(columns)}, but {files[0].path.name} has "
-                f"{listed(chosen[0])}. The folder of data.edges must hold parts of one table."
+                f"{file.path} has the columns {listed(names)}, but {files[0].path.name} has "
+                f"{listed(files[0].names)}. The folder of data.edges must hold parts of one table."
             )
-        if file.has_header and files[0].has_header:
-            columns = [find_column(file.path, columns, name, "data.source") for name in chosen[0]]
-        for rows in file.read(columns, advance):
-            if len(rows):
-                yield replace(rows, table=rows.table.rename_columns(chosen[0]))
+        own = [
+            find_column(file.path, names, name, "data.source") if by_name else names[place]
+            for name, place in zip(columns, places, strict=True)
+        ]
+        for rows in file.read(own, advance):
+            yield replace(rows, table=rows.table.rename_columns(columns))
 
 
-def _columns(file: TableFile, config: DataConfig, notes: list[str]) -> list[str]:
+def _columns(
+    file: TableFile, config: DataConfig, ids: pa.Array | None, notes: list[str]
+) -> list[str]:
     """The names of the source column, the target column and any weight column."""
     names = file.names
-    source, target, weight = (
-        wanted and find_column(file.path, names, wanted, f"data.{key}")
-        for key in ("source", "target", "weight")
-        for wanted in [getattr(config, key)]
+    weight = [find_column(file.path, names, config.weight, "data.weight")] if config.weight else []
+    is_index = file.starts_with_index and len(names) > 2 and not (config.source and config.target)
+    free = [name for name in names[is_index:] if name not in weight]
+    ends = find_ends(
+        file.path, free, config, lambda: next(file.read(free, lambda _: None), None), ids
     )
-    for pair in _NAMED_ENDS:
-        named = [match_column(names, name) for name in pair]
-        if all(named) and not source and not target:
-            source, target = named
-    free = names[file.starts_with_index and len(names) > 2 :]
-    free = [name for name in free if name not in (source, target, weight)]
-    columns = [name or (free.pop(0) if free else "") for name in (source, target)]
-    columns += [weight] if weight else []
-    if "" in columns or len(set(columns)) < len(columns):
-        raise DataError(
-            f"{file.path} needs separate columns for an edge's two ends, and has {listed(names)}. "
-            "Separate them by commas, semicolons or tabs, and check data.source and data.target."
-        )
-    if free:
+    file.refuse_repeated_names(ends + weight)
+    if unused := [name for name in free if name not in ends]:
         hint = "" if weight else " data.weight can name a column of weights."
-        ends = f"{quoted(columns[0])} to {quoted(columns[1])}"
-        notes.append(f"Edges go from {ends}; unused: {listed(free)}.{hint}")
-    return columns
-
-
-def open_edges(path: Path, config: DataConfig, ids: pa.Array | None, notes: list[str]) -> TableFile:
-    named = [name for name in (config.source, config.target, config.weight) if name]
-
-    def is_known_header(cells: list[str]) -> bool:
-        usual = sum(bool(_END_NAME.fullmatch(name_key(cell))) for cell in cells) >= 2
-        return config.header is not False and (holds_names(cells, named) or usual)
-
-    def is_header(top: Record, below: list[Record]) -> bool:
-        if config.header is not None:
-            return config.header
-        if guess := seems_header(top, below):
-            notes.append(
-                f"Took {listed(top.cells)} as the header of {path.name}. data.header can say "
-                "otherwise."
-            )
-        elif top.is_numbering:
-            notes.append(
-                f"Took {listed(top.cells)} on line {top.line} of {path.name} as an edge. "
-                "data.header=true takes it as the header that pandas writes."
-            )
-        return guess
-
-    def seems_header(top: Record, below: list[Record]) -> bool:
-        ends = top.cells[:2]
-        if not ends[0] and len(top.cells) > 2 and all(record.cells[0] for record in below):
-            return True  # above the row index of pandas or R
-        if top.is_numbering and below:  # 0,1 is pandas' header only if it cannot be an edge
-            if ids is not None:
-                return not pc.all(pc.is_in(pa.array(ends, ids.type), ids)).as_py()
-            return not any(_NUMBER.fullmatch(cell) for record in below for cell in record.cells[:2])
-        if ids is not None and pc.any(pc.is_in(ids, pa.array(ends, ids.type))).as_py():
-            return False
-        if all(_NUMBER.fullmatch(cell) for cell in ends):
-            return False
-        for index, cell in enumerate(top.cells):  # a word above numbers
-            column = [record.cells[index] for record in below]
-            wordy = bool(cell) and not _NUMBER.fullmatch(cell)
-            if wordy and column and all(map(_NUMBER.fullmatch, column)):
-                return True
-        if any(cell in record.cells[:2] for record in below for cell in ends):
-            return False
-        shapes = {_shape(cell) for record in below for cell in record.cells[:2]}
-        if ids is not None and not shapes.issuperset(map(_shape, ends)):
-            return True
-        raise DataError(
-            f"{path}, line {top.line}: {listed(ends)} may be a header or an edge"
-            f"{'' if ids is None else ' between unknown ids'}. Set data.header to true if it "
-            "names the columns, or to false; if it is a title, start it with '# '."
+        notes.append(
+            f"Edges go from {quoted(ends[0])} to {quoted(ends[1])}; unused: {listed(unused)}.{hint}"
         )
-
-    return TableFile(path, notes, is_known_header, is_header)
-
-
-def _shape(cell: str) -> str:
-    """The id with its numbers blanked, so that u17 and u203 compare equal."""
-    return re.sub(r"\d+", "0", cell)
+    return ends + weight

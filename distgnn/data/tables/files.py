@@ -1,9 +1,10 @@
-"""One file of a user's table, Parquet or text, and the parts that make up a table."""
+"""One file of a user's table, in any format, and the parts that make up a table."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from distgnn.data.checks import damaged
-from distgnn.data.tables.rows import Rows, name_key, quoted
-from distgnn.data.tables.text import Record, TextTable
+from distgnn.data.tables import graph_files, literals, workbook
+from distgnn.data.tables.header import HeaderRule, find_header
+from distgnn.data.tables.rows import Rows, quoted, unnamed
+from distgnn.data.tables.text import TextTable
+from distgnn.data.tables.text_blocks import Advance, utf8_blocks
 from distgnn.errors import DataError
 
-_PART = re.compile(r"(?i)[^._].*\.(csv|tsv|txt|parquet|pq)(\.(gz|bz2|xz|zst|zip))?|part-[^.]*")
-_ID_NAME = re.compile(r"(node)?id\d?|node|name")
-_MAX_TITLE_RECORDS = 30
-_PARQUET_BATCH_ROWS = 1 << 18
-
-IsHeader = Callable[[Record, list[Record]], bool]
-"""Whether a table's first record, above these others, names its columns."""
+_PART = re.compile(
+    r"(?i)[^._~].*\.(csv|tsv|txt|parquet|pq|xlsx)(\.(gz|bz2|xz|zst|zip))?|part-[^.]*"
+)
+_BATCH_ROWS, _SAMPLE_ROWS = 1 << 18, 500
 
 
 def parts_of(given: str, key: str) -> tuple[Path, ...]:
@@ -46,118 +47,131 @@ def parts_of(given: str, key: str) -> tuple[Path, ...]:
     return tuple(parts)
 
 
-class TableFile:
-    def __init__(
-        self,
-        path: Path,
-        notes: list[str],
-        is_known_header: Callable[[list[str]], bool],
-        is_header: IsHeader,
-    ) -> None:
-        """The header is the first row that `is_known_header`. Without one, `is_header` decides."""
-        self.path, self._text, self._first_line = path, None, 1
-        self.has_header = True
-        try:
-            with path.open("rb") as file:
-                parquet = file.read(4) == b"PAR1"
-            cells = pyarrow.parquet.read_schema(path).names if parquet else []
-        except (OSError, pa.ArrowException) as error:
-            raise damaged(path, error) from error
-        if not parquet:
-            self._text = TextTable(path, notes)
-            cells = self._find_header(self._text, notes, is_known_header, is_header)
-        self._stored = cells
-        self.names = [cell.strip() or f"column {i + 1}" for i, cell in enumerate(cells)]
-        self.starts_with_index = self.has_header and cells[:1] in ([""], ["Unnamed: 0"])
-        """Whether the first column is the row index that pandas and R add."""
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise DataError(f"{path} has two columns called {quoted(repeated[0])}. Rename one.")
+class TableFile(ABC):
+    has_header = True
+    delimiter: str | None = None
+    nodes: "TableFile | None" = None
+    """The table of nodes, if the file holds a whole graph."""
+    undirected = False
+    """Whether the file says that its edges go both ways."""
+
+    def __init__(self, path: Path, header: Sequence[str]) -> None:
+        self.path, self.header = path, list(header)
 
     @property
-    def delimiter(self) -> str | None:
-        return self._text.delimiter if self._text else None
+    def names(self) -> list[str]:
+        """The header, with "column 3" for an empty name and "id.1" for a second "id"."""
+        seen: dict[str, int] = {}
+        names = []
+        for index, cell in enumerate(self.header):
+            name = cell.strip() or unnamed(index)
+            names.append(f"{name}.{seen[name]}" if name in seen else name)
+            seen[name] = seen.get(name, 0) + 1
+        return names
 
-    def _find_header(
-        self,
-        text: TextTable,
-        notes: list[str],
-        is_known_header: Callable[[list[str]], bool],
-        is_header: IsHeader,
-    ) -> list[str]:
-        data = [record for record in text.sample if not record.commented]
-        if not data:
-            raise DataError(f"{self.path} holds no rows, or starts with an unclosed quote.")
-        # A spreadsheet pads a title's row with empty cells.
-        body = [
-            r for r in data if len(r.cells) >= text.width and (any(r.cells[1:]) or r is data[-1])
-        ]
-        body = data if text.width == 1 else body
-        early = [r for r in data[:_MAX_TITLE_RECORDS] if is_known_header(r.cells)]
-        early = early or [
-            record
-            for record in text.sample
-            if record.line < data[0].line
-            and len(record.cells) == text.width
-            and is_known_header(record.cells)
-        ]
-        if early:
-            top = next((record for record in early if len(record.cells) == text.width), early[0])
-        else:
-            full = [r for r in body if len(r.cells) == text.width]
-            if _starts_with_title(text, full) and is_header(full[1], full[2:]):
-                top = full[1]
-            else:
-                top = full[0] if full else data[0]
-                self.has_header = is_header(top, [r for r in body if r.line > top.line])
-                if self.has_header and text.is_prose(top):
-                    notes.append(
-                        f"If line {top.line} of {self.path.name} is a title, and the header is "
-                        "below it, start it with '# '."
-                    )
-        if above := [r for r in data if r.line < top.line and not r.cells[0].startswith("#")]:
-            lines = f"{len(above)} line{'s' * (len(above) > 1)}"
-            start = quoted(next(cell for cell in above[0].cells if cell))
-            notes.append(f"Skipped {lines} above the table in {self.path.name}, from {start}.")
-        if not self.has_header:
-            self._first_line = top.line
-            return [""] * len(top.cells)
-        self._first_line = top.line + 1 + sum(cell.count("\n") for cell in top.cells)
-        cells = list(top.cells)
-        while len(cells) > text.width and not cells[-1]:
-            cells.pop()
-        return cells
+    @property
+    def starts_with_index(self) -> bool:
+        """Whether the first column is the row index that pandas and R add."""
+        return self.has_header and self.header[:1] in ([""], ["Unnamed: 0"])
 
-    def read(self, columns: Sequence[str], advance: Callable[[int], None]) -> Iterator[Rows]:
-        if self._text:
-            for rows in self._text.read(self.names, self._first_line, advance):
+    def refuse_repeated_names(self, used: Sequence[str] | None = None) -> None:
+        """A name may stand twice only above an edge's two ends, or above columns that go unused."""
+        for name, cell in zip(self.names, map(str.strip, self.header), strict=True):
+            if cell and name != cell and (used is None or (cell in used) != (name in used)):
+                raise DataError(f"{self.path} has two columns called {quoted(cell)}. Rename one.")
+
+    def find_header(self, rule: HeaderRule, notes: list[str]) -> None:  # noqa: B027
+        """Settle the columns' names, where the format does not. Call it before `read`."""
+
+    def sample(self) -> list[list[str]]:
+        """The first cells of each column, as text. It needs no header, and may hold one."""
+        rows = next(self.read(self.names, lambda _: None), None)
+        columns = rows.table[:_SAMPLE_ROWS].to_pydict().values() if rows else []
+        return [list(map(str, column)) for column in columns]
+
+    @abstractmethod
+    def read(self, columns: Sequence[str], advance: Advance) -> Iterator[Rows]:
+        """These columns, some rows at a time."""
+
+
+def open_file(path: Path, role: str, notes: list[str]) -> TableFile:
+    """Open a file by its content. `role` is edges, nodes or graphs, as a file may hold several."""
+    try:
+        with path.open("rb") as file:
+            if file.read(4) == b"PAR1":
+                return _ParquetFile(path, pyarrow.parquet.read_schema(path))
+    except (OSError, pa.ArrowException) as error:
+        raise damaged(path, error) from error
+    if workbook.is_workbook(path):
+        sheet = workbook.sheet_as_text(path, role)
+        return _TextFile(TextTable(path, lambda _: iter([sheet]), workbook.DELIMITER))
+    start = next(utf8_blocks(path, []), b"")
+    if format := graph_files.format_of(start):
+        graph = graph_files.read_graph(path, format, notes)
+        edges, nodes = (
+            _LoadedFile(path, Rows.of(table, f"{path}, {unit}", np.arange(len(table)) + 1))
+            for table, unit in ((graph.edges, "edge"), (graph.nodes, "node"))
+        )
+        edges.nodes = nodes
+        return edges if role == "edges" else nodes
+    if role == "edges" and (form := literals.form_of(start)):
+        return _LoadedFile(path, literals.read_literals(path, form, notes))
+    return _TextFile(TextTable(path, partial(utf8_blocks, path, notes)))
+
+
+class _TextFile(TableFile):
+    def __init__(self, text: TextTable) -> None:
+        super().__init__(text.path, [""] * text.width)
+        self._text, self._first_line, self.delimiter = text, 1, text.delimiter
+
+    def find_header(self, rule: HeaderRule, notes: list[str]) -> None:
+        self.header, self._first_line = find_header(self._text, rule, notes)
+        self.has_header = any(self.header)
+
+    def sample(self) -> list[list[str]]:
+        rows = [r.cells for r in self._text.sample if len(r.cells) == self._text.width]
+        return list(map(list, zip(*rows, strict=True)))
+
+    def read(self, columns: Sequence[str], advance: Advance) -> Iterator[Rows]:
+        for rows in self._text.read(self.names, self._first_line, advance):
+            if len(rows):
                 yield replace(rows, table=rows.table.select(columns))
-            return
-        stored, done = [self._stored[self.names.index(name)] for name in columns], 0
+
+
+class _ParquetFile(TableFile):
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
+        super().__init__(path, schema.names)
+        self.undirected = schema.metadata == graph_files.UNDIRECTED
+
+    def read(self, columns: Sequence[str], advance: Advance) -> Iterator[Rows]:
+        stored_as = dict(zip(self.names, self.header, strict=True))
+        stored, done = [stored_as[name] for name in columns], 0
         try:
             with pyarrow.parquet.ParquetFile(self.path) as file:
                 row_bytes = self.path.stat().st_size / max(1, file.metadata.num_rows)
-                for batch in file.iter_batches(_PARQUET_BATCH_ROWS, columns=stored):
-                    table = pa.table(
-                        [_as_large_string(batch[name]) for name in stored], list(columns)
-                    )
+                for batch in file.iter_batches(_BATCH_ROWS, columns=stored):
+                    table = pa.table([_as_large_string(batch[x]) for x in stored], list(columns))
                     numbers = np.arange(done + 1, done + 1 + len(table))
                     done += len(table)
                     advance(int(row_bytes * len(table)))
                     yield Rows.of(table, f"{self.path}, row", numbers)
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, KeyError, pa.ArrowException) as error:
             raise damaged(self.path, error) from error
 
 
-def _starts_with_title(text: TextTable, records: list[Record]) -> bool:
-    """Whether a title as wide as a row, such as "Pages, 2019", stands above the header."""
-    digits = [[cell.isdigit() for cell in record.cells] for record in records]
-    if len(digits) <= 3 or any(digits[1]):
-        return False
-    if text.is_prose(records[0]):
-        above_numbers = all(row[0] for row in digits[2:])
-        names = [_ID_NAME.fullmatch(name_key(record.cells[0])) for record in records[1:]]
-        return above_numbers or (bool(names[0]) and not any(names[1:]))
-    return text.width == 2 and not digits[0][0] and all(map(all, digits[2:]))
+class _LoadedFile(TableFile):
+    """A file in a format that is parsed whole."""
+
+    def __init__(self, path: Path, rows: Rows) -> None:
+        super().__init__(path, rows.table.column_names)
+        self.undirected = rows.table.schema.metadata == graph_files.UNDIRECTED
+        columns = [_as_large_string(column.combine_chunks()) for column in rows.table.columns]
+        self._rows = replace(rows, table=pa.table(columns, self.names))
+
+    def read(self, columns: Sequence[str], advance: Advance) -> Iterator[Rows]:
+        rows = replace(self._rows, table=self._rows.table.select(columns))
+        for start in range(0, len(rows), _BATCH_ROWS):
+            yield rows.take(np.arange(start, min(start + _BATCH_ROWS, len(rows))))
 
 
 def _as_large_string(column: pa.Array) -> pa.Array:
@@ -166,7 +180,3 @@ def _as_large_string(column: pa.Array) -> pa.Array:
         column = column.dictionary_decode()
     text = pa.types.is_string(column.type) or pa.types.is_string_view(column.type)
     return column.cast(pa.large_string()) if text else column
-
-
-def holds_names(cells: Sequence[str], wanted: Sequence[str]) -> bool:
-    return bool(wanted) and {name_key(name) for name in wanted} <= set(map(name_key, cells))

@@ -1,7 +1,7 @@
 """Reads one graph from a user's tables: edges, and optionally nodes and a feature file."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,17 +21,19 @@ from distgnn.data.labels import no_labels, read_labels
 from distgnn.data.tables.cells import as_integers_or_text, check_distinct, heads_numbers, id_order
 from distgnn.data.tables.edges import read_edges
 from distgnn.data.tables.feature_file import read_feature_file
-from distgnn.data.tables.files import parts_of
-from distgnn.data.tables.rows import match_column, name_key, quoted
+from distgnn.data.tables.files import TableFile, open_file, parts_of
+from distgnn.data.tables.header import NodeHeader
+from distgnn.data.tables.id_columns import is_id_name
+from distgnn.data.tables.rows import name_key, quoted
 from distgnn.data.tables.split_column import read_split
 from distgnn.data.tables.table import (
-    ID_NAMES,
     KEYS,
     Table,
     read_table,
-    require_node_table,
+    require_no_node_columns,
     tables_name,
 )
+from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError
 
 # Part of the cache key. Raise it whenever the same files would be read differently.
@@ -66,7 +68,6 @@ def _read(
     edge_parts: Sequence[Path], node_parts: Sequence[Path], matrix: Path | None, request: Request
 ) -> Dataset:
     config, encoding, notes = request.config, request.encoding, list[str]()
-    require_node_table(config, encoding)
     width = encoding["file_width"] if encoding else None
     if encoding and bool(width) != bool(matrix):
         raise DataError(
@@ -77,11 +78,20 @@ def _read(
         )
     size = sum(path.stat().st_size for path in (*edge_parts, *node_parts))
     with request.progress.stage("Reading the tables", size) as advance:
-        nodes = _read_nodes(node_parts, request, notes, advance) if node_parts else None
+        edge_files = [open_file(path, "edges", notes) for path in edge_parts]
+        node_files = [open_file(path, "nodes", notes) for path in node_parts]
+        node_files = node_files or [file.nodes for file in edge_files if file.nodes]
+        if not node_files:
+            require_no_node_columns(config, encoding)
+        nodes = (
+            _read_nodes(node_files, edge_files[0], request, notes, advance) if node_files else None
+        )
         # Before the edges, which may take minutes, so that a wrong column is named at once.
         fields = _node_fields(nodes, request, notes) if nodes else {}
-        edges = read_edges(edge_parts, config, nodes.ids if nodes else None, notes, advance)
-    if nodes:
+        edges = read_edges(edge_files, config, nodes.ids if nodes else None, notes, advance)
+    if edge_files[0].undirected and (encoding["directed"] if encoding else config.directed):
+        edges = edges.both_ways()
+    if nodes and node_parts:
         _refuse_header(nodes, edges.pairs)
         _refuse_totals(nodes, edges.pairs)
     count, names = len(edges.ids), all_feature_names(fields.get("columns", []))
@@ -107,15 +117,23 @@ def _read(
 
 
 def _read_nodes(
-    paths: Sequence[Path], request: Request, notes: list[str], advance: Callable[[int], None]
+    files: Sequence[TableFile],
+    edges: TableFile,
+    request: Request,
+    notes: list[str],
+    advance: Advance,
 ) -> _Nodes:
     config = request.config
     wanted = [config.id, config.split_column, *config.labels, *(config.feature_columns or ())]
     if request.encoding:
         wanted = [config.id, *(column["name"] for column in request.encoding["columns"])]
-    table = read_table(config.nodes or "", paths, wanted, config.decimal_mark, notes, advance)
+    ends = edges.sample()
+    rule = NodeHeader([name for name in wanted if name], {x for c in ends for x in c[1:]}, notes)
+    table = read_table(config.nodes or config.edges or "", files, rule, config, notes, advance)
+    for file in files:
+        file.refuse_repeated_names()
     check_nodes(table.where, len(table.rows))
-    id_name = table.column(config.id, "data.id") if config.id else _guess_id_column(table, notes)
+    id_name = table.id_column(table.names, config, ends, notes)
     ids = table.ids(id_name, "data.id")
     check_distinct(table.rows, id_name, ids)
     order = id_order(ids)
@@ -124,21 +142,13 @@ def _read_nodes(
     return _Nodes(table, order, id_name, ids.take(order))
 
 
-def _guess_id_column(table: Table, notes: list[str]) -> str:
-    likely = [name for usual in ID_NAMES if (name := match_column(table.names, usual))]
-    name = likely[0] if likely and table.starts_with_index else table.names[0]
-    if name not in likely and (likely or table.starts_with_index):
-        notes.append(f"The ids are the first column, {quoted(name)}. data.id can name another.")
-    return name
-
-
 def _refuse_header(nodes: _Nodes, pairs: NDArray[Any]) -> None:
     """A title as wide as the table passes for its header, and the header for a node."""
     node, columns = int(nodes.order.argmin()), nodes.table.rows.table.columns
     words = all(isinstance(cell := c[node].as_py(), str) and cell[:1].isalpha() for c in columns)
     if not words or node in pairs:
         return
-    named = match_column([*ID_NAMES, "name"], first_id := nodes.ids[node].as_py())
+    named = is_id_name(first_id := nodes.ids[node].as_py()) or name_key(first_id) == "name"
     if named or any(heads_numbers(column.combine_chunks(), node) for column in columns):
         raise DataError(
             f"{nodes.table.rows.where(node)}: {quoted(first_id)} has no edge, and its row seems "

@@ -9,8 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgnn.data.config import DataConfig
-from distgnn.data.tables.edges import open_edges, read_edges
-from distgnn.data.tables.files import holds_names
+from distgnn.data.tables.edges import read_edges
+from distgnn.data.tables.files import open_file
+from distgnn.data.tables.header import EdgeHeader
+from distgnn.data.tables.rows import holds_names
 from distgnn.errors import DataError
 
 _FIX = "--pairs takes a table with the header source,target and two of the graph's ids a row."
@@ -23,9 +25,11 @@ def read_pairs(
     config = DataConfig(edges=str(paths[0]), nodes="the graph")
     named = DataConfig(edges=config.edges, nodes=config.nodes, source=ends[0], target=ends[1])
     try:
-        if holds_names(open_edges(paths[0], named, ids, []).names, list(filter(None, ends))):
+        files = [open_file(path, "edges", notes) for path in paths]
+        files[0].find_header(EdgeHeader(named, ids, []), [])
+        if holds_names(files[0].names, list(filter(None, ends))):
             config = named
-        pairs = read_edges(paths, config, ids, notes, lambda _: None).pairs
+        pairs = read_edges(files, config, ids, notes, lambda _: None).pairs
     except DataError as error:  # advice about data.* keys does not apply to this file
         problem, _, advice = str(error).rpartition(". ")
         if not problem or "data." not in advice:

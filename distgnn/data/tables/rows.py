@@ -69,9 +69,27 @@ def match_column(names: Sequence[str], wanted: str) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
+def holds_names(cells: Sequence[str], wanted: Sequence[str]) -> bool:
+    return bool(wanted) and {name_key(name) for name in wanted} <= set(map(name_key, cells))
+
+
+def unnamed(index: int) -> str:
+    """What a column without a name is called."""
+    return f"column {index + 1}"
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(re.fullmatch(r"column\d+", name_key(name)))
+
+
 def find_column(where: object, names: Sequence[str], wanted: str, key: str) -> str:
     if (name := match_column(names, wanted)) is not None:
         return name
+    if all(map(is_unnamed, names)) and not is_unnamed(wanted):
+        raise DataError(
+            f"{where} has no header, and so no column {wanted!r}. Add a header, or set {key} to "
+            f"one of {listed(names)}."
+        )
     nearest = get_close_matches(wanted, names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     raise DataError(

@@ -1,6 +1,6 @@
 """A table with a header, read whole from all its parts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 
 from distgnn.data.config import DataConfig
 from distgnn.data.formats.base import Encoding
-from distgnn.data.tables.cells import Numbers, id_column
-from distgnn.data.tables.files import TableFile, holds_names
-from distgnn.data.tables.rows import Rows, find_column, listed, match_column, quoted
-from distgnn.data.tables.text import Record
-from distgnn.errors import DataError
+from distgnn.data.tables.cells import Numbers, id_column, plain_integers
+from distgnn.data.tables.files import TableFile
+from distgnn.data.tables.header import HeaderRule
+from distgnn.data.tables.id_columns import find_id, is_id_name
+from distgnn.data.tables.rows import Rows, find_column, listed, match_column, name_key, quoted
+from distgnn.data.tables.text_blocks import Advance
+from distgnn.errors import DataError, JobError
 
 _COLUMN_KEYS = ("label", "features", "weight", "split_column", "id", "source", "target")
 KEYS = ("label_kind", *_COLUMN_KEYS, "header", "decimal", "graph_id", "edge_features")
 """The keys of `data` that say how tables are read."""
-ID_NAMES = ("id", "node_id", "node")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Table:
     numbers: Numbers
     starts_with_index: bool = False
     """Whether the first column is the row index that pandas and R add."""
+    floats_are_text: bool = False
+    """Whether the id 7.0 differs from 7, as it did in the first release."""
 
     @property
     def names(self) -> list[str]:
@@ -42,7 +45,24 @@ class Table:
         return find_column(self.where, self.names, name, key)
 
     def ids(self, name: str, key: str) -> pa.Array:
-        return id_column(self.rows, self.column(name, key), key)
+        ids = id_column(self.rows, self.column(name, key), key)
+        return ids if self.floats_are_text else plain_integers(ids)
+
+    def id_column(
+        self, among: list[str], config: DataConfig, ends: list[list[str]], notes: list[str]
+    ) -> str:
+        """The column of node ids. `ends` has the first cells of each column of the edges."""
+        if config.id:
+            return self.column(config.id, "data.id")
+        named = sorted(filter(is_id_name, among), key=lambda name: name_key(name) != "id")
+        if config.version == 1:
+            return (named if named and (self.starts_with_index or config.graph_id) else among)[0]
+        # Any other column that has the edges' ids is as likely as a row index.
+        usual = named + among[: not (self.starts_with_index and among[0] == self.names[0])]
+        name = find_id(self.where, self.rows, among, usual, ends)
+        if name not in named[:1] and (named or name != among[0] or self.starts_with_index):
+            notes.append(f"The ids are the column {quoted(name)}. data.id can name another.")
+        return name
 
     def take(self, rows: NDArray[Any]) -> "Table":
         return replace(self, rows=self.rows.take(rows))
@@ -54,45 +74,38 @@ def tables_name(config: DataConfig) -> str:
     return stem.removesuffix("edges").rstrip("_- ") or "tables"
 
 
-def require_node_table(config: DataConfig, encoding: Encoding | None) -> None:
-    if encoding and encoding["columns"] and not config.nodes:
+def require_no_node_columns(config: DataConfig, encoding: Encoding | None) -> None:
+    """Check that the job can do without a table of nodes."""
+    for key in ("id", "features", *(() if config.graphs else ("label", "split_column"))):
+        if getattr(config, key):
+            raise JobError(f"data.{key} names a column of data.nodes. Set that to a table.")
+    if encoding and encoding["columns"]:
         names = listed([column["name"] for column in encoding["columns"]])
         raise DataError(f"The model was trained on {names}. Set data.nodes to a table with them.")
 
 
 def read_table(
     where: str,
-    paths: Sequence[Path],
-    wanted: Sequence[str | None],
-    decimal: str | None,
+    files: Sequence[TableFile],
+    rule: HeaderRule,
+    config: DataConfig,
     notes: list[str],
-    advance: Callable[[int], None],
+    advance: Advance,
 ) -> Table:
-    """Read all parts. The `wanted` columns tell the header from a title above it."""
-    files = [_open(path, [name for name in wanted if name], notes) for path in paths]
-    names, pieces = files[0].names, []
+    """Read all parts of a table."""
+    pieces = []
     for file in files:
+        file.find_header(rule, notes)
+        names = files[0].names
         columns = [match_column(file.names, name) or "" for name in names]
         if "" in columns or len(file.names) != len(names):
             raise DataError(
-                f"{file.path} has the columns {listed(file.names)}, but {paths[0].name} has "
+                f"{file.path} has the columns {listed(file.names)}, but {files[0].path.name} has "
                 f"{listed(names)}. {where} must hold parts of one table."
             )
-        read = (rows for rows in file.read(columns, advance) if len(rows))
+        read = file.read(columns, advance)
         pieces += [replace(rows, table=rows.table.rename_columns(names)) for rows in read]
     if not pieces:
         raise DataError(f"{where} has no row below its header. Check that it is the right table.")
-    numbers = Numbers(decimal, files[0].delimiter)
-    return Table(where, Rows.joined(pieces), numbers, files[0].starts_with_index)
-
-
-def _open(path: Path, wanted: list[str], notes: list[str]) -> TableFile:
-    def is_header(top: Record, below: list[Record]) -> bool:
-        if top.cells[0].isdigit() and not top.is_numbering:
-            raise DataError(
-                f"{path}, line {top.line} starts with {quoted(top.cells[0])}, so it seems to be "
-                "data. This table needs a header that names its columns."
-            )
-        return True
-
-    return TableFile(path, notes, lambda cells: holds_names(cells, wanted), is_header)
+    rows, numbers = Rows.joined(pieces), Numbers(config.decimal_mark, files[0].delimiter)
+    return Table(where, rows, numbers, files[0].starts_with_index, config.version == 1)

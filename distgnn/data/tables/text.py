@@ -1,10 +1,8 @@
 """Reads delimited text as people and spreadsheets write it, and detects its delimiter."""
 
-import csv
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,21 +13,21 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from distgnn.data.tables.rows import Rows
-from distgnn.data.tables.text_blocks import utf8_blocks
+from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError
 
 # In order of preference: commas also turn up in numbers and in prose.
 _DELIMITERS = "\t;|,"
-_SAMPLE_RECORDS = 500
-# "#python" and "##ing" may be ids, so they are comments only if they do not fit the table.
-_COMMENT = re.compile(r"\s*#+(\s|$)")
-_SPACED_NUMBERS = re.compile(r" *-?\d+( +-?\d+(,\d+)?){2,} *")
+_SAMPLE_LINES, _LONGEST_RECORD = 500, 1 << 24
+# "#python" and "%20" may be ids, so they are comments only if they do not fit the table.
+COMMENT_MARKS = ("#", "%")
+COMMENT = rb"[ \t]*[#%]+(?:[ \t][^\n]*)?"
+_NUMBERS = re.compile(rb"[ \t]*-?\d+([ \t]+-?\d+([.,]\d+)?)+[ \t]*")
 
 
 class Record(NamedTuple):
     line: int
     cells: list[str]
-    commented: bool = False
 
     @property
     def is_numbering(self) -> bool:
@@ -38,164 +36,184 @@ class Record(NamedTuple):
 
 
 class TextTable:
-    def __init__(self, path: Path, notes: list[str]) -> None:
-        self.path, self._notes = path, notes
-        with closing(utf8_blocks(path, [])) as blocks:  # type: ignore[type-var]
-            lines = next(blocks, b"").decode().split("\n", 20 * _SAMPLE_RECORDS)[:-1]
-        self.delimiter = _delimiter(lines)
-        self.sample = _sample(lines, self.delimiter)
-        """The first records, with comments but without empty rows."""
-        self.width = _usual_width(self.sample)
-        self._spaced = [
-            r.line for r in self.sample if ", " in lines[r.line - 1] and not r.commented
-        ]
+    """The cells of a text file. Which row is the header is not its concern."""
+
+    def __init__(
+        self, path: Path, blocks: Callable[[Advance], Iterator[bytes]], delimiter: str = ""
+    ) -> None:
+        self.path, self._blocks = path, blocks
+        lines = next(blocks(lambda _: None), b"").split(b"\n", 20 * _SAMPLE_LINES)[:-1]
+        top = next((i for i, x in enumerate(lines) if x and not re.fullmatch(COMMENT, x)), 0)
+        self._lines = lines[: top + _SAMPLE_LINES]
+        self.delimiter = delimiter or _delimiter(self._lines[top:])
+        self.sample = _records(self._lines, self.delimiter)
+        """The first records, without comments and empty rows."""
+        self.width = _usual_width([len(record.cells) for record in self.sample])
+        remarks = [line.lstrip(b"#% \t").replace(b'"', b"") for line in lines[:top]]
+        self.remarks = _records(remarks, self.delimiter)
+        """The comments above the first record, of which one may be the header."""
 
     def is_prose(self, record: Record) -> bool:
         """Whether only this record has a space after a comma, as a title would."""
-        return self.delimiter == "," and self._spaced == [record.line]
+        spaced = [r.line for r in self.sample if b", " in self._lines[r.line - 1]]
+        return self.delimiter == "," and spaced == [record.line]
 
-    def read(
-        self, names: Sequence[str], first_line: int, advance: Callable[[int], None]
-    ) -> Iterator[Rows]:
+    def read(self, names: Sequence[str], first_line: int, advance: Advance) -> Iterator[Rows]:
         """The rows from that line on, with cells trimmed. Comments and empty rows are dropped."""
         line, unfinished = 1, b""
-        for block in utf8_blocks(self.path, self._notes, advance):
+        for block in self._blocks(advance):
             if line < first_line:
                 *skipped, block = block.split(b"\n", first_line - line)
                 line += len(skipped)
-            block = unfinished + block
-            if not block:
-                continue
-            rows, unfinished = self._parse_fast(block, names, line), b""
-            if rows is None:
-                rows, unfinished = self._parse_by_record(block, names, line)
-            line += block.count(b"\n") - unfinished.count(b"\n")
-            if len(rows := _tidied(rows)):
-                yield rows
-        if unfinished:
-            raise self._bad_quote(line)
-
-    def _parse_fast(self, block: bytes, names: Sequence[str], line: int) -> Rows | None:
-        """Parse with Arrow. Returns None unless each line of the block is one row."""
-        if b"#" in block and re.search(rb"(?m)^[ \t]*#+\s", block):
-            return None
-        if b'"' in block and (block.count(b'"') % 2 or b' "' in block):
-            return None
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(block),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=len(block) + 1),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        if len(table) != block.count(b"\n"):
-            return None
-        return Rows.of(table, f"{self.path}, line", np.arange(line, line + len(table)))
-
-    def _parse_by_record(self, block: bytes, names: Sequence[str], line: int) -> tuple[Rows, bytes]:
-        """Parse with the csv module. Also returns a last record that the block cuts off."""
-        lines, width, kept, unfinished = block.decode().split("\n")[:-1], len(names), [], ""
-        try:
-            for record in _records(lines, self.delimiter, line):
-                cells = record.cells
-                if record.commented or not any(cells):
-                    continue
-                if len(cells) >= width and not any(cells[width:]):
-                    kept.append(record)
-                elif not cells[0].startswith("#"):
-                    raise DataError(
-                        f"{self.path}, line {record.line}: expected {width} fields separated by "
-                        f"{self.delimiter!r}, but found {len(cells)}. Correct the row, put quotes "
-                        "around a field that holds the separator, or start a remark with '# '."
-                    )
-        except _BadQuote as bad:
-            if not bad.at_end:
-                raise self._bad_quote(bad.line) from None
-            unfinished = "\n".join(lines[bad.line - line :]) + "\n"
-        columns = [pa.array([r.cells[i] for r in kept], pa.large_string()) for i in range(width)]
-        numbers = np.array([record.line for record in kept], np.int64)
-        return Rows.of(pa.table(columns, names), f"{self.path}, line", numbers), unfinished.encode()
-
-    def _bad_quote(self, line: int) -> DataError:
-        return DataError(
-            f"{self.path}, line {line}: a quoted field does not end where it should, or is over "
-            '128 kB. Close the quote, and write a quote inside a field as "".'
-        )
-
-
-class _BadQuote(Exception):
-    def __init__(self, line: int, at_end: bool) -> None:
-        self.line, self.at_end = line, at_end
-
-
-def _records(lines: list[str], delimiter: str, first_line: int) -> Iterator[Record]:
-    start = at = 0
-    commented = ran_out = False
-
-    def feed() -> Iterator[str]:
-        nonlocal at, commented, ran_out
-        for text in lines:
-            if at == start and (commented := bool(_COMMENT.match(text))):
-                text = text.lstrip("# \t").replace('"', "")  # it may be the header
-            at += 1
-            yield text + "\n"
-        ran_out = True
-
-    try:
-        for cells in csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True):
-            if delimiter == " " and cells and not cells[-1]:
-                cells.pop()
-            yield Record(first_line + start, [cell.strip() for cell in cells], commented)
-            start = at
-    except csv.Error:
-        raise _BadQuote(first_line + start, ran_out) from None
-
-
-def _sample(lines: list[str], delimiter: str) -> list[Record]:
-    records: list[Record] = []
-    with suppress(_BadQuote):  # the wrong delimiter, or an error that reading will name
-        for record in _records(lines, delimiter, 1):
-            if any(record.cells):
-                records.append(record)
-            if len(records) >= _SAMPLE_RECORDS and not record.commented:
+            block, unfinished = _a_record_a_line(unfinished + block, self.delimiter)
+            if block:
+                table, numbers, misfits = _parse(block, self.delimiter, names, line)
+                rows = Rows.of(table, f"{self.path}, line", numbers)
+                yield _without_fillers(self._with_misfits(rows, misfits))
+                line += block.count(b"\n")
+            if len(unfinished) > _LONGEST_RECORD:
                 break
-    return records
+        if unfinished:
+            raise DataError(
+                f"{self.path}, line {line}: a quoted field does not end where it should. Close "
+                'the quote, and write a quote inside a field as "".'
+            )
+
+    def _with_misfits(self, rows: Rows, misfits: list[Record]) -> Rows:
+        """Add the records that only have empty cells to spare, and refuse the others."""
+        names, kept = rows.table.column_names, []
+        for record in misfits:
+            if len(record.cells) > len(names) and not any(record.cells[len(names) :]):
+                kept.append(record)
+            elif not record.cells[0].startswith(COMMENT_MARKS):
+                raise DataError(
+                    f"{self.path}, line {record.line}: expected {len(names)} fields separated by "
+                    f"{self.delimiter!r}, but found {len(record.cells)}. Correct the row, put "
+                    "quotes around a field that holds the separator, or start a remark with '# '."
+                )
+        if not kept:
+            return rows
+        columns = {name: [record.cells[i] for record in kept] for i, name in enumerate(names)}
+        lines = np.array([record.line for record in kept])
+        more = Rows.of(pa.table(columns, schema=rows.table.schema), rows.origins[0], lines)
+        rows = Rows.joined([rows, more])
+        return rows.take(np.argsort(rows.number))
 
 
-def _usual_width(records: list[Record]) -> int:
+def _parse(
+    block: bytes, delimiter: str, names: Sequence[str], line: int
+) -> tuple[pa.Table, Any, list[Record]]:
+    """Return the rows that have these columns, their lines, and the records of other widths."""
+    table, others = _read_csv(block, delimiter, names)
+    lines = np.arange(line, line + len(table) + len(others))
+    by_width, misfits = defaultdict(list), list[Record]()
+    for row in others:
+        by_width[row.actual_columns].append(row)
+    for width, rows in by_width.items():
+        text = "".join(f"{row.text}\n" for row in rows).encode()
+        columns = _read_csv(text, delimiter, list(map(str, range(width))))[0].to_pydict().values()
+        cells = map(list, zip(*columns, strict=True))
+        misfits += map(Record, (line + row.number - 1 for row in rows), cells)
+    lines = np.delete(lines, [row.number - 1 for row in others])
+    return table, lines, sorted(record for record in misfits if any(record.cells))
+
+
+def _read_csv(block: bytes, delimiter: str, names: Sequence[str]) -> tuple[pa.Table, list[Any]]:
+    others: list[Any] = []
+
+    def put_aside(row: Any) -> str:
+        others.append(row)
+        return "skip"
+
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(block),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, ignore_empty_lines=False, invalid_row_handler=put_aside
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+        ),
+    )
+    columns = table.columns
+    if b"\r" in block:
+        columns = [pc.replace_substring(column, "\r", "\n") for column in columns]
+    return pa.table([pc.utf8_trim_whitespace(column) for column in columns], names), others
+
+
+def _a_record_a_line(block: bytes, delimiter: str) -> tuple[bytes, bytes]:
+    """Blank the comments and drop the padding, which Arrow cannot. Lines keep their numbers.
+
+    Also returns the rest of the block, from a record whose quote does not close.
+    """
+    marks, rest = b" \t" if delimiter == " " else re.escape(delimiter).encode(), b""
+    if b'"' in block:
+        block, rest = _fold_quoted_lines(block, marks)
+    if b"#" in block or b"%" in block:
+        block = re.sub(rb"\n%b(?=\n)" % COMMENT, b"\n", b"\n" + block)[1:]
+    if delimiter == " ":
+        if b"\t" in block or b"  " in block:
+            block = re.sub(rb'(?<!\S)("(?:[^"\n]|"")*")|([ \t])[ \t]*', rb"\1\2", block)
+        block = (b"\n" + block).replace(b"\t", b" ").replace(b" \n", b"\n")
+        block = block.replace(b"\n ", b"\n")[1:]
+    elif b' "' in block:
+        block = re.sub(rb'(?m)(^|[%b]) *("(?:[^"\n]|"")*")' % marks, rb"\1\2", block)
+    return block, rest
+
+
+def _fold_quoted_lines(block: bytes, marks: bytes) -> tuple[bytes, bytes]:
+    """Turn the line feeds inside quotes into carriage returns, and make up for them below."""
+    others = rb"[^%b\n]*" % marks
+    closed = rb'"[^"\n]*(?:""[^"\n]*)*"(?:[^"%b\n]%b)?' % (marks, others)
+    field = rb' *(?:%b|[^ "%b\n]%b|)' % (closed, marks, others)
+    lines = rb"\A(?:(?:%b|%b(?:[%b]%b)*)\n)*\z" % (COMMENT, field, marks, field)
+    if pc.match_substring_regex(pa.scalar(block), lines.decode()).as_py():  # much the faster
+        return block, b""
+    field = rb'(?>(?:%b| *"[^"]*+(?:""[^"]*+)*+" *)(?=[%b\n]))' % (field, marks)
+    record = re.compile(rb"(%b|%b(?:[%b]%b)*+)\n" % (COMMENT, field, marks, field))
+    folded, at = [], 0
+    while match := record.match(block, at):
+        folded.append(match[1].replace(b"\n", b"\r") + b"\n" * match[0].count(b"\n"))
+        at = match.end()
+    return b"".join(folded), block[at:]
+
+
+def _records(lines: list[bytes], delimiter: str) -> list[Record]:
+    block = _a_record_a_line(b"\n".join([*lines, b""]), delimiter)[0]
+    table, numbers, records = _parse(block or b"\n", delimiter, ["only"], 1)
+    single = zip(numbers.tolist(), table["only"].to_pylist(), strict=True)
+    return sorted(records + [Record(line, [cell]) for line, cell in single if cell])
+
+
+def _usual_width(widths: list[int]) -> int:
     """The most common number of cells. A tie goes to the later rows, since titles come first."""
-    widths = Counter(len(record.cells) for record in reversed(records) if not record.commented)
-    return widths.most_common(1)[0][0] if widths else 0
+    return Counter(reversed(widths)).most_common(1)[0][0] if widths else 0
 
 
-def _delimiter(lines: list[str]) -> str:
+def _delimiter(lines: list[bytes]) -> str:
     def fitting(delimiter: str) -> tuple[int, int]:
-        records = [record for record in _sample(lines, delimiter) if not record.commented]
-        width = _usual_width(records)
-        return sum(len(record.cells) == width > 1 for record in records), len(records)
+        widths = [len(record.cells) for record in _records(lines, delimiter)]
+        usual = _usual_width(widths)
+        return widths.count(usual) * (usual > 1), len(widths)
 
     counts = {delimiter: fitting(delimiter)[0] for delimiter in _DELIMITERS}
     best = max(counts, key=lambda delimiter: counts[delimiter])
-    decimal_commas = best == "," and 2 * sum(
-        bool(_SPACED_NUMBERS.fullmatch(line)) for line in lines[:_SAMPLE_RECORDS]
-    ) > len(lines[:_SAMPLE_RECORDS])
-    if counts[best] and not decimal_commas:
+    numbers = [line for line in lines if _NUMBERS.fullmatch(line)]
+    decimal_commas = best == "," and 2 * sum(len(x.split()) > 2 for x in numbers) > len(lines)
+    if counts[best] and not decimal_commas and (best != "\t" or b" " not in b"".join(numbers)):
         return best
     spaced, records = fitting(" ")
+    if best == "\t" and counts[best]:  # numbers may be set apart by tabs here and spaces there
+        return " " if spaced == records else best
     return " " if spaced > 0.9 * records else ","
 
 
-def _tidied(rows: Rows) -> Rows:
-    """Trim cells, and drop empty rows and the repeated headers of concatenated files."""
+def _without_fillers(rows: Rows) -> Rows:
+    """Drop empty rows, and the repeated headers of concatenated files."""
     names = rows.table.column_names
-    columns = [pc.utf8_trim_whitespace(column) for column in rows.table.columns]
-    rows = Rows(pa.table(columns, names), rows.origins, rows.origin, rows.number)
-    for unwanted in ([""] * len(names), names):
-        if pc.any(pc.equal(columns[0], unwanted[0])).as_py():
+    may_be_a_row = all(map(str.isdigit, names))  # as pandas' 0,1 may
+    for unwanted in [[""] * len(names), *([] if may_be_a_row else [names])]:
+        if pc.any(pc.equal(rows.table[0], unwanted[0])).as_py():
             same: Any = reduce(pc.and_, map(pc.equal, rows.table.columns, unwanted))
             rows = rows.take(np.flatnonzero(~same.to_numpy()))
     return rows

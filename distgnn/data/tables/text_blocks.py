@@ -1,86 +1,93 @@
 """Reads a text file, compressed or not, in blocks of whole UTF-8 lines."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
+import os
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO
 
-import pyarrow as pa
+from charset_normalizer import from_bytes
+from xopen import xopen
 
 from distgnn.data.checks import damaged
 from distgnn.errors import DataError
 
 BLOCK_BYTES = 1 << 22
-_LONGEST_LINE = 1 << 26
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+LONGEST_LINE = 1 << 26
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+Advance = Callable[[int], None]
+"""Is told how many more bytes have been read from the disk."""
 
 
-def utf8_blocks(
-    path: Path, notes: list[str], advance: Callable[[int], None] = lambda _: None
-) -> Iterator[bytes]:
-    """Yield blocks that end in a line feed, and call `advance` with the bytes read from disk."""
-    has_utf8 = has_cp1252 = False
-    for block in _blocks(path, advance):
-        if not block.isascii():
-            valid = block.decode(errors="ignore").encode()
-            has_utf8 |= not valid.isascii()
-            if len(valid) < len(block):
-                has_cp1252 = True
-                notes.append(f"{path.name} is not UTF-8, so it was read as Windows-1252.")
-                block = block.decode("cp1252", "replace").encode()
-        # Either reading would garble a file that mixes the two encodings.
-        if b"\0" in block or (has_cp1252 and (has_utf8 or "\ufffd".encode() in block)):
-            raise DataError(
-                f"{path} is not text in one of UTF-8, Windows-1252 or UTF-16 with a byte-order "
-                "mark. Save it as UTF-8."
+def utf8_blocks(path: Path, notes: list[str], advance: Advance = lambda _: None) -> Iterator[bytes]:
+    """Yield blocks that end in a line feed, whatever the file's encoding and line ends."""
+    line_ends, decoder, rest = io.IncrementalNewlineDecoder(None, translate=True), None, ""
+    for raw in _unpacked_blocks(path, advance):
+        if not (decoder or raw.isascii()):  # until then, the encodings agree
+            decoder = codecs.getincrementaldecoder(_encoding(path, raw, notes))()
+        try:
+            text = rest + line_ends.decode(
+                decoder.decode(raw, not raw) if decoder else raw.decode()
             )
-        yield block
+        except UnicodeError:
+            raise _not_text(path) from None
+        if "\0" in text:
+            raise _not_text(path)
+        end = text.rfind("\n") + 1
+        if len(rest := text[end:]) > LONGEST_LINE:
+            raise DataError(f"{path} has a line of over 64 MB, so it is not a table.")
+        if end:
+            yield text[:end].removeprefix("\ufeff").encode()
+    if rest := rest + line_ends.decode("", final=True):
+        yield rest.removeprefix("\ufeff").removesuffix("\n").encode() + b"\n"
 
 
-def _blocks(path: Path, advance: Callable[[int], None]) -> Iterator[bytes]:
-    """Bytes that are not valid UTF-8 pass through unchanged."""
+def _encoding(path: Path, raw: bytes, notes: list[str]) -> str:
+    whole_units = raw + b"\n" * (len(raw) % 2)
+    # Ids and symbols are no prose, so no reading is too odd, and the likeliest encoding wins.
+    matches = from_bytes(
+        whole_units, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+    )
+    encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
+    # Either reading would garble a file that mixes UTF-8 with Windows-1252.
+    if not encoding or (encoding == "cp1252" and not raw.decode(errors="ignore").isascii()):
+        raise _not_text(path)
+    if encoding == "cp1252":
+        notes.append(f"{path.name} is not UTF-8, so it was read as Windows-1252.")
+    return encoding
+
+
+def _not_text(path: Path) -> DataError:
+    return DataError(
+        f"{path} is not text in one of UTF-8, Windows-1252 or UTF-16 with a byte-order mark. Save "
+        "it as UTF-8."
+    )
+
+
+def _unpacked_blocks(path: Path, advance: Advance) -> Iterator[bytes]:
+    """The last block is empty."""
     try:
-        with path.open("rb") as file, io.BufferedReader(_decompressed(path, file)) as stream:
-            wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            codec = ("utf-16", "strict") if wide else ("utf-8-sig", "surrogateescape")
-            text, done = io.TextIOWrapper(stream, *codec), 0
-            while block := text.read(BLOCK_BYTES):
-                block += text.readline(_LONGEST_LINE)
-                if len(block) >= BLOCK_BYTES + _LONGEST_LINE:
-                    raise DataError(f"{path} has a line of over 64 MB, so it is not a table.")
+        # Given no name, xopen goes by the content: browsers unpack a file and keep its name.
+        with os.fdopen(os.open(path, os.O_RDONLY), "rb") as file, _unpacked(path, file) as stream:
+            done, raw = 0, b"?"
+            while raw:
+                yield (raw := stream.read(BLOCK_BYTES) + stream.readline(LONGEST_LINE))
                 advance(file.tell() - done)
                 done = file.tell()
-                block += "" if block.endswith("\n") else "\n"
-                yield block.encode(errors="surrogateescape")
-    except (*_DAMAGE, UnicodeError) as error:
+    except DataError:
+        raise
+    except Exception as error:  # each decompressor has errors of its own
         raise damaged(path, error) from error
 
 
-def _decompressed(path: Path, file: BinaryIO) -> Any:
-    """Open by the magic number, since browsers unpack a file and keep its name."""
-    start = file.read(10)
-    file.seek(0)
-    if start.startswith(b"\x1f\x8b"):
-        return gzip.open(file)
-    if start.startswith(b"BZh") and start.endswith(b"1AY&SY"):
-        return bz2.open(file)
-    if start.startswith(b"\xfd7zXZ"):
-        return lzma.open(file)
-    if start.startswith(b"\x28\xb5\x2f\xfd"):
-        return pa.CompressedInputStream(file, "zstd")
-    if start.startswith(b"PK\x03\x04"):
-        archive = zipfile.ZipFile(file)
-        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
-        if len(names) != 1 or archive.getinfo(names[0]).flag_bits & 1:
-            raise DataError(
-                f"{path} is a workbook, or an archive of several or of encrypted files. Unpack "
-                "it, or save the sheet as CSV."
-            )
-        return archive.open(names[0])
-    return file
+def _unpacked(path: Path, file: IO[bytes]) -> IO[bytes]:
+    if not zipfile.is_zipfile(path):
+        return xopen(file, "rb", threads=0)
+    archive = zipfile.ZipFile(file)
+    files = [f for f in archive.infolist() if not (f.is_dir() or f.filename.startswith("__MACOSX"))]
+    if len(files) != 1 or files[0].flag_bits & 1:
+        raise DataError(f"{path} is an archive of several or of encrypted files. Unpack it.")
+    return archive.open(files[0])
