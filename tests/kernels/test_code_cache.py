@@ -2,9 +2,11 @@ import importlib
 import os
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numba
 import pytest
+from filelock import FileLock
 
 SOURCE = """
 from distgnn.kernels.cpu.compile import serial
@@ -69,3 +71,13 @@ def test_no_code_is_taken_from_a_folder_that_others_can_write(was_cached, read_o
     (folder,) = (tmp_path / "tmp").iterdir()
     folder.chmod(0o777)
     assert not was_cached()
+
+
+def test_a_process_waits_for_the_one_that_compiles(was_cached, tmp_path):
+    was_cached()
+    (index,) = tmp_path.rglob("*.nbi")
+    with ThreadPoolExecutor() as pool:
+        with FileLock(index.with_suffix(".lock")):
+            waiting = pool.submit(was_cached)
+            assert wait([waiting], 0.5).not_done
+        assert waiting.result()

@@ -1,19 +1,38 @@
 """numba's cache of machine code, made so that trouble with it costs only a compilation."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numba
+from filelock import FileLock
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 from distgnn.scratch import private_folder
+
+_LONGEST_WAIT = 120  # seconds
 
 
 def cached(dispatcher: Any) -> Any:
     """As numba's `cache=True`. Where no folder can be written, each process compiles for itself."""
     with suppress(OSError, RuntimeError):
         dispatcher._cache = _TolerantCache(dispatcher.py_func)
+        _compile_in_turn(dispatcher)
     return dispatcher
+
+
+def _compile_in_turn(dispatcher: Any) -> None:
+    """Let one of the processes that need a kernel compile it, and the others load the result."""
+    cache, compile_or_load = dispatcher._cache, dispatcher.compile
+    path = f"{cache.cache_path}/{cache._impl.filename_base}.lock"
+
+    def in_turn(signature: Any) -> Any:
+        with global_compiler_lock, ExitStack() as held:
+            with suppress(OSError, NotImplementedError):  # a timeout, or no locks on this disk
+                held.enter_context(FileLock(path, _LONGEST_WAIT))
+            return compile_or_load(signature)
+
+    dispatcher.compile = in_turn
 
 
 class _TolerantCache(FunctionCache):
