@@ -36,7 +36,9 @@ def open_view(
         return entry.part(array, ids)
 
     filtered = {norm: [table(hop, "hop") for hop in hops] for norm, hops in prepared.hops.items()}
-    return Graph(Hops(table(prepared.graph, "features"), filtered), owned, comm, dtype)
+    degrees = prepared.degree_hops and prepared.degree_hops.part("degree_hops", ids)
+    hops = Hops(table(prepared.graph, "features"), filtered, degree_hops=degrees)
+    return Graph(hops, owned, comm, dtype)
 
 
 def read_partition(entry: Entry) -> Partition:

@@ -34,6 +34,8 @@ class Hops:
     """For each operator, hop 1 onwards."""
     stay_mapped: bool = False
     """Whether pages that were read stay in the process, as suits rows that are read again."""
+    degree_hops: Array | None = None
+    """Sʰ [1, log(1 + degree)] from h = 0 on, side by side."""
 
     @property
     def width(self) -> int:

@@ -61,6 +61,9 @@ class Model(nn.Module):
     def initialize(self, graph: Graph, labels: Array, training: Array) -> None:
         """Choose starting weights from the rows `training` of one graph's labels."""
 
+    def initialize_on_batch(self, graph: Graph, labels: Array) -> None:
+        """Do the same for a collection, from all of its training graphs and their labels."""
+
     def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
         """Return the outputs, and the node vectors that `predict --vectors` writes."""
         outputs = self(graph, *x)
@@ -110,6 +113,11 @@ class ModelConfig:
     def hops(self) -> dict[Norm, int]:
         """For each operator S, the highest h for which it reads a cached SʰX."""
         return {}
+
+    @property
+    def degree_hops(self) -> int | None:
+        """The highest h for which it reads a cached Sʰ [1, log(1 + degree)], if any."""
+        return None
 
     @property
     def supports_edge_features(self) -> bool:

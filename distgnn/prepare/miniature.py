@@ -70,6 +70,8 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
         "valid_weights": graph.weights,
     }
     held_out = random.integers(nodes, size=(4, 1 + counts.scored * workers // 4, 2), dtype=np.int32)
+    if prepared.degree_hops:
+        arrays["degree_hops"] = np.ones((nodes, prepared.degree_hops.info["width"]))
     arrays |= dict(zip(HELD_OUT, held_out, strict=True))
     for array in arrays.values():
         array.flags.writeable = False  # as the cache's are, or numba would compile anew
@@ -78,7 +80,7 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
         stage and entry for stage in (prepared.links, prepared.partition, prepared.valid_edges)
     )
     hops: dict = {norm: [entry] * len(entries) for norm, entries in prepared.hops.items()}
-    return Prepared(entry, links, partition, valid_edges, hops, {}, {})
+    return Prepared(entry, links, partition, valid_edges, hops, {}, {}, prepared.degree_hops and entry)
 
 
 def _common_neighbours(prepared: Prepared) -> float:

@@ -10,6 +10,7 @@ from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.data.config import DataConfig
 from distgnn.kernels.adjacency import Norm
+from distgnn.prepare.degrees import degree_hops_stage
 from distgnn.prepare.hops import hops_stage
 from distgnn.prepare.links import links_stage, valid_edges_stage
 from distgnn.prepare.partition import partition_stage
@@ -28,6 +29,7 @@ class Needs:
     dtype: str
     links: DataConfig | None
     """For a link task, how its edges are split."""
+    degree_hops: int | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Prepared:
     ordered: dict[str, Entry]
     """By the name of the graph's or a hop's entry: its rows in the partition's order, if built."""
     outcomes: dict[str, str]
+    degree_hops: Entry | None = None
 
 
 def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepared:
@@ -59,13 +62,15 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         norm: hops_stage(cache, edges, graph, norm, order, needs.dtype, name)
         for norm, order in needs.hops.items()
     }
+    order = needs.degree_hops
+    degrees = None if order is None else degree_hops_stage(cache, edges, order, name)
     ordered = {}
     if partition and is_remote(cache.address):
         tables = [(graph, "features"), *((hop, "hop") for hop in chain(*hops.values()))]
         for entry, array in tables:
             label = f"the {'features' if entry is graph else 'hops'} of {name}"
             ordered[entry.name] = _ordered_stage(cache, entry, array, partition, label)
-    return Prepared(graph, links, partition, valid_edges, hops, ordered, dict(cache.outcomes))
+    return Prepared(graph, links, partition, valid_edges, hops, ordered, dict(cache.outcomes), degrees)
 
 
 def _ordered_stage(cache: Cache, source: Entry, array: str, partition: Entry, label: str) -> Entry:

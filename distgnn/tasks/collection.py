@@ -54,7 +54,7 @@ class CollectionTask(Task):
     def needs(cls, job: "Job") -> Needs:
         # Workers take whole graphs, and layers begin after an input map, so no hop serves them.
         hops = {} if job.model.uses_edges else job.model.hops
-        return Needs(False, hops, job.train.stored_dtype, None)
+        return Needs(False, hops, job.train.stored_dtype, None, degree_hops=job.model.degree_hops)
 
     @classmethod
     def resolve_split(cls, job: "Job", prepared: Prepared, progress: Progress) -> "Job":
@@ -80,7 +80,8 @@ class CollectionTask(Task):
         self._entry, self._comm, self._dtype = entry, comm, job.train.torch_dtype
         self._adjacency = read_adjacency(entry)
         self.model = seeded_model(job, run, comm, lambda: job.model.collection_model(data))
-        self._hops = Hops(entry["features"], filtered, stay_mapped=True)
+        degrees = prepared.degree_hops and prepared.degree_hops["degree_hops"]
+        self._hops = Hops(entry["features"], filtered, stay_mapped=True, degree_hops=degrees)
         self._norms, self._seed = PreciseBatchNorm(self.model), job.train.seed + run
 
         assert job.train.metric and job.train.batch_size
@@ -95,6 +96,10 @@ class CollectionTask(Task):
         self._label_counts = np.diff(starts) - unknown
         training = self._labels[self._known & (split == TRAIN).repeat(np.diff(starts))]
         self._target = targets.target_of(info, self.model, training, self.metric)
+        self._training_labels = training
+
+    def initialize(self) -> None:
+        self.model.initialize_on_batch(self.batch(self._training), self._training_labels)
 
     def batch(self, graphs: Array, step: int = 0) -> Batch:
         """Return this worker's share of these graphs."""

@@ -54,7 +54,8 @@ class NodeTask(Task):
 
     @classmethod
     def needs(cls, job: "Job") -> Needs:
-        return Needs(job.model.needs_partition, job.model.hops, job.train.stored_dtype, None)
+        model, dtype = job.model, job.train.stored_dtype
+        return Needs(model.needs_partition, model.hops, dtype, None, degree_hops=model.degree_hops)
 
     @classmethod
     def resolve_split(cls, job: "Job", prepared: Prepared, progress: Progress) -> "Job":

@@ -1,16 +1,25 @@
 """G-NAMRFF's keys, defaults and explanations."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from distgnn.errors import require
+from distgnn.errors import JobError, require
 from distgnn.graph.batch import Pool
 from distgnn.models.base import DataInfo, Model
-from distgnn.models.gnamrff.model import Gnamrff, Pooled
+from distgnn.models.gnamrff.centred import ByHop, Filtered
+from distgnn.models.gnamrff.model import Curves, Gnamrff, Pooled
 from distgnn.models.trained import HopsConfig
+from distgnn.progress import Progress
+
+if TYPE_CHECKING:
+    from distgnn.config.job import Job
 
 # Against the summed loss, this is a fixed prior on w, which more labels outweigh.
 _DECAY_TIMES_LABELS = 0.1
+# Up to this width, a curve for each hop costs little and can be read through.
+_MOST_FEATURES_BY_HOP = 64
+_FORMS = {"hops": ByHop, "filtered": Filtered, "paper": Gnamrff}
+_FILTER_TABLES = {"hops": (), "filtered": ("filter",), "paper": ("filter", "response", "robustness")}
 # A link decoder mixes the terms of two nodes, so only the filter of a link model can be read.
 _TERM_TABLES: dict[str | None, tuple[str, ...]] = {
     "node": ("contributions", "neighbours", "importance", "shapes"),
@@ -21,9 +30,11 @@ _TERM_TABLES: dict[str | None, tuple[str, ...]] = {
 @dataclass(frozen=True, kw_only=True)
 class GnamrffConfig(HopsConfig):
     hidden: int = 64
+    form: Literal["hops", "filtered", "paper"] | None = None
     order: int = 4
     frequencies: int = 100
     bandwidth: float = 2.5
+    sparsity: float = 0.2
     filter: Literal["adjacency", "laplacian"] = "adjacency"
     pool: Pool = "sum"
 
@@ -46,15 +57,36 @@ class GnamrffConfig(HopsConfig):
         require(0 <= self.order <= most, "model.order", self.order, f"from 0 to {most}")
         require(self.frequencies >= 1, "model.frequencies", self.frequencies, "at least 1")
         require(self.bandwidth > 0, "model.bandwidth", self.bandwidth, "above 0")
+        require(self.sparsity >= 0, "model.sparsity", self.sparsity, "0 (none) or more")
+
+    @property
+    def degree_hops(self) -> int | None:
+        return self.order if self.form in ("hops", "filtered") else None
+
+    def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
+        job = super().resolve(job, data, progress)
+        only_paper = {
+            "model.filter=laplacian": self.filter == "laplacian",
+            "model.embedding": job.model.learns_node_vectors,
+            "task=link": job.task == "link",
+        }
+        cause = next((cause for cause, holds in only_paper.items() if holds), None)
+        if cause and self.form not in (None, "paper"):
+            raise JobError(f"model.form is {self.form}, but {cause} needs paper. Leave it out.")
+        if (form := "paper" if cause else self.form) == "paper":
+            job = job.ignoring(["model.sparsity"], "the forms hops and filtered", progress)
+        usual = "hops" if data.features <= _MOST_FEATURES_BY_HOP else "filtered"
+        return job.with_values("model", form=form or usual)
 
     def weight_decay(self, labelled: int) -> float:
         return 0.0 if self.embedding else float(f"{_DECAY_TIMES_LABELS / max(1, labelled):.2g}")
 
-    def build(self, inputs: int, outputs: int) -> Gnamrff:
-        return Gnamrff(self, inputs, outputs)
+    def build(self, inputs: int, outputs: int) -> Curves:
+        return _FORMS[self.form or "paper"](self, inputs, outputs)
 
     def collection_model(self, data: DataInfo) -> Model:
-        return (Pooled if data.pooled else Gnamrff)(self, data.features, data.classes)
+        sizes = data.features, data.classes
+        return Pooled(self, *sizes) if data.pooled else self.build(*sizes)
 
     def explanations(self, task: str | None) -> tuple[str, ...]:
-        return (*_TERM_TABLES.get(task, ()), "filter", "response", "robustness")
+        return (*_TERM_TABLES.get(task, ()), *_FILTER_TABLES[self.form or "paper"])

@@ -1,4 +1,4 @@
-"""G-NAMRFF's modules, for nodes and for whole graphs."""
+"""G-NAMRFF's curves, the paper's form of it, and pooling for whole graphs."""
 
 import math
 from typing import TYPE_CHECKING
@@ -18,7 +18,6 @@ from distgnn.models.gnamrff.first_filter import first_filter
 if TYPE_CHECKING:
     from distgnn.models.gnamrff.config import GnamrffConfig
 
-# α moves at the full learning rate from this many labels for each feature.
 _LABELS_PER_FEATURE = 4
 # Written in the Laplacian's powers, more hops than this would be lost to rounding.
 _MOST_LAPLACIAN_START = 8
@@ -27,28 +26,61 @@ _MOST_LAPLACIAN_START = 8
 _SLOWER_CONSTANTS, _FASTER_INTERCEPT = 32, 16
 
 
-class Gnamrff(Model):
-    """yᵢ = Σₖ Φₖ(x̃ᵢₖ)ᵀ wₖ, where X̃ = Σₕ αₕ Sʰ X and Φₖ(x) = √(2/M) cos(aₖ x + bₖ).  [n, D] → [n, C]
+class Curves(Model):
+    """A sum of curves Σₖ Φₖ(zₖ)ᵀ wₖ, where Φₖ(z) = √(2/M) cos(aₖ z + bₖ).  [n, K] → [n, C]
 
-    S is the normalised adjacency with self-loops or, for the Laplacian filter, I minus that.
-    α and w are learned; a ~ N(0, 1) / Θ and b ~ U(0, 2π) are fixed. The optimiser moves w through
-    `free_w`, an invertible linear change of its coordinates.
+    a ~ N(0, 1) / Θ and b ~ U(0, 2π) are fixed. The optimiser moves w through `free_w`, an
+    invertible linear change of its coordinates.
     """
 
     a: Tensor
     b: Tensor
+
+    def __init__(self, config: "GnamrffConfig", curves: int, outputs: int) -> None:
+        super().__init__()
+        shape = curves, config.frequencies
+        self.register_buffer("a", torch.randn(shape) / config.bandwidth)
+        self.register_buffer("b", torch.rand(shape) * 2 * math.pi)
+        self.free_w = nn.Parameter(torch.randn(*shape, outputs) * 0.01 / math.sqrt(curves))
+        self._shapes = ShapeFunctions(self.a, self.b)
+        self.damping, self.wave_height = curves, math.sqrt(2 / config.frequencies)
+
+    @property
+    def w(self) -> Tensor:
+        """`free_w`, with each curve's value at 0 divided by `damping`, which is K.
+
+        All K curves can carry the same constant. Adam would move them in unison, and that swing
+        drowns what they learn: Cora stays near 35%.
+        """
+        return self._damped(1)
+
+    def scaled_w(self) -> Tensor:
+        """Return √(2/M) w, as `sum_of_curves` takes it."""
+        return self._damped(self.wave_height)
+
+    def _damped(self, scale: float) -> Tensor:
+        at_zero = nn.functional.normalize(self.b.cos(), dim=1)
+        return stretch(self.free_w, at_zero, scale / self.damping, scale)
+
+    def sum_of_curves(self, z: Tensor, scaled_w: Tensor) -> Tensor:
+        if not self._shapes.are_for(self.a, self.b):  # the model was moved, cast or loaded
+            self._shapes = ShapeFunctions(self.a, self.b)
+        return self._shapes(z, scaled_w)
+
+
+class Gnamrff(Curves):
+    """The paper's form: yᵢ = Σₖ Φₖ(x̃ᵢₖ)ᵀ wₖ, where X̃ = Σₕ αₕ Sʰ X.  [n, D] → [n, C]
+
+    S is the normalised adjacency with self-loops or, for the Laplacian filter, I minus that.
+    """
+
     in_hops: Tensor
 
     def __init__(self, config: "GnamrffConfig", inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.order, shape = config.order, (inputs, config.frequencies)
-        self.register_buffer("a", torch.randn(shape) / config.bandwidth)
-        self.register_buffer("b", torch.rand(shape) * 2 * math.pi)
+        super().__init__(config, inputs, outputs)
+        self.order = config.order
         self.register_buffer("in_hops", _filter_in_hops(config), persistent=False)
         self.alpha = nn.Parameter(torch.full((self.order + 1,), 1 / (self.order + 1)))
-        self.free_w = nn.Parameter(torch.randn(*shape, outputs) * 0.01 / math.sqrt(inputs))
-        self._shapes = ShapeFunctions(self.a, self.b)
-        self.damping = inputs
         laplacian = config.filter == "laplacian"
         self.start_order = min(self.order, _MOST_LAPLACIAN_START) if laplacian else self.order
 
@@ -63,32 +95,16 @@ class Gnamrff(Model):
         """
         # Either change of basis is its own inverse.
         self.alpha.copy_(hops.to(self.in_hops) @ self.in_hops[: len(hops)])
-        vars(self.alpha)["lr_scale"] = min(1, labelled / (_LABELS_PER_FEATURE * len(self.a)))
-
-    @property
-    def w(self) -> Tensor:
-        """`free_w`, with each shape function's value at 0 divided by `damping`, which is D.
-
-        All D shape functions can carry the same constant. Adam would move them in unison, and
-        that swing drowns what they learn: Cora stays near 35%.
-        """
-        return self._scaled_w(1)
-
-    def _scaled_w(self, scale: float) -> Tensor:
-        at_zero = nn.functional.normalize(self.b.cos(), dim=1)
-        return stretch(self.free_w, at_zero, scale / self.damping, scale)
+        vars(self.alpha)["lr_scale"] = label_supply(labelled, len(self.a))
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
-        if not self._shapes.are_for(self.a, self.b):  # the model was moved, cast or loaded
-            self._shapes = ShapeFunctions(self.a, self.b)
-        w = self._scaled_w(math.sqrt(2 / self.a.shape[1]))
-        coefficients = self.alpha @ self.in_hops
+        coefficients, w = self.alpha @ self.in_hops, self.scaled_w()
         if x is FEATURES and graph.hops.has("symmetric", self.order):
             return graph.map_hops(self.order, self._from_hops, coefficients, w)
-        return self._shapes(self._filtered(graph, x, coefficients), w)
+        return self.sum_of_curves(self._filtered(graph, x, coefficients), w)
 
     def _from_hops(self, hops: Tensor, coefficients: Tensor, w: Tensor) -> Tensor:
-        return self._shapes(weighted_sum(coefficients, hops), w)
+        return self.sum_of_curves(weighted_sum(coefficients, hops), w)
 
     def _filtered(self, graph: Graph, x: Signal, coefficients: Tensor) -> Tensor:
         """Compute X̃ for a signal whose hops are not cached."""
@@ -109,13 +125,21 @@ class Pooled(Model):
     def __init__(self, config: "GnamrffConfig", inputs: int, outputs: int) -> None:
         super().__init__()
         self.pool, summed = config.pool, config.pool == "sum"
-        self.model = Gnamrff(config, inputs, outputs)
+        self.model = config.build(inputs, outputs)
         self.model.damping *= _SLOWER_CONSTANTS if summed else 1
         self.free_intercept = nn.Parameter(torch.zeros(outputs))
         self.gain = _FASTER_INTERCEPT if summed else 1
 
+    def initialize_on_batch(self, graph: Graph, labels: Array) -> None:
+        self.model.initialize_on_batch(graph, labels)
+
     def forward(self, batch: Batch) -> Tensor:
         return batch.pool(self.model(batch), self.pool) + self.free_intercept * self.gain
+
+
+def label_supply(labelled: int, features: int) -> float:
+    """Rate the number of labels from 0 to 1, which means enough for so many features."""
+    return min(1, labelled / (_LABELS_PER_FEATURE * features))
 
 
 def _filter_in_hops(config: "GnamrffConfig") -> Tensor:

@@ -1,0 +1,106 @@
+"""The inputs of the centred forms: each feature's weighted averages around a node.
+
+The rows of Sʰ do not sum to 1, so SʰX grows with a node's degree whatever X holds. Dividing by Sʰ1
+removes that, and the degree becomes one more feature, the last.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from distgnn.graph.hops import Hops
+from distgnn.graph.view import Graph
+from distgnn.kernels import buffers
+from distgnn.kernels.adjacency import Array, Norm
+from distgnn.kernels.mapped import upload
+
+# Beside a node's own weight, neighbours that weigh less are lost to rounding, and count as none.
+_LEAST_WEIGHT = 1e-5
+_MOST_STRETCH = 4
+_VALUES_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class Averages(Hops):
+    """Hop h is (mₕ − centre) × scaleₕ, or 0 where there is nothing to average.  [n, D + 1]
+
+    m₀ is the node's own value, m₁ the average over its neighbours without itself, and from then on
+    mₕ = SʰX / Sʰ1.
+    """
+
+    source: Hops = field(kw_only=True)
+    centre: Tensor = field(kw_only=True)
+    scales: Tensor = field(kw_only=True)
+
+    @classmethod
+    def of(cls, hops: Hops, centre: Tensor, scales: Tensor) -> "Averages":
+        return cls(hops.features, hops.filtered, source=hops, centre=centre, scales=scales)
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    def read(self, norm: Norm, hop: int, ids: Array, out: Tensor) -> None:
+        own_weight, total, degree = (
+            upload(column, out.device).to(out.dtype) for column in self.structure(hop, ids)
+        )
+        sums = self._sums(hop, ids, out)
+        if hop == 1:
+            sums.addcmul_(self._sums(0, ids, out), own_weight, value=-1)
+        out[:, :-1], out[:, -1:] = sums, degree
+        out.addcmul_(total, self.centre.to(out), value=-1)
+        out.mul_(torch.where(total > 0, 1 / total, 0)).mul_(self.scales[hop].to(out))
+
+    def structure(self, hop: int, ids: Array) -> Array:
+        """Return Sᵢᵢ, the hop's total weight, and its weighted sum of log degrees.  [3, n, 1]"""
+        assert self.source.degree_hops is not None
+        rows = self.source.degree_hops[ids]
+        own_weight, sums = np.exp(-rows[:, 1:2]), rows[:, 2 * hop : 2 * hop + 2]
+        if hop == 1:
+            sums = sums - own_weight * rows[:, :2]
+            sums *= sums[:, :1] > _LEAST_WEIGHT * own_weight
+        return np.stack([own_weight, sums[:, :1], sums[:, 1:]])
+
+    def _sums(self, hop: int, ids: Array, like: Tensor) -> Tensor:
+        sums = buffers.empty((len(ids), self.source.width), like)
+        self.source.read("symmetric", hop, ids, sums)
+        return sums
+
+
+@dataclass(frozen=True)
+class SideBySide(Averages):
+    """All hops as one wide hop 0.  [n, (R + 1) (D + 1)]"""
+
+    @property
+    def width(self) -> int:
+        return self.scales.numel()
+
+    def read(self, norm: Norm, hop: int, ids: Array, out: Tensor) -> None:
+        for each, part in enumerate(out.split(len(self.centre), dim=1)):
+            super().read(norm, each, ids, part)
+
+
+def measure(graph: Graph, hops: int) -> tuple[Tensor, Tensor]:
+    """Find the centre, and the scales of the first `hops` hops. All workers call this together.
+
+    A feature's unit is its deviation over the root of its share of non-zero values: a rare word or
+    category stays about 1 high. Averages vary less, and are stretched to match.
+    """
+    width = graph.hops.width + 1
+    zeros = torch.zeros(width, dtype=torch.float64)
+    plain = Averages.of(graph.hops, zeros, zeros.expand(hops, -1) + 1)
+    ids, step = np.sort(graph.host_ids), max(1, _VALUES_AT_ONCE // width)
+    sums = zeros.new_zeros(3, hops, width)
+    for some in np.split(ids, range(step, len(ids), step)):
+        x = zeros.new_empty(len(some), width)
+        for hop in range(hops):
+            plain.read("symmetric", hop, some, x)
+            sums[:, hop] += torch.stack([x.sum(0), x.square().sum(0), x.count_nonzero(0)])
+    means, squares, shares = sum(graph.comm.all_gather_object(sums), zeros) / max(1, graph.nodes)
+    spreads = (squares - means.square()).clamp_min(0).sqrt()
+    varies = spreads[0] > 1e-6 * means[0].abs()  # a constant's spread is rounding error
+    stretches = (spreads[0] / spreads).clamp(1, _MOST_STRETCH)
+    # A feature that never varied can have taught nothing, so it is silenced.
+    return means[0], torch.where(varies, stretches * shares[0].sqrt() / spreads[0], 0)
