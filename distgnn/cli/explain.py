@@ -99,7 +99,18 @@ def _print_terms(rows: list[Row], level: str, kind: str) -> None:
                 outcome += f", ahead of {sums[1][1]} with {_cell(sums[1][0])}"
             print(f"{within}{level} {_cell(own[0]['id'])}: {label} {outcome}")
             kept = terms[:1] + [row for row in terms[1:] if row["contribution"]]
-            _print_rows([{key: row[key] for key in list(row)[-3:]} for row in kept], "  ")
+            _print_rows([_term(row) for row in kept], "  ")
+
+
+def _term(row: Row) -> Row:
+    from distgnn.explain.features import title
+
+    return {
+        "feature": title(row["feature"], row["hop"]),
+        "own value": row["text"] or row["value"],
+        "filtered value": row["filtered_text"] or row["filtered"],
+        "contribution": row["contribution"],
+    }
 
 
 def _groups(rows: Iterable[Row], *keys: str) -> Iterator[list[Row]]:
@@ -114,7 +125,8 @@ def _print_rows(rows: list[Row], indent: str = "") -> None:
     if not rows:
         print("The table has no rows.")
         return
-    lines = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)]
+    filled = [key for key in rows[0] if any(row[key] is not None for row in rows)] or [*rows[0]]
+    lines = [filled, *([_cell(row[key]) for key in filled] for row in rows)]
     print_table([[indent + line[0], *line[1:]] for line in lines])
 
 

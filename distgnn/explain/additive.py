@@ -1,7 +1,6 @@
-"""G-NAMRFF as a sum that can be read: an intercept, and one term for each feature."""
+"""G-NAMRFF as a sum that can be read: an intercept, and the terms of each feature."""
 
-from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +8,13 @@ import numpy as np
 import torch
 
 from distgnn.config.job import Job
-from distgnn.data.features import Column, feature_names
-from distgnn.data.tables.rows import listed, quoted
 from distgnn.distributed.communicator import Communicator
-from distgnn.errors import JobError
+from distgnn.explain.features import Features
 from distgnn.explain.spectrum import Filter, read_weights
+from distgnn.graph.hops import Hops
 from distgnn.kernels.adjacency import Array, Operator
 from distgnn.models.embedding import sharded_parameters
+from distgnn.models.gnamrff.averages import Averages
 from distgnn.prepare.formats import read_adjacency
 from distgnn.progress import Progress
 from distgnn.runs.restore import ModelInputs, restored_task
@@ -24,91 +23,75 @@ _WAVES_AT_ONCE = 1 << 21
 
 
 def is_additive(job: Job) -> bool:
-    """Whether the job's outputs are a sum of one term for each feature."""
+    """Whether the job's outputs are a sum of terms that each belong to one feature."""
     return "contributions" in job.model.explanations(job.task)
 
 
 class Additive:
     """A saved G-NAMRFF, evaluated term by term.
 
-    A term is 0 where its filtered feature is 0: at a standardised column's mean, or where a word or
-    a category is absent from the neighbourhood. That baseline needs no pass over the data.
+    An input has one curve, or one for each hop. Curves are numbered by hop, and then by input. Each
+    is read at a filtered value less `centre`, and is 0 at 0, which needs no pass over the data.
     """
 
     def __init__(self, inputs: ModelInputs) -> None:
         self.inputs, self.entry = inputs, inputs.prepared.graph
         self.weights = weights = read_weights(inputs)
+        reading, info, self.pooled = weights.reading, self.entry.info, inputs.data.pooled
         self.filter = Filter.of(inputs, weights)
-        info, self.pooled = self.entry.info, inputs.data.pooled
-        learned = (f"embedding {index}" for index in range(weights.config.embedding))
-        self.names: list[str] = [*info["feature_names"], *learned]
+        self.averaged = reading.averaged
+        self.features = Features(info, weights.config.embedding, degree=self.averaged)
         self.classes: list[Any] = info["classes"]
         self.exclusive = info["label_kind"] in ("multiclass", "binary")
         """Whether only the differences between the classes' logits matter."""
-        self.baselines, self.scales = np.zeros(len(self.names)), np.ones(len(self.names))
-        """A feature in the user's units is baseline + scale × what the model is given."""
-        for start, column in self.columns():
-            if column["kind"] == "number":
-                self.baselines[start], self.scales[start] = column["mean"], column["scale"]
-        self.constant = torch.tensordot(weights.b.cos(), weights.w).numpy()
+        self.hops: list[Any] = list(range(len(reading.mixture))) if reading.by_hop else [None]
+        """The hop of each of an input's curves."""
+        self.centre = reading.centre.numpy()
+        self.mixture = reading.mixture.numpy() / self.filter.gain
+        """For each of an input's curves, the weight of each hop in its filtered value."""
+        self.a = weights.a * reading.scales.reshape(-1, 1) * self.filter.gain
+        self.constant = torch.tensordot(weights.b.cos(), weights.w).numpy() + weights.bias
         """A node's output when all of its terms are 0, without `weights.shift`."""
 
-    def columns(self) -> Iterator[tuple[int, Column]]:
-        """Yield the columns of the user's table, each with the number of its first feature."""
-        start = 0
-        for column in self.entry.info["encoding"]["columns"]:
-            yield start, column
-            start += len(feature_names(column))
-
-    def numbered(self, features: Sequence[str] | None) -> Array:
-        """Look up the named features, or list all. Several may have the same name."""
-        if features is None:
-            return np.arange(len(self.names))
-        numbers: dict[str, list[int]] = {}
-        for number, name in enumerate(self.names):
-            numbers.setdefault(name, []).append(number)
-        for name in features:
-            if name not in numbers:
-                starting = [known for known in self.names if known.startswith(name)]
-                close = starting or get_close_matches(name, self.names)
-                raise JobError(
-                    f"The model has no feature {quoted(name)}. "
-                    + (
-                        f"The nearest are {listed(close)}."
-                        if close
-                        else f"It has {listed(self.names)}."
-                    )
-                )
-        return np.concatenate([numbers[name] for name in dict.fromkeys(features)])
-
-    def hop(self, hop: int, nodes: Array) -> Array:
-        """Read these rows of SʰX, and no others."""
+    def own(self, nodes: Array) -> Array:
+        """Read the nodes' own inputs, as [nodes, inputs]."""
         if self.weights.config.embedding:
-            return self._learned_hops[hop][nodes]
-        if not hop:
-            return self.entry.part("features", nodes)[nodes]
-        return self.inputs.prepared.hops["symmetric"][hop - 1].part("hop", nodes)[nodes]
+            return self._learned_hops.features[nodes]
+        rows = self.entry.part("features", nodes)[nodes]
+        if not self.averaged:
+            return rows
+        return np.column_stack([rows, np.log1p(self.entry.part("degrees", nodes)[nodes])])
 
-    def filtered(self, nodes: Array, dtype: type = np.float64) -> Array:
-        """Compute X̃, as [features, nodes]."""
-        total: Array = np.zeros((len(nodes), len(self.names)), dtype)
-        for hop, coefficient in enumerate(self.filter.hops.astype(dtype)):
-            total += np.multiply(self.hop(hop, nodes), coefficient, dtype=dtype)
-        return np.ascontiguousarray(total.T)
+    def filtered(self, nodes: Array, dtype: torch.dtype = torch.float64) -> Array:
+        """Compute what each curve is read at, as [curves, nodes]. It reads no other rows."""
+        hops = self._reader(nodes)
+        rows = torch.empty(len(nodes), hops.width, dtype=dtype)
+        total = rows.new_zeros(len(self.mixture), *rows.shape)
+        for hop, weights in enumerate(self.mixture.T):
+            hops.read("symmetric", hop, nodes, rows)
+            for curve in np.flatnonzero(weights):
+                total[curve].add_(rows, alpha=weights[curve])
+        return total.transpose(1, 2).flatten(0, 1).contiguous().numpy()
 
-    def in_units(self, filtered: Array, features: Array | slice = slice(None)) -> Array:
-        scales = self.scales[features, None] / self.filter.gain
-        return self.baselines[features, None] + scales * filtered
+    def is_empty(self, hop: int | None, nodes: Array) -> Array:
+        """Tell for each node whether this hop has nothing to average."""
+        if hop is None or not isinstance(hops := self._reader(nodes), Averages):
+            return np.zeros(len(nodes), bool)
+        return hops.structure(hop, nodes)[1, :, 0] == 0
 
-    def terms(self, filtered: Array, features: Array | None = None) -> Iterator[Array]:
-        """Yield the terms, a chunk of features at a time.  [features, n] → [features, n, C]"""
+    def terms(self, filtered: Array, curves: Array | None = None) -> Iterator[Array]:
+        """Yield the terms, a chunk of curves at a time.  [curves, n] → [curves, n, C]"""
         x, weights = torch.from_numpy(filtered), self.weights
-        numbers = torch.arange(len(x)) if features is None else torch.from_numpy(features)
+        numbers = torch.arange(len(x)) if curves is None else torch.from_numpy(curves)
         step = max(1, _WAVES_AT_ONCE // max(1, x.shape[1] * weights.a.shape[1]))
         for values, some in zip(x.split(step), numbers.split(step), strict=True):
-            a, b, w = (part[some].to(x.dtype) for part in (weights.a, weights.b, weights.w))
+            a, b, w = (part[some].to(x.dtype) for part in (self.a, weights.b, weights.w))
             waves = torch.addcmul(b[:, None], values[:, :, None], a[:, None]).cos_()
             yield torch.bmm(waves.sub_(b.cos()[:, None]), w).numpy()
+
+    def curves_of(self, inputs: range | Array) -> Array:
+        """Number the curves of these inputs, as [hops, inputs]."""
+        return np.arange(len(self.hops))[:, None] * len(self.centre) + np.asarray(inputs)
 
     def nodes_of(self, graph: int) -> Array:
         return np.arange(*self.entry["starts"][graph : graph + 2])
@@ -121,8 +104,20 @@ class Additive:
         averaged = self.weights.config.pool == "mean"
         return nodes, 1 / max(1, len(nodes)) if averaged else 1.0
 
+    def _reader(self, nodes: Array) -> Hops:
+        """Return the hops as the model reads them, but unscaled. Only these rows may be read."""
+        if self.weights.config.embedding:
+            return self._learned_hops
+        prepared, centre = self.inputs.prepared, self.weights.reading.centre
+        tables = [entry.part("hop", nodes) for entry in prepared.hops["symmetric"]]
+        degrees = prepared.degree_hops and prepared.degree_hops.part("degree_hops", nodes)
+        hops = Hops(self.entry.part("features", nodes), {"symmetric": tables}, True, degrees)
+        if not self.averaged:
+            return hops
+        return Averages.of(hops, centre, centre.new_ones(1 + len(tables), len(centre)))
+
     @cached_property
-    def _learned_hops(self) -> list[Array]:
+    def _learned_hops(self) -> Any:
         """The hops of the features and the learned vectors, which are not in the cache."""
         with restored_task(self.inputs, Communicator(), Progress()) as task:
             (module,) = sharded_parameters(task.model).values()
@@ -132,4 +127,4 @@ class Additive:
         matrix, hops = operator.block(np.arange(len(x)), 0, len(x)), [x]
         for _ in range(self.weights.config.order):
             hops.append(matrix.times(hops[-1]))
-        return [hop.numpy() for hop in hops]
+        return Hops(x.numpy(), {"symmetric": [hop.numpy() for hop in hops[1:]]})

@@ -18,6 +18,7 @@ _TAKES = {
     "robustness": (),
 }
 _OF_FILTER = ("filter", "response", "robustness")
+_OF_PAPER = " For the tables of a polynomial filter, train with model.form=paper."
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class ExplainRequest:
                     "This model scores a pair by mixing the vectors of two nodes, so its scores "
                     "are not a sum of one term for each feature."
                 )
-            raise JobError(f"{reason} It has the tables {', '.join(offered)}.")
+            hint = _OF_PAPER * (table in _OF_FILTER and "importance" in offered)
+            raise JobError(f"{reason} It has the tables {', '.join(offered)}.{hint}")
         if "ids" in _TAKES[table] and not self.ids:
             raise JobError(f"The table {table} is about given nodes or graphs. Add --ids A,B.")
         for name in self._given():

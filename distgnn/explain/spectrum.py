@@ -31,12 +31,16 @@ class Filter:
     """The same polynomial in powers of the normalised adjacency."""
     laplacian: bool
     directed: bool
+    averaged: bool = False
+    """Whether it mixes averages. It is then no polynomial in one matrix, and has no spectrum."""
 
     @classmethod
     def of(cls, inputs: ModelInputs, weights: Weights | None = None) -> "Filter":
         weights = weights or read_weights(inputs)
-        laplacian = weights.config.filter == "laplacian"
-        return cls(weights.alpha, weights.hops, laplacian, inputs.prepared.graph.info["directed"])
+        reading, laplacian = weights.reading, weights.config.filter == "laplacian"
+        hops, directed = reading.mixture[0].numpy(), inputs.prepared.graph.info["directed"]
+        alpha = hops if reading.alpha is None else reading.alpha.numpy()
+        return cls(alpha, hops, laplacian, directed, reading.averaged)
 
     def at(self, frequencies: Array) -> Array:
         """Compute the gain at these eigenvalues of the normalised Laplacian."""
@@ -48,7 +52,10 @@ class Filter:
 
         Dividing by it brings a filtered value back to the feature's units. Most filters peak at
         0, and then give a weighted average; the gain at 0 alone would vanish for a contrast.
+        A mixture of averages is divided by Σ|αₕ|, and so lies no farther out than they do.
         """
+        if self.averaged:
+            return float(np.copysign(np.abs(self.hops).sum(), self.hops.sum())) or 1.0
         gains = self.at(_FREQUENCIES[_FREQUENCIES <= 1])
         return float(gains[np.abs(gains).argmax()]) or 1.0
 

@@ -62,22 +62,23 @@ def _pieces(inputs: ModelInputs, request: ExplainRequest, progress: Progress) ->
 
 
 def _of_model(model: Additive, table: str, request: ExplainRequest) -> Iterator[pa.Table]:
-    features, sampled = model.numbered(request.features), curves.sample(model)
+    features, sampled = model.features.numbered(request.features), curves.sample(model)
     if table == "importance":
         yield curves.importance(model, sampled)
         return
     for start in range(0, len(features), _FEATURES_AT_ONCE):
-        yield curves.shapes(model, sampled, features[start : start + _FEATURES_AT_ONCE])
+        some = features[start : start + _FEATURES_AT_ONCE]
+        yield curves.shapes(model, curves.curves(model, sampled, some))
 
 
 def _of_outputs(
     model: Additive, table: str, request: ExplainRequest, numbers: Array
 ) -> Iterator[pa.Table]:
-    features = model.numbered(request.features)
     if table == "neighbours":
-        yield from neighbours(model, numbers, features, request.top or _USUAL_TOP)
+        inputs = model.features.inputs_named(request.features)
+        yield from neighbours(model, numbers, inputs, request.top or _USUAL_TOP)
         return
-    step = max(1, _ROWS_AT_ONCE // (len(features) * len(model.classes)))
+    step = max(1, _ROWS_AT_ONCE // (len(model.a) * len(model.classes)))
     for some in np.split(numbers, range(step, len(numbers), step)):
         if table == "shares":
             yield terms.shares(model, some)

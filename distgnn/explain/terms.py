@@ -1,5 +1,6 @@
 """The outputs for one node or graph, split by feature or by the graph's nodes."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,37 +14,79 @@ from distgnn.kernels.adjacency import Array
 from distgnn.prepare.formats import graph_ids, user_ids
 from distgnn.runs.tables import as_table
 
-INTERCEPT, OTHERS = "(intercept)", "(others)"
+INTERCEPT, SIZE, OTHERS = "(intercept)", "(number of nodes)", "(others)"
+_VALUES = pa.schema(
+    {
+        "hop": pa.int64(),
+        "value": pa.float64(),
+        "text": pa.string(),
+        "filtered": pa.float64(),
+        "filtered_text": pa.string(),
+    }
+)
 _MOST_DRAWN_NODES = 60
 
 
 def contributions(model: Additive, numbers: Array, top: int | None = None) -> pa.Table:
-    """Split outputs by feature. With `top`, one row sums all but a class's largest terms."""
+    """Split outputs by feature and hop. With `top`, a row sums all but the largest terms."""
     return pa.concat_tables(_contributions(model, number, top) for number in numbers)
 
 
 def _contributions(model: Additive, number: int, top: int | None) -> pa.Table:
-    nodes, weight = model.members(number)
-    filtered, count = model.filtered(nodes), len(model.names)
+    (nodes, weight), features, hops = model.members(number), model.features, len(model.hops)
+    filtered = model.filtered(nodes)
     terms = weight * np.concatenate([part.sum(1) for part in model.terms(filtered)])
-    intercept = model.weights.shift + weight * len(nodes) * model.constant
-    features = np.broadcast_to(np.arange(count)[:, None], terms.shape)
+    terms = np.add.reduceat(terms.reshape(hops, len(model.centre), -1), features.starts, axis=1)
+    terms = terms.transpose(1, 0, 2).reshape(-1, len(model.classes))
+    count, fixed = len(terms), _fixed_terms(model, len(nodes), weight)
+    rows = np.broadcast_to(np.arange(count)[:, None], terms.shape)
     if top:
-        features = np.argsort(-np.abs(terms), axis=0, kind="stable")
-        terms = np.take_along_axis(terms, features, axis=0)
+        rows = np.argsort(-np.abs(terms), axis=0, kind="stable")
+        terms = np.take_along_axis(terms, rows, axis=0)
     if top and top < count:
         terms = np.vstack([terms[:top], terms[top:].sum(0)])
-        features = np.insert(features[:top], top, count + 1, axis=0)
-    terms, feature = np.vstack([intercept, terms]), np.insert(features, 0, count, axis=0).T.ravel()
-    values = model.in_units(filtered.sum(1, keepdims=True) / max(1, len(nodes)))[:, 0]
+        rows = np.insert(rows[:top], top, count + len(fixed), axis=0)
+    leading = np.broadcast_to(count + np.arange(len(fixed))[:, None], (len(fixed), terms.shape[1]))
+    terms, row = np.vstack([*fixed.values(), terms]), np.vstack([leading, rows]).T.ravel()
+    names = [*np.repeat(features.names, hops).tolist(), *fixed, OTHERS]
+    shown, place = np.unique(row, return_inverse=True)
+    described = _values(model, nodes, filtered, shown[shown < count])
+    described += [
+        {"value": len(nodes)} if names[at] == SIZE else {} for at in shown[shown >= count]
+    ]
+    values = pa.Table.from_pylist(described, _VALUES)
     columns = {
         "id": np.full(terms.size, number),
         "class": (np.arange(terms.size) // len(terms), model.classes),
-        "feature": (feature, [*model.names, INTERCEPT, OTHERS]),
-        "value": (np.where(feature < count, feature, -1), values),
+        "feature": (row, names),
+        **{name: (place, values[name].combine_chunks()) for name in _VALUES.names},
         "contribution": terms.T.ravel(),
     }
     return as_table(columns, model.entry)
+
+
+def _fixed_terms(model: Additive, nodes: int, weight: float) -> dict[str, Array]:
+    """Return the terms of no feature. In a sum, what every node adds is the graph's size."""
+    if model.pooled and model.weights.config.pool == "sum":
+        return {INTERCEPT: model.weights.shift, SIZE: nodes * model.constant}
+    return {INTERCEPT: model.weights.shift + weight * nodes * model.constant}
+
+
+def _values(model: Additive, nodes: Array, filtered: Array, rows: Array) -> list[dict[str, Any]]:
+    """Describe each row's own and filtered value. For a graph, those are means over its nodes."""
+    size, features = max(1, len(nodes)), model.features
+    around = filtered.sum(1).reshape(len(model.hops), -1) / size + model.centre
+    inputs = np.vstack([model.own(nodes).sum(0, np.float64) / size, around]).T
+    absent = [hop == 0 or model.is_empty(hop, nodes).all() for hop in model.hops]
+    described = []
+    for number, curve in zip(*np.divmod(rows, len(model.hops)), strict=True):
+        values, texts = features.describe(features.groups[number], inputs)
+        numbers = [None if math.isnan(value) else value for value in values.tolist()]
+        row = {"hop": model.hops[curve], "value": numbers[0], "text": texts[0]}
+        if not absent[curve]:
+            row |= {"filtered": numbers[1 + curve], "filtered_text": texts[1 + curve]}
+        described.append(row)
+    return described
 
 
 def shares(model: Additive, numbers: Array) -> pa.Table:
@@ -71,10 +114,9 @@ def _shares(model: Additive, number: int) -> tuple[Array, Array]:
 
 def _names(model: Additive, nodes: Array) -> list[str | None]:
     """Name the nodes by the first column of categories, such as a molecule's atoms."""
-    for start, column in model.columns():
-        if column["kind"] == "category":
-            flags = model.hop(0, nodes)[:, start : start + len(column["values"])]
-            return [str(column["values"][row.argmax()]) if row.any() else None for row in flags]
+    for group in model.features.groups:
+        if group.kind == "category":
+            return model.features.describe(group, model.own(nodes).T)[1]
     return [None] * len(nodes)
 
 

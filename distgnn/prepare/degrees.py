@@ -27,4 +27,6 @@ def degree_hops_stage(cache: Cache, graph: Entry, order: int, name: str) -> Entr
         writer.add("degree_hops", torch.cat(hops, 1).numpy())
         writer.info["width"] = 2 * len(hops)
 
-    return cache.get("hops", [VERSION, graph.name, "degree", order], f"degree hops of {name}", build)
+    return cache.get(
+        "hops", [VERSION, graph.name, "degree", order], f"degree hops of {name}", build
+    )

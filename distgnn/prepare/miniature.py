@@ -80,7 +80,9 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
         stage and entry for stage in (prepared.links, prepared.partition, prepared.valid_edges)
     )
     hops: dict = {norm: [entry] * len(entries) for norm, entries in prepared.hops.items()}
-    return Prepared(entry, links, partition, valid_edges, hops, {}, {}, prepared.degree_hops and entry)
+    return Prepared(
+        entry, links, partition, valid_edges, hops, {}, {}, prepared.degree_hops and entry
+    )
 
 
 def _common_neighbours(prepared: Prepared) -> float:

@@ -70,7 +70,9 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         for entry, array in tables:
             label = f"the {'features' if entry is graph else 'hops'} of {name}"
             ordered[entry.name] = _ordered_stage(cache, entry, array, partition, label)
-    return Prepared(graph, links, partition, valid_edges, hops, ordered, dict(cache.outcomes), degrees)
+    return Prepared(
+        graph, links, partition, valid_edges, hops, ordered, dict(cache.outcomes), degrees
+    )
 
 
 def _ordered_stage(cache: Cache, source: Entry, array: str, partition: Entry, label: str) -> Entry:

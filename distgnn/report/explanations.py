@@ -1,6 +1,7 @@
 """The report's section on explanations. It reads the cache, so on a cluster it runs there."""
 
 import base64
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
@@ -8,6 +9,7 @@ from markupsafe import Markup
 from distgnn.errors import DataError
 from distgnn.explain import curves, spectrum, terms
 from distgnn.explain.additive import Additive, is_additive
+from distgnn.explain.features import title
 from distgnn.progress import Progress
 from distgnn.report.chart import Axis, Series, chart, rounded
 from distgnn.report.molecule import drawing
@@ -16,7 +18,7 @@ from distgnn.runs.restore import ModelInputs
 
 # Limits on the curves' 16-bit values, which take 2.7 bytes each in the page.
 _MAX_VALUES, _MAX_AT_FULL_DETAIL = 2_000_000, 400_000
-_FEATURES_AT_ONCE = 512
+_DAY = len("2000-01-01")
 
 
 def explanations(inputs: ModelInputs, _: Progress) -> Markup:
@@ -26,32 +28,32 @@ def explanations(inputs: ModelInputs, _: Progress) -> Markup:
         return _filter(spectrum.Filter.of(inputs))
     model = Additive(inputs)
     graphs = _graphs(model) if model.pooled else None
-    return join(_picker(model), graphs, _filter(model.filter))
+    learned = None if model.weights.reading.by_hop else _filter(model.filter)
+    return join(_picker(model), graphs, learned)
 
 
 def _picker(model: Additive) -> Markup:
     sample, rows = curves.sample(model), len(model.classes) + 1
-    points = 64 if len(model.names) * rows * 64 <= _MAX_AT_FULL_DETAIL else 32
-    most = max(1, _MAX_VALUES // (rows * points))
-    numbers, importance = (part[:most] for part in curves.ranking(model, sample))
-    names = [model.names[number] for number in numbers]
-    spans, packed = [], []
-    for start in range(0, len(names), _FEATURES_AT_ONCE):
-        shapes = curves.shapes(model, sample, numbers[start : start + _FEATURES_AT_ONCE], points)
-        values, heights, density = (
-            shapes[column].to_numpy().reshape(-1, rows - 1, points)
-            for column in ("value", "contribution", "density")
-        )
-        scale = np.abs(heights).max((1, 2), keepdims=True).clip(1e-30)
-        spans += np.stack([values[:, 0, 0], values[:, 0, -1], scale[:, 0, 0]], 1).tolist()
-        packed.append((np.hstack([density[:, :1], heights / scale]) * 32767).round().astype("<i2"))
+    points = 64 if len(model.a) * rows * 64 <= _MAX_AT_FULL_DETAIL else 32
+    numbers, importance = curves.ranking(model, sample)
+    described: dict[int, list[list[Any]]] = {}
+    packed, used = [], 0
+    for curve in curves.curves(model, sample, numbers, points):
+        if packed and used + rows * len(curve.values) > _MAX_VALUES:
+            break
+        scale = max(1e-30, float(np.abs(curve.terms).max()))
+        fractions = np.vstack([curve.density, curve.terms / scale])
+        packed.append((fractions * 32767).round().astype("<i2").tobytes())
+        entry = [used, len(curve.values), *rounded([scale]), *_axis(model, curve)]
+        described.setdefault(curve.feature, []).append(entry)
+        used += fractions.size
+    names = [model.features.names[number] for number in described]
     features = {
         "names": names,
-        "importance": rounded(importance),
-        "spans": [[low, high, *rounded([scale])] for low, high, scale in spans],
+        "importance": rounded(importance[: len(names), 0]),
+        "curves": list(described.values()),
         "classes": [f"class {c}" if type(c) is int else str(c) for c in model.classes],
-        "points": points,
-        "curves": base64.b64encode(np.concatenate(packed).tobytes()).decode(),
+        "values": base64.b64encode(b"".join(packed)).decode(),
     }
     search = tag(
         "input",
@@ -59,18 +61,35 @@ def _picker(model: Additive) -> Markup:
         placeholder=f"Search {len(names):,} features",
         aria_label="Search features",
     )
-    plot = tag(
-        "div", tag("div.heading", tag("h4"), tag("select", aria_label="Class")), tag("div.chart")
-    )
+    choices = (tag("select", aria_label=label) for label in ("Curve", "Class"))
+    plot = tag("div", tag("div.heading", tag("h4"), *choices), tag("div.chart"))
     picker = tag("div.picker", data(features), tag("div", search, tag("div.features")), plot)
-    note = (
-        "The model adds up one curve for each feature, read at the feature's value after the graph "
-        f"filter. The grey bars show where {sample.shape[1]:,} nodes lie. Features are listed by "
-        "importance: how far their curves vary over those nodes."
+    read = (
+        "and hop, read at a node's own value or at an average around it"
+        if model.weights.reading.by_hop
+        else "at its filtered value, which mixes a node's own value with those around it"
     )
-    if len(names) < len(model.names):
-        note += f" These are the first {len(names):,} of {len(model.names):,}."
+    note = (
+        f"The model adds up a curve for each feature {read}. The grey bars show where "
+        f"{sample.shape[1]:,} nodes lie. Features are listed by importance: how far their terms "
+        "vary over those nodes."
+    )
+    if len(names) < len(numbers):
+        note += f" These are the first {len(names):,} of {len(numbers):,}."
     return panel("What each feature does", picker, note=note)
+
+
+def _axis(model: Additive, curve: curves.Curve) -> tuple[str, list[Any], bool]:
+    """Return a curve's title, its two ends or else every point's value, and whether it is dots."""
+    name, values = model.features.names[curve.feature], curve.values
+    label = "filtered value" if curve.hop is None else title(name, curve.hop)
+    label += f": share of {curve.share_of}" * (curve.share_of is not None)
+    if curve.texts:
+        texts = [text if curve.separate else text[:_DAY] for text in curve.texts]
+        return label, texts if len(set(texts)) > len(texts) / 2 else curve.texts, curve.separate
+    steps = np.diff(values)
+    even = np.ptp(steps) <= 1e-6 * steps.max()
+    return label, values[[0, -1]].tolist() if even else values.tolist(), False
 
 
 def _graphs(model: Additive) -> Markup | None:
@@ -98,6 +117,9 @@ def _graphs(model: Additive) -> Markup | None:
 def _filter(learned: spectrum.Filter) -> Markup:
     weights, gains = spectrum.coefficients(learned), spectrum.response(learned)
     bars = Series("", weights["power"].to_numpy(), weights["alpha"].to_numpy(), style="bars")
+    if learned.averaged:
+        hop = Axis("hop (0: the node itself, 1: its neighbours)", "whole")
+        return panel("What a filtered value mixes", chart(hop, Axis("α", from_zero=True), bars))
     line = Series("", gains["frequency"].to_numpy(), gains["gain"].to_numpy())
     bound = spectrum.robustness(learned)["bound"][0].as_py()
     note = "The robustness bound does not hold on a directed graph."

@@ -14,7 +14,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.kernels.dense import weighted_sum
 from distgnn.models.gnamrff.averages import Averages, SideBySide, measure
 from distgnn.models.gnamrff.first_filter import first_filter
-from distgnn.models.gnamrff.model import Curves, label_supply
+from distgnn.models.gnamrff.model import Curves, Reading, label_supply
 
 if TYPE_CHECKING:
     from distgnn.models.gnamrff.config import GnamrffConfig
@@ -40,14 +40,14 @@ class Centred(Curves):
         self.order, self._each, self._sparsity = config.order, each, config.sparsity
         self.register_buffer("centre", torch.zeros(inputs + 1))
         self.register_buffer("scales", torch.ones(self.order + 1, inputs + 1))
-        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.free_bias = nn.Parameter(torch.zeros(outputs))
         self.penalty = 0.0
         self._views: WeakKeyDictionary[Graph, Graph] = WeakKeyDictionary()
         self.register_load_state_dict_post_hook(_forget_views)
 
     def initialize(self, graph: Graph, labels: Array, training: Array) -> None:
         self.initialize_on_batch(graph, labels[training])
-        self.bias.data.copy_(torch.from_numpy(_prior(labels[training], len(self.bias))[0]))
+        self.free_bias.data.copy_(torch.from_numpy(_prior(labels[training], len(self.bias))[0]))
 
     @torch.no_grad()
     def initialize_on_batch(self, graph: Graph, labels: Array) -> None:
@@ -65,12 +65,12 @@ class Centred(Curves):
         if self.penalty and w.requires_grad:  # the workers' gradients are summed
             strength, unit = self.penalty / graph.comm.world_size, self.wave_height
             w.register_hook(partial(_penalised, w.detach(), unit, strength))
-        return self._terms(self._view(graph), w).add(self.bias, alpha=self.bias_gain)
+        return self._terms(self._view(graph), w) + self.bias
 
     @property
-    def bias_gain(self) -> float:
-        """The bias is one more constant, so pooling slows it as it does the curves' own."""
-        return len(self.a) / self.damping
+    def bias(self) -> Tensor:
+        """c is one more constant, so pooling slows it as it does the curves' own."""
+        return self.free_bias * (len(self.a) / self.damping)
 
     def _view(self, graph: Graph) -> Graph:
         """Return the view of the same targets that reads the averages, and keeps them."""
@@ -96,6 +96,9 @@ class Filtered(Centred):
         self.alpha.copy_(first_filter(self._view(graph), self.order, labels, training))
         vars(self.alpha)["lr_scale"] = label_supply(len(training), len(self.centre))
 
+    def reading(self) -> Reading:
+        return Reading(self.alpha[None], self.centre, self.scales[:1], True, self.alpha)
+
     def _terms(self, view: Graph, w: Tensor) -> Tensor:
         return view.map_hops(self.order, self._from_hops, self.alpha, w)
 
@@ -110,6 +113,9 @@ class ByHop(Centred):
 
     def __init__(self, config: "GnamrffConfig", inputs: int, outputs: int) -> None:
         super().__init__(config, inputs, outputs, config.order + 1)
+
+    def reading(self) -> Reading:
+        return Reading(torch.eye(self.order + 1).to(self.a), self.centre, self.scales, True, None)
 
     def _terms(self, view: Graph, w: Tensor) -> Tensor:
         return view.map_hops(0, lambda hops, w: self.sum_of_curves(hops[0], w), w)

@@ -19,7 +19,11 @@ _DECAY_TIMES_LABELS = 0.1
 # Up to this width, a curve for each hop costs little and can be read through.
 _MOST_FEATURES_BY_HOP = 64
 _FORMS = {"hops": ByHop, "filtered": Filtered, "paper": Gnamrff}
-_FILTER_TABLES = {"hops": (), "filtered": ("filter",), "paper": ("filter", "response", "robustness")}
+_FILTER_TABLES = {
+    "hops": (),
+    "filtered": ("filter",),
+    "paper": ("filter", "response", "robustness"),
+}
 # A link decoder mixes the terms of two nodes, so only the filter of a link model can be read.
 _TERM_TABLES: dict[str | None, tuple[str, ...]] = {
     "node": ("contributions", "neighbours", "importance", "shapes"),

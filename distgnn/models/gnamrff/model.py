@@ -1,6 +1,7 @@
 """G-NAMRFF's curves, the paper's form of it, and pooling for whole graphs."""
 
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import torch
@@ -24,6 +25,25 @@ _MOST_LAPLACIAN_START = 8
 # In a sum, a constant counts once for each node and the intercept only once. These factors, for
 # graphs of some tens of nodes, change how fast the optimiser moves each, and not the model.
 _SLOWER_CONSTANTS, _FASTER_INTERCEPT = 32, 16
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a model's curves are read at: z = scales × (mixture · hops), for each input."""
+
+    mixture: Tensor
+    """[curves of an input, hops]"""
+    centre: Tensor
+    scales: Tensor
+    """[curves of an input, inputs]"""
+    averaged: bool
+    """Whether the hops are `Averages` less the centre. If not, they are SʰX."""
+    alpha: Tensor | None
+    """The learned filter, unless each hop has a curve."""
+
+    @property
+    def by_hop(self) -> bool:
+        return self.alpha is None
 
 
 class Curves(Model):
@@ -53,6 +73,14 @@ class Curves(Model):
         drowns what they learn: Cora stays near 35%.
         """
         return self._damped(1)
+
+    @property
+    def bias(self) -> Tensor:
+        """What is added to the curves."""
+        return self.a.new_zeros(self.free_w.shape[2])
+
+    def reading(self) -> Reading:
+        raise NotImplementedError
 
     def scaled_w(self) -> Tensor:
         """Return √(2/M) w, as `sum_of_curves` takes it."""
@@ -102,6 +130,10 @@ class Gnamrff(Curves):
         if x is FEATURES and graph.hops.has("symmetric", self.order):
             return graph.map_hops(self.order, self._from_hops, coefficients, w)
         return self.sum_of_curves(self._filtered(graph, x, coefficients), w)
+
+    def reading(self) -> Reading:
+        hops, zeros = self.alpha @ self.in_hops, self.a.new_zeros(len(self.a))
+        return Reading(hops[None], zeros, zeros[None] + 1, False, self.alpha)
 
     def _from_hops(self, hops: Tensor, coefficients: Tensor, w: Tensor) -> Tensor:
         return self.sum_of_curves(weighted_sum(coefficients, hops), w)

@@ -1,6 +1,5 @@
 """A saved G-NAMRFF in the terms of its equation, for `explain`."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,24 +9,24 @@ from torch import Tensor
 from distgnn.kernels.adjacency import Array
 from distgnn.models.base import DataInfo, ModelConfig
 from distgnn.models.gnamrff.config import GnamrffConfig
-from distgnn.models.gnamrff.model import Gnamrff, Pooled
+from distgnn.models.gnamrff.model import Pooled, Reading
 
 
 @dataclass(frozen=True)
 class Weights:
-    """y = shift + Σₖ Σₘ cos(aₖₘ x̃ₖ + bₖₘ) wₖₘ, where X̃ = Σₕ hopsₕ Sʰ X.
+    """y = shift + bias + Σₖ Σₘ cos(aₖₘ zₖ + bₖₘ) wₖₘ, where z is what `reading` describes.
 
     y is a logit or, for regression, in the label's own units.
     """
 
     config: GnamrffConfig
-    alpha: Array
-    hops: Array
+    reading: Reading
     a: Tensor
     b: Tensor
     w: Tensor
+    bias: Array
     shift: Array
-    """For each class. A graph has it once, not once for each node."""
+    """For each class. A graph has it once, and the bias once for each node."""
 
     @classmethod
     def of(cls, config: ModelConfig, data: DataInfo, saved: Mapping[str, Tensor]) -> "Weights":
@@ -36,15 +35,14 @@ class Weights:
         # Embeddings, pooling and link decoders each wrap the model in a module of their own.
         (prefix,) = (key.removesuffix("free_w") for key in saved if key.endswith("free_w"))
         outputs = config.hidden if prefix.startswith("encoder.") else data.classes
-        sizes = config, data.features + config.embedding, outputs
+        sizes = data.features + config.embedding, outputs
         with torch.random.fork_rng(devices=[]):
-            pooled = Pooled(*sizes) if data.pooled else None
-            model = (pooled.model if pooled else Gnamrff(*sizes)).double().requires_grad_(False)
+            pooled = Pooled(config, *sizes) if data.pooled else None
+            model = pooled.model if pooled else config.build(*sizes)
+        model.double().requires_grad_(False)
         model.load_state_dict({name: saved[prefix + name] for name in model.state_dict()})
         intercept = saved["free_intercept"] * pooled.gain if pooled else torch.zeros(outputs)
         mean, scale = saved["label_scaling"].tolist() if "label_scaling" in saved else (0.0, 1.0)
-        w = model.w * (scale * math.sqrt(2 / config.frequencies))
-        alpha, hops = model.alpha.numpy(), (model.alpha @ model.in_hops).numpy()
-        return cls(
-            config, alpha, hops, model.a, model.b, w, mean + scale * intercept.double().numpy()
-        )
+        w, bias = model.scaled_w() * scale, model.bias.numpy() * scale
+        shift = mean + scale * intercept.double().numpy()
+        return cls(config, model.reading(), model.a, model.b, w, bias, shift)

@@ -17,6 +17,7 @@ const dataOf = (node) => JSON.parse(node.querySelector("script").textContent);
 const colourOf = (series) => `c${(series.colour ?? 0) % COLOURS}`;
 
 function format(value, axis, digits = 4) {
+  if (axis?.labels) return axis.labels[value] ?? "";
   if (axis?.kind === "percent") return `${+(value * 100).toPrecision(digits)}%`;
   const size = Math.abs(value);
   const text = size >= 1e9 || (size && size < 1e-4)
