@@ -40,7 +40,10 @@ def test_terms_and_shares_both_sum_to_a_graphs_outputs(trained, chains, pool, la
     metric = "mae" if label == "mass" else "accuracy"
     run = trained(chains, model__pool=pool, data__label=label, train__metric=metric)
     stored, shares = run.predictions().set_index("id"), run.explain("shares", ids=SIZES)
-    outputs = run.explain(ids=SIZES).pivot_table("contribution", "id", "class", aggfunc="sum")
+    table = run.explain(ids=SIZES)
+    outputs = table.pivot_table("contribution", "id", "class", aggfunc="sum")
+    sizes = table[table["feature"] == terms.SIZE].groupby("id")["value"].first()
+    assert sizes.to_dict() == (SIZES if pool == "sum" else {})
     np.testing.assert_allclose(shares.pivot_table("share", "id", "class", aggfunc="sum"), outputs)
     if label == "mass":
         np.testing.assert_allclose(outputs["mass"], stored["prediction"], atol=1e-4, rtol=0)
@@ -52,13 +55,13 @@ def test_terms_and_shares_both_sum_to_a_graphs_outputs(trained, chains, pool, la
 
 
 def test_each_share_is_the_formula_at_its_node(trained, chains):
-    run = trained(chains)
+    run = trained(chains, model__form="paper")
     model = Additive(api.reopen(run.run_dir, {}, False, Progress()))
     weights, size = model.weights, SIZES["m05"]
     x = pd.get_dummies(ATOMS["element"])[ATOMS["molecule"] == "m05"].to_numpy(float)
     looped = sum(np.eye(size, k=k) for k in (-1, 0, 1))
     s = looped / np.sqrt(np.outer(looped.sum(0), looped.sum(0)))
-    x = sum(alpha * np.linalg.matrix_power(s, h) @ x for h, alpha in enumerate(weights.alpha))
+    x = sum(alpha * np.linalg.matrix_power(s, h) @ x for h, alpha in enumerate(model.filter.alpha))
     expected = torch.tensordot(
         (torch.tensor(x)[..., None] * weights.a + weights.b).cos(), weights.w
     )

@@ -24,9 +24,10 @@ def test_it_prints_the_predicted_class_and_writes_text_as_text(trained, job, tmp
     for name in ("Doe, Jo", IDS[1]):
         assert f"node {name}: {predicted[name]} has logit" in printed
     assert printed.count("(intercept)") == printed.count("(others)") == 2
+    assert "own value" in printed and "its own a " in printed
     assert "first 40 rows" in command(run, "--table", "shapes")
 
-    assert "Wrote 18 rows" in command(run, "--ids", IDS[1], "--out", str(tmp_path / "why.csv"))
+    assert "Wrote 51 rows" in command(run, "--ids", IDS[1], "--out", str(tmp_path / "why.csv"))
     command(run, "--ids", IDS[1], "--out", str(tmp_path / "why.parquet"))
     pd.testing.assert_frame_equal(
         pd.read_parquet(tmp_path / "why.parquet"), run.explain(ids=IDS[1])
@@ -39,7 +40,8 @@ def test_what_cannot_be_answered_is_refused_and_leaves_no_file(trained, job, tmp
     for arguments, message in {
         "--ids n1,nobody": "No node has the id 'nobody'. Give ids .* such as 'n0'",
         "--ids caf\udce9": "No node has the id 'caf",
-        "--table shapes --features town": "no feature 'town'. The nearest are 'town=Lima'",
+        "--table shapes --features tow": "no feature 'tow'. The nearest are 'town=Lima'",
+        "--table response": "no table response.*model.form=paper",
         "--table neighbours": "Add --ids",
         "--table shares --ids n1": "A node run of gnamrff has no table shares",
         "--table importance --ids n1": "--ids does not apply",

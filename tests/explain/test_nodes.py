@@ -8,6 +8,8 @@ from distgnn.cache.entry import LocalEntry
 from distgnn.explain import neighbours
 from tests.users_tables import EDGES, IDS, node_table, write_tables
 
+VALUES = ["hop", "value", "text", "filtered", "filtered_text"]
+
 
 def sums(table):
     return table.pivot_table("contribution", "id", "class", aggfunc="sum")
@@ -15,7 +17,13 @@ def sums(table):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"model__filter": "laplacian"}, {"model__embedding": 3}, {"data__directed": True}],
+    [
+        {},
+        {"model__form": "filtered"},
+        {"model__filter": "laplacian"},
+        {"model__embedding": 3},
+        {"data__directed": True},
+    ],
     ids=str,
 )
 def test_contributions_sum_to_the_logits(trained, job, settings):
@@ -28,9 +36,12 @@ def test_contributions_sum_to_the_logits(trained, job, settings):
     assert list(logits.idxmax(axis=1)) == list(stored["prediction"])
     np.testing.assert_allclose(softmax(logits, axis=1).max(1), stored["confidence"], atol=1e-4)
 
-    values = run.explain(ids=IDS[:3]).dropna().groupby(["id", "feature"])["value"].first()
-    supplied = run.explain("neighbours", ids=IDS[:3], top=2).groupby(["id", "feature"])["supplied"]
-    np.testing.assert_allclose(supplied.sum().reindex(values.index).fillna(0), values, atol=1e-4)
+    terms = run.explain(ids=IDS[:3]).dropna(subset="filtered")
+    keys = ["id", "feature", "hop"][: 3 if terms["hop"].notna().any() else 2]
+    values = terms.groupby(keys)["filtered"].first()
+    supplied = run.explain("neighbours", ids=IDS[:3], top=2).groupby(keys)["supplied"].sum()
+    assert len(values) >= 6
+    np.testing.assert_allclose(supplied.reindex(values.index).fillna(0), values, atol=1e-4)
 
 
 def test_other_kinds_of_label(trained, job, tmp_path):
@@ -52,21 +63,24 @@ def test_other_kinds_of_label(trained, job, tmp_path):
 
 
 def test_values_are_in_the_users_units_and_top_keeps_the_sum(trained, job):
-    run = trained(job, model__order=0)
+    run = trained(job, model__order=0, model__form="paper")
     table = run.explain(ids=IDS)
-    assert list(table) == ["id", "class", "feature", "value", "contribution"]
-    values = table.pivot_table("value", "id", "feature").loc[IDS]
-    np.testing.assert_allclose(values["a"], node_table()["a"], rtol=1e-5)
-    np.testing.assert_allclose(values["town=Oslo"], node_table()["town"] == "Oslo")
+    assert list(table) == ["id", "class", "feature", *VALUES, "contribution"]
+    a, town = (table.query(f"feature == '{name}' and `class` == 'cat'") for name in ("a", "town"))
+    for prefix, number in {"": "value", "filtered_": "filtered"}.items():
+        np.testing.assert_allclose(a[number], node_table()["a"], rtol=1e-5)
+        assert list(town[f"{prefix}text"]) == list(node_table()["town"])
 
     short = run.explain(ids=IDS, top=2)
     np.testing.assert_allclose(sums(short), sums(table))
-    first = table[1:6].sort_values("contribution", key=abs, ascending=False)["feature"]
+    first = table[1:4].sort_values("contribution", key=abs, ascending=False)["feature"]
     assert list(short["feature"][:4]) == ["(intercept)", *first[:2], "(others)"]
 
 
-@pytest.mark.parametrize("directed", [False, True])
-def test_suppliers_match_dense_powers(trained, job, saved, operator, directed, monkeypatch):
+@pytest.mark.parametrize(
+    ("form", "directed"), [("paper", False), ("paper", True), ("filtered", True)]
+)
+def test_suppliers_match_dense_powers(trained, job, saved, operator, form, directed, monkeypatch):
     monkeypatch.setattr(neighbours, "_ROWS_AT_ONCE", 7)
     monkeypatch.setattr(neighbours, "_VALUES_AT_ONCE", 20)
     # Repeats of an edge agree on its weight, and only the first is written.
@@ -74,21 +88,27 @@ def test_suppliers_match_dense_powers(trained, job, saved, operator, directed, m
     edges = pd.DataFrame(EDGES, columns=["source", "target"]).assign(strength=weights)
     keys = pd.DataFrame(EDGES if directed else np.sort(EDGES))
     edges[~keys.duplicated()].to_csv(job["data"]["edges"], index=False)
-    run = trained(job, data__directed=directed, data__weight="strength", train__lr=0.005)
+    data = {"directed": directed, "weight": "strength", "version": 1}  # whose units are linear
+    run = trained(job, data=data, model__form=form, train__lr=0.005)
 
     table = run.explain("neighbours", ids=IDS[5], features="a", top=3)
     alpha, a = saved(run)["alpha"].double(), node_table()["a"].to_numpy()
     assert (alpha > 0).all()
     assert table["supplied"][0] == pytest.approx(a.mean())
     for hop, share in enumerate(alpha / alpha.sum()):
-        power = torch.linalg.matrix_power(operator(directed, weights), hop)
-        amounts = pd.Series((share * power[5]).numpy() * (a - a.mean()), IDS)
+        reach = torch.linalg.matrix_power(operator(directed, weights), hop)[5].clone()
+        if form == "filtered":
+            reach[5] *= hop != 1
+            reach /= reach.sum()
+        amounts = pd.Series((share * reach).numpy() * (a - a.mean()), IDS)
         largest = amounts[amounts != 0].sort_values(key=abs, ascending=False)[:3]
         rows = table[table["hop"] == hop]
         named = rows.dropna()
         assert list(named["node"]) == list(largest.index)
         np.testing.assert_allclose(named["supplied"], largest, rtol=1e-4)
         np.testing.assert_allclose(named["value"], pd.Series(a, IDS)[largest.index], rtol=1e-5)
+        expected = pd.Series(share * reach, IDS)[largest.index]
+        np.testing.assert_allclose(named["weight"], expected, rtol=1e-4)
         assert rows["supplied"].sum() == pytest.approx(amounts.sum(), abs=1e-5)
 
 

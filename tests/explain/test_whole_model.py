@@ -27,7 +27,8 @@ def test_known_curves_are_recovered_and_noise_ranks_last(trained, tmp_path, kind
     looped = half + half.T + eye_array(nodes)
     scale = diags_array(looped.sum(1) ** -0.5)
     z = random.normal(size=(nodes, len(SHAPES) + len(NOISE)))
-    filtered = 0.6 * z + 0.4 * (scale @ looped @ scale @ z)
+    shift = scale @ looped @ scale
+    filtered = 0.6 * z + 0.4 * (shift @ z) / shift.sum(1)[:, None]
     y = sum(shape(filtered[:, k]) for k, shape in enumerate(SHAPES.values()))
     y = (
         y + 0.1 * random.normal(size=nodes)
@@ -37,7 +38,13 @@ def test_known_curves_are_recovered_and_noise_ranks_last(trained, tmp_path, kind
     table = pd.DataFrame(50 + 10 * z, columns=[*SHAPES, *NOISE]).assign(id=range(nodes), y=y)
     job = {
         "data": write_tables(tmp_path / "data", table, edges) | {"id": "id", "label": "y"},
-        "model": {"name": "gnamrff", "order": 2, "frequencies": 50, "bandwidth": 1.0},
+        "model": {
+            "name": "gnamrff",
+            "form": "filtered",
+            "order": 2,
+            "frequencies": 50,
+            "bandwidth": 1.0,
+        },
         "train": {"epochs": 150, "lr": 0.02, "eval_every": 10},
     }
     run = trained(job)
@@ -53,14 +60,23 @@ def test_known_curves_are_recovered_and_noise_ranks_last(trained, tmp_path, kind
         assert np.average(rows["value"], weights=rows["density"]) == pytest.approx(50, abs=0.5)
 
 
-def test_curves_and_importance_agree_with_the_nodes_terms(trained, job, monkeypatch):
-    run = trained(job)
-    terms, shapes = run.explain(ids=IDS).dropna(), run.explain("shapes")
-    curve, points = (t[(t["feature"] == "a") & (t["class"] == "cat")] for t in (shapes, terms))
-    drawn = np.interp(points["value"], curve["value"], curve["contribution"])
+@pytest.mark.parametrize("form", ["hops", "filtered"])
+def test_curves_and_importance_agree_with_the_nodes_terms(trained, job, monkeypatch, form):
+    run = trained(job, model__form=form, data__version=1)  # whose units are linear
+    terms, shapes = run.explain(ids=IDS).query("feature != '(intercept)'"), run.explain("shapes")
+    chosen = "feature == 'a' and `class` == 'cat'" + " and hop == 2" * (form == "hops")
+    curve, points = shapes.query(chosen), terms.query(chosen)
+    drawn = np.interp(points["filtered"], curve["value"], curve["contribution"])
     np.testing.assert_allclose(drawn, points["contribution"], atol=1e-3)
     assert curve["density"].sum() == pytest.approx(1)
+    if form == "hops":
+        towns, points = (t.query("feature == 'town' and hop == 0") for t in (shapes, terms))
+        both = points.merge(towns, on=["class", "text"], validate="many_to_one")
+        assert len(both) == len(points)
+        np.testing.assert_allclose(both["contribution_x"], both["contribution_y"], atol=1e-6)
+        np.testing.assert_allclose(towns["density"], 1 / 3)
 
+    terms = terms.groupby(["id", "class", "feature"], as_index=False)["contribution"].sum()
     own = terms["contribution"]
     own = own - own.groupby([terms["id"], terms["feature"]]).transform("mean")
     own = own - own.groupby([terms["class"], terms["feature"]]).transform("mean")
@@ -76,15 +92,14 @@ def test_features_of_one_name_keep_their_own_curves(trained, job, tmp_path):
     write_tables(tmp_path / "data", node_table().rename(columns={"a": "town=Oslo"}))
     run = trained(job, data__features=["town=Oslo", "town"], train__epochs=1)
     named = run.explain("shapes", features=["town=Oslo"] * 2)
-    first, second = np.split(named["value"].to_numpy(), 2)
-    assert not np.allclose(first, second)
-    every = run.explain("shapes").query("feature == 'town=Oslo'")
+    assert set(named["feature"]) == {"town", "town=Oslo"}
+    every = run.explain("shapes").query("feature != 'degree'")
     np.testing.assert_allclose(every["contribution"], named["contribution"])
 
 
 @pytest.mark.parametrize("basis", ["adjacency", "laplacian"])
 def test_the_response_and_the_bound_hold_for_the_dense_filter(trained, job, operator, basis):
-    run, s = trained(job, model__filter=basis), operator()
+    run, s = trained(job, model__form="paper", model__filter=basis), operator()
     alpha, identity = run.explain("filter")["alpha"], torch.eye(len(s))
 
     def dense(s):
@@ -106,7 +121,8 @@ def test_the_response_and_the_bound_hold_for_the_dense_filter(trained, job, oper
 
 
 def test_a_directed_graph_has_no_bound(trained, job):
-    assert trained(job, data__directed=True).explain("robustness")["bound"].isna().all()
+    run = trained(job, model__form="paper", data__directed=True)
+    assert run.explain("robustness")["bound"].isna().all()
 
 
 @pytest.mark.parametrize(("hops", "gain"), [([2, 1], 3), ([-2, -1], -3), ([1, -1], 1), ([0, 0], 1)])

@@ -4,6 +4,8 @@ import pytest
 import yaml
 from safetensors.torch import load_file
 
+from distgnn.errors import JobError
+from distgnn.models.gnamrff import config
 from tests.graphs import losses, write_node_set
 from tests.shared_data import shared
 
@@ -43,18 +45,35 @@ def test_weight_decay_follows_the_labels_unless_it_is_set(job, train, settings, 
     assert saved["train"]["weight_decay"] == expected
 
 
-def test_every_number_of_workers_starts_at_the_same_filter(job, train):
+@pytest.mark.parametrize("form", ["filtered", "paper"])
+def test_every_number_of_workers_starts_at_the_same_filter(job, train, form):
     one, three = (
-        train(job, cluster__workers=workers, train__dtype="float64") for workers in (1, 3)
+        train(job, model__form=form, cluster__workers=workers, train__dtype="float64")
+        for workers in (1, 3)
     )
     assert alpha(one) == pytest.approx([1, 0, 0, 0, 0], abs=0.011)
     assert alpha(three) == pytest.approx(alpha(one), abs=1e-10)
     assert losses(three) == pytest.approx(losses(one), abs=1e-10)
 
 
+def test_the_form_follows_the_data_and_the_other_keys(job, train, monkeypatch):
+    def form(**settings):
+        return yaml.safe_load((train(job, **settings).path / "job.yaml").read_text())["model"][
+            "form"
+        ]
+
+    assert [form(), form(model__embedding=2)] == ["hops", "paper"]
+    monkeypatch.setattr(config, "_MOST_FEATURES_BY_HOP", 5)
+    assert form() == "filtered"
+    with pytest.raises(JobError, match=r"model\.form is hops, but model\.filter=laplacian needs"):
+        form(model__form="hops", model__filter="laplacian")
+
+
 def test_alpha_moves_slowly_with_few_labels(train, tmp_path):
     path = write_node_set(tmp_path / "set", training=6)
-    run = train({"data": {"path": path}, "model": {"name": "gnamrff"}}, train__epochs=1)
+    run = train(
+        {"data": {"path": path}, "model": {"name": "gnamrff", "form": "paper"}}, train__epochs=1
+    )
     # Adam's first step is its learning rate. 6 labels for 6 features give a quarter of it.
     assert [abs(value - 0.2) for value in alpha(run)] == pytest.approx([0.0025] * 5, rel=0.01)
 

@@ -86,12 +86,12 @@ def test_a_ring_is_laid_out_as_a_hexagon():
 
 
 def test_too_many_curves_give_way_to_the_most_important(train, report, tmp_path, monkeypatch):
-    run = train(table_job(tmp_path) | GNAMRFF)
+    run = train(table_job(tmp_path) | GNAMRFF, data__features=["a", "b", "price"])
     names = plots(section(run, "explanations"))[0]["names"]
-    monkeypatch.setattr(explanations, "_MAX_VALUES", 2 * 4 * 64)
+    monkeypatch.setattr(explanations, "_MAX_VALUES", 2 * 5 * 4 * 64)
     report(run.path)
     assert plots(section(run, "explanations"))[0]["names"] == names[:2]
-    assert "the first 2 of 5" in page_of(run)
+    assert "the first 2 of 4" in page_of(run)
 
 
 def test_an_unfinished_run_shows_its_best_epoch_so_far(train, report, tmp_path):
@@ -163,7 +163,7 @@ def test_bad_requests_are_refused(train, report, tmp_path):
 def test_on_a_cluster_the_explanations_are_made_there(train, tmp_path, monkeypatch):
     monkeypatch.delattr(explanations, "Additive")  # in this process only
     run = train(table_job(tmp_path) | GNAMRFF, cluster__address="auto")
-    assert len(plots(section(run, "explanations"))[0]["names"]) == 5
+    assert len(plots(section(run, "explanations"))[0]["names"]) == 4
 
 
 def test_the_code_shipped_to_a_cluster_draws_a_run_in_a_bucket(

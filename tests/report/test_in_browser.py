@@ -23,6 +23,11 @@ def assert_sound(browser, page, plots):
     assert browser.value("document.documentElement.scrollWidth <= innerWidth")
 
 
+def choose(browser, label, option):
+    change = f"(node.value = '{option}', node.dispatchEvent(new Event('change')))"
+    browser.each(f"[aria-label={label}]", change)
+
+
 @pytest.fixture
 def run(train, tmp_path):
     nodes = node_table().rename(columns={"a": MARKUP}).replace({"cat": MARKUP})
@@ -33,7 +38,7 @@ def run(train, tmp_path):
 @pytest.mark.parametrize("width", [1200, 360])
 def test_a_page_draws_itself_offline_and_names_stay_text(browser, run, width):
     browser.open(run.path / "report.html", width)
-    assert_sound(browser, run.path / "report.html", plots=6)
+    assert_sound(browser, run.path / "report.html", plots=4)
     assert browser.each(".cards dd")[0] == f"{run.metrics['test']:.2%}"
     for place in (".features span", ".picker .legend span", "option", "td", ".matrix th"):
         assert MARKUP in browser.each(place)
@@ -43,22 +48,29 @@ def test_the_picker_finds_a_feature_and_shows_its_curves(browser, run):
     browser.open(run.path / "report.html")
     model = Additive(api.reopen(run.path, {}, False, Progress()))
     browser.type("input", "TOWN")
-    assert sorted(browser.each(".features span")) == ["town=Lima", "town=Oslo", "town=Rome"]
+    assert browser.each(".features span") == browser.each("h4") == ["town"]
+    choose(browser, "Curve", "its own town")
+    assert {"Lima", "Oslo", "Rome"} <= set(browser.each(".picker svg text"))
+    browser.type("input", "e")
     browser.each(".features button:last-of-type", "node.click()")
     assert browser.each("h4") == browser.each(".features span")[-1:]
 
     browser.type("input", "script><")
     assert browser.each("h4") == [MARKUP]
-    expected = curves.shapes(model, curves.sample(model), model.numbered([MARKUP])).to_pandas()
+    choose(browser, "Curve", f"{MARKUP} within 2 hops")
+    found = curves.curves(model, curves.sample(model), model.features.numbered([MARKUP]))
+    expected = curves.shapes(model, found).to_pandas().query("hop == 2")
+    labels = browser.value("document.querySelector('.picker .chart').chart.x.labels ?? null")
     density, *drawn = browser.value(PLOT)
     assert [series["name"] for series in drawn] == model.classes
     for series in drawn:
         rows = expected[expected["class"] == series["name"]]
-        np.testing.assert_allclose(series["x"], rows["value"])
+        values = [float(label) for label in labels] if labels else series["x"]
+        np.testing.assert_allclose(values, rows["value"], rtol=5e-3 if labels else 1e-7)
         np.testing.assert_allclose(series["y"], rows["contribution"], atol=1e-4)
         np.testing.assert_allclose(density["y"], rows["density"], atol=1e-4)
 
-    browser.each("select", "(node.value = 'dog', node.dispatchEvent(new Event('change')))")
+    choose(browser, "Class", "dog")
     assert browser.each(".picker .legend span") == ["dog"]
     browser.each(".picker svg", "node.dispatchEvent(new PointerEvent('pointermove'))")
     assert browser.each(".picker .tip div")[0].startswith("dog")
@@ -77,7 +89,7 @@ def test_graphs_are_drawn_with_their_nodes_and_ids_stay_text(browser, train, tmp
         table.to_csv(data[key], index=False)
     run = train({"data": data, "model": GNAMRFF}, train__epochs=2)
     browser.open(run.path / "report.html")
-    assert_sound(browser, run.path / "report.html", plots=6)
+    assert_sound(browser, run.path / "report.html", plots=4)
     tested = pd.read_parquet(run.path / "predictions.parquet").query("split == 'test'")["id"]
     assert sorted(browser.each(".molecules b")) == sorted(f"Graph {name}" for name in tested)
     assert browser.each(".molecule text") == list("CNO") * len(tested)

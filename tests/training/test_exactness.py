@@ -8,6 +8,7 @@ from tests.graphs import history, losses, predictions, write_node_set
 
 MODELS = {
     "gnamrff": {"name": "gnamrff", "order": 2, "frequencies": 10},
+    "gnamrff-filtered": {"name": "gnamrff", "order": 2, "frequencies": 10, "form": "filtered"},
     "gnamrff-laplacian": {"name": "gnamrff", "order": 2, "frequencies": 10, "filter": "laplacian"},
     "sign": {"name": "sign", "order": 2, "layers": 2, "hidden": 6, "input_dropout": 0.2},
     **{
