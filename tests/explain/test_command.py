@@ -24,7 +24,7 @@ def test_it_prints_the_predicted_class_and_writes_text_as_text(trained, job, tmp
     for name in ("Doe, Jo", IDS[1]):
         assert f"node {name}: {predicted[name]} has logit" in printed
     assert printed.count("(intercept)") == printed.count("(others)") == 2
-    assert "own value" in printed and "its own a " in printed
+    assert printed.count("own value") == 2
     assert "first 40 rows" in command(run, "--table", "shapes")
 
     assert "Wrote 51 rows" in command(run, "--ids", IDS[1], "--out", str(tmp_path / "why.csv"))

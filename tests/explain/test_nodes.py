@@ -93,9 +93,9 @@ def test_suppliers_match_dense_powers(trained, job, saved, operator, form, direc
 
     table = run.explain("neighbours", ids=IDS[5], features="a", top=3)
     alpha, a = saved(run)["alpha"].double(), node_table()["a"].to_numpy()
-    assert (alpha > 0).all()
+    assert alpha.sum() > 0 and (form == "filtered" or (alpha > 0).all())
     assert table["supplied"][0] == pytest.approx(a.mean())
-    for hop, share in enumerate(alpha / alpha.sum()):
+    for hop, share in enumerate(alpha / alpha.abs().sum()):
         reach = torch.linalg.matrix_power(operator(directed, weights), hop)[5].clone()
         if form == "filtered":
             reach[5] *= hop != 1

@@ -19,7 +19,7 @@ from distgnn.kernels.mapped import upload
 # Beside a node's own weight, neighbours that weigh less are lost to rounding, and count as none.
 _LEAST_WEIGHT = 1e-5
 _MOST_STRETCH = 4
-_VALUES_AT_ONCE = 1 << 22
+_VALUES_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -88,19 +88,23 @@ def measure(graph: Graph, hops: int) -> tuple[Tensor, Tensor]:
     A feature's unit is its deviation over the root of its share of non-zero values: a rare word or
     category stays about 1 high. Averages vary less, and are stretched to match.
     """
-    width = graph.hops.width + 1
-    zeros = torch.zeros(width, dtype=torch.float64)
-    plain = Averages.of(graph.hops, zeros, zeros.expand(hops, -1) + 1)
-    ids, step = np.sort(graph.host_ids), max(1, _VALUES_AT_ONCE // width)
-    sums = zeros.new_zeros(3, hops, width)
+    zeros = torch.zeros(graph.hops.width + 1, dtype=torch.float64)
+    centre, spread, share = _moments(graph, zeros, 0)
+    spreads = torch.stack([spread, *(_moments(graph, centre, hop)[1] for hop in range(1, hops))])
+    scales = (spread / spreads).clamp(1, _MOST_STRETCH) * share.sqrt() / spread
+    # A constant, whose spread is rounding error, can teach nothing and is silenced.
+    return centre, torch.where(spread > 1e-6 * centre.abs(), scales, 0)
+
+
+def _moments(graph: Graph, centre: Tensor, hop: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each centred input's mean, deviation and share of non-zero values at this hop."""
+    unscaled = Averages.of(graph.hops, centre, centre.new_ones(hop + 1, 1))
+    ids, step = np.sort(graph.host_ids), max(1, _VALUES_AT_ONCE // len(centre))
+    sums = np.zeros((3, len(centre)))
     for some in np.split(ids, range(step, len(ids), step)):
-        x = zeros.new_empty(len(some), width)
-        for hop in range(hops):
-            plain.read("symmetric", hop, some, x)
-            sums[:, hop] += torch.stack([x.sum(0), x.square().sum(0), x.count_nonzero(0)])
-    means, squares, shares = sum(graph.comm.all_gather_object(sums), zeros) / max(1, graph.nodes)
-    spreads = (squares - means.square()).clamp_min(0).sqrt()
-    varies = spreads[0] > 1e-6 * means[0].abs()  # a constant's spread is rounding error
-    stretches = (spreads[0] / spreads).clamp(1, _MOST_STRETCH)
-    # A feature that never varied can have taught nothing, so it is silenced.
-    return means[0], torch.where(varies, stretches * shares[0].sqrt() / spreads[0], 0)
+        unscaled.read("symmetric", hop, some, rows := centre.new_empty(len(some), len(centre)))
+        x = rows.numpy()
+        sums += x.sum(0), np.einsum("ij,ij->j", x, x), np.count_nonzero(x, axis=0)
+    totals = torch.from_numpy(np.sum(graph.comm.all_gather_object(sums), axis=0))
+    mean, square, share = totals / graph.nodes
+    return mean, (square - mean.square()).clamp_min(0).sqrt(), share
