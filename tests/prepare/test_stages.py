@@ -37,7 +37,7 @@ def test_rate_seed_and_workers_build_nothing(train, job):
 def test_a_higher_order_adds_only_its_hops_and_models_share_them(train, job):
     train(job)
     before = entries(job)
-    assert train(job, model__name="gnamrff", model__order=1).metrics["cache"]["hops"] == "hit"
+    assert train(job, model__name="sign", model__order=1).metrics["cache"]["hops"] == "hit"
     train(job, model__name="gnamrff", model__order=3, model__filter="laplacian")
     assert sorted(label[:5] for label in set(entries(job)) - set(before)) == ["hop 2", "hop 3"]
     assert len(entries(job)) == len(before) + 2

@@ -115,7 +115,7 @@ def test_a_step_keeps_to_the_device(job):
 
 @pytest.mark.parametrize("pool", ["sum", "mean"])
 def test_gnamrff_pools_what_it_gives_for_the_graph_alone(tables, pool):
-    task = task_of(job_for(tables, "gnamrff", order=3, pool=pool))
+    task = task_of(job_for(tables, "gnamrff", form="paper", order=3, pool=pool))
     edges = pd.read_csv(tables["edges"]).query("graph == 4")[["source", "target"]].to_numpy()
     batch = task.batch(np.array([4]))
     features = torch.tensor(batch.hops.features[batch.host_ids]).double()

@@ -38,7 +38,7 @@ class GnamrffConfig(HopsConfig):
     order: int = 4
     frequencies: int = 100
     bandwidth: float = 2.5
-    sparsity: float = 0.2
+    sparsity: float = 0.3
     filter: Literal["adjacency", "laplacian"] = "adjacency"
     pool: Pool = "sum"
 
