@@ -110,7 +110,7 @@ class Additive:
             return self._learned_hops
         prepared, centre = self.inputs.prepared, self.weights.reading.centre
         tables = [entry.part("hop", nodes) for entry in prepared.hops["symmetric"]]
-        degrees = prepared.degree_hops and prepared.degree_hops.part("degree_hops", nodes)
+        degrees = prepared.degree_hops.part("degree_hops", nodes) if prepared.degree_hops else None
         hops = Hops(self.entry.part("features", nodes), {"symmetric": tables}, True, degrees)
         if not self.averaged:
             return hops

@@ -1,6 +1,6 @@
 """The whole model over a sample of the data: each feature's curves, and how much they matter."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,7 +30,7 @@ class Curve:
     terms: Array
     """[classes, points]"""
     density: Array
-    texts: list[str] | None = None
+    texts: Sequence[str | None] | None = None
     """The points' names, if they are categories or dates."""
     share_of: str | None = None
     """The category that the values are shares of."""
@@ -151,7 +151,7 @@ def shapes(model: Additive, drawn: Iterable[Curve]) -> pa.Table:
     drawn, classes = list(drawn), len(model.classes)
     owner = np.repeat(np.arange(len(drawn)), [curve.terms.size for curve in drawn])
     labels = np.concatenate([np.arange(classes).repeat(len(curve.values)) for curve in drawn])
-    texts = [(curve.texts or [curve.share_of] * len(curve.values)) * classes for curve in drawn]
+    texts = [[*(curve.texts or [curve.share_of] * len(curve.values))] * classes for curve in drawn]
     values, density = (
         np.concatenate([np.tile(getattr(curve, name), classes) for curve in drawn])
         for name in ("values", "density")

@@ -36,7 +36,7 @@ def open_view(
         return entry.part(array, ids)
 
     filtered = {norm: [table(hop, "hop") for hop in hops] for norm, hops in prepared.hops.items()}
-    degrees = prepared.degree_hops and prepared.degree_hops.part("degree_hops", ids)
+    degrees = prepared.degree_hops.part("degree_hops", ids) if prepared.degree_hops else None
     hops = Hops(table(prepared.graph, "features"), filtered, degree_hops=degrees)
     return Graph(hops, owned, comm, dtype)
 

@@ -37,7 +37,8 @@ def _picker(model: Additive) -> Markup:
     points = 64 if len(model.a) * rows * 64 <= _MAX_AT_FULL_DETAIL else 32
     numbers, importance = curves.ranking(model, sample)
     described: dict[int, list[list[Any]]] = {}
-    packed, used = [], 0
+    packed: list[bytes] = []
+    used = 0
     for curve in curves.curves(model, sample, numbers, points):
         if packed and used + rows * len(curve.values) > _MAX_VALUES:
             break
@@ -85,8 +86,9 @@ def _axis(model: Additive, curve: curves.Curve) -> tuple[str, list[Any], bool]:
     label = "filtered value" if curve.hop is None else title(name, curve.hop)
     label += f": share of {curve.share_of}" * (curve.share_of is not None)
     if curve.texts:
-        texts = [text if curve.separate else text[:_DAY] for text in curve.texts]
-        return label, texts if len(set(texts)) > len(texts) / 2 else curve.texts, curve.separate
+        days = [str(text)[:_DAY] for text in curve.texts]
+        exact = curve.separate or len(set(days)) < len(days) / 2
+        return label, [*curve.texts] if exact else days, curve.separate
     steps = np.diff(values)
     even = np.ptp(steps) <= 1e-6 * steps.max()
     return label, values[[0, -1]].tolist() if even else values.tolist(), False

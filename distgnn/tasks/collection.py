@@ -16,7 +16,7 @@ from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.mapped import upload
 from distgnn.kernels.random import random_key
-from distgnn.models.base import DataInfo
+from distgnn.models.base import DataInfo, Model
 from distgnn.models.layers.activation import PreciseBatchNorm
 from distgnn.prepare.formats import read_adjacency
 from distgnn.prepare.split import run_split
@@ -40,6 +40,7 @@ class CollectionTask(Task):
     """A label's row is that of a graph, a node or an edge. The split is always of graphs."""
 
     batched = True
+    model: Model
 
     @classmethod
     def resolve(cls, job: "Job", data: DataInfo, progress: Progress) -> "Job":
@@ -80,7 +81,7 @@ class CollectionTask(Task):
         self._entry, self._comm, self._dtype = entry, comm, job.train.torch_dtype
         self._adjacency = read_adjacency(entry)
         self.model = seeded_model(job, run, comm, lambda: job.model.collection_model(data))
-        degrees = prepared.degree_hops and prepared.degree_hops["degree_hops"]
+        degrees = prepared.degree_hops["degree_hops"] if prepared.degree_hops else None
         self._hops = Hops(entry["features"], filtered, stay_mapped=True, degree_hops=degrees)
         self._norms, self._seed = PreciseBatchNorm(self.model), job.train.seed + run
 
