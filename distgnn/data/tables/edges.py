@@ -22,6 +22,7 @@ from distgnn.errors import DataError
 MIN_BATCH_ROWS = 1 << 20
 # Among whole numbers: a missing value, a row of totals, or a cell that was not split or is spoilt.
 _NO_ID = r"(?i)^(na|nan|null|none|inf|totals?|sum)$|[\s/\\#<(){}\[\],;|'\"]"
+_OPENS_A_PAIR = r"^[(\[{][^)\]}]*(,|$)"
 
 
 class Edges(NamedTuple):
@@ -51,13 +52,15 @@ def read_edges(
 
     def batch_rows() -> int:
         """Each batch hashes all known ids again, so it needs more rows than there are ids."""
-        return max(MIN_BATCH_ROWS, 2 * len(known))
+        return max(MIN_BATCH_ROWS, 3 * len(known))
 
     columns = _columns(files[0], config, ids, notes)
     for rows in _batched(_pieces(files, columns, advance), batch_rows):
         source, target, *weight = rows.table.column_names
         ends = [id_column(rows, source, "data.source"), id_column(rows, target, "data.target")]
         if ids is None:
+            if not pairs:
+                _refuse_half_pairs(rows, ends)
             coded = pa.chunked_array([known, *ends]).dictionary_encode()
             known = coded.chunks[-1].dictionary
             check_nodes(config.edges, len(known))
@@ -106,6 +109,17 @@ def _among(
         + ("; or, if this is the header, start the title above with '# '" * may_be_header)
         + "."
     )
+
+
+def _refuse_half_pairs(rows: Rows, ends: list[pa.Array]) -> None:
+    """Sources such as "(1" or "(1, 2)", beside targets that are not so, are pairs of ids."""
+    sources, targets = (pc.match_substring_regex(end[:100], _OPENS_A_PAIR) for end in ends)
+    if not (sources.false_count or targets.true_count):
+        raise DataError(
+            f"{rows.where(0)}: {quoted(ends[0][0].as_py())} seems to start a pair in brackets, and "
+            "not to be an id. Give each end a column, or write only edges such as (1, 2) or "
+            "(1, 2, 0.5), and start any header with '# '."
+        )
 
 
 def _check_odd_ids(ids: pa.Array, config: DataConfig, notes: list[str]) -> None:

@@ -37,8 +37,8 @@ def read_graph(path: Path, format: str, notes: list[str]) -> GraphTables:
         return _FORMATS[format][1](text)
     except Exception as error:  # networkx lets through whatever bad input causes
         raise DataError(
-            f"{path} cannot be read as {format}: {str(error).rstrip('.')}. Correct it, or give "
-            "the graph as tables."
+            f"{path} cannot be read as {format}: {str(error).rstrip('.')}. Export it again, or "
+            "give the graph as tables."
         ) from error
 
 
@@ -115,8 +115,17 @@ def _matrix_market(text: bytes) -> GraphTables:
     return GraphTables(pa.table(edges, metadata=metadata), pa.table({"id": np.arange(1, rows + 1)}))
 
 
+def _unsupported(text: bytes) -> GraphTables:
+    raise ValueError(
+        "of the formats for whole graphs, only GraphML, GML and Matrix Market are read"
+    )
+
+
 _FORMATS: dict[str, tuple[bytes, Callable[[bytes], GraphTables]]] = {
     "GraphML": (rb"(?s)\s*(<.*?)?<graphml\b", _graphml),
     "GML": (rb'(?:\s|#.*|[A-Z]\w* +(?:"[^"]*"|\S+))*+graph\s*\[', _gml),
+    "GEXF": (rb"(?s)\s*(<.*?)?<gexf\b", _unsupported),
+    "Pajek": (rb"(?i)\s*\*(vertices|network)\s", _unsupported),
+    "JSON": (rb'\s*\[?\s*\{\s*"', _unsupported),
     "Matrix Market": (rb"(?i)\s*%+MatrixMarket\b", _matrix_market),
 }

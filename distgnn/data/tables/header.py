@@ -203,7 +203,8 @@ class EdgeHeader:
         return None if low or self.ids is not None else True
 
     def _is_words(self, text: TextTable, top: Record, below: list[Record]) -> bool | None:
-        ends = top.cells[:2]
+        if len(ends := top.cells[:2]) < 2:  # which is refused for that
+            return False
         if not ends[0] and len(top.cells) > 2 and all(record.cells[0] for record in below):
             return True  # above the row index of pandas or R
         if self._known(ends) or all(map(_NUMBER.fullmatch, ends)):
@@ -211,7 +212,7 @@ class EdgeHeader:
         if _has_word_above_numbers(top, below):
             return True
         below = [record for record in below if record.cells != top.cells]
-        if any(cell in record.cells[:3] for record in below for cell in ends):
+        if ends[0].isdigit() or any(cell in record.cells[:3] for record in below for cell in ends):
             return False
         shapes = {_shape(cell) for record in below for cell in record.cells[:2]}
         if shapes.issuperset(map(_shape, ends)):  # such as u3,i7 above u1,i2

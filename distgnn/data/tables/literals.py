@@ -74,7 +74,17 @@ def _cells(text: str, match: re.Match[str], form: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def _attributes(text: str) -> dict[Any, Any] | None:
     try:
-        value = ast.literal_eval(re.sub(r"(?<=: )nan\b", "None", text))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        parsed = ast.parse(text, mode="eval").body
+    except (ValueError, SyntaxError, MemoryError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    if not isinstance(parsed, ast.Dict) or None in parsed.keys:
+        return None
+    return {str(_value(k)): _value(v) for k, v in zip(parsed.keys, parsed.values, strict=True)}
+
+
+def _value(node: Any) -> Any:
+    """What is no literal, such as a date, stays text."""
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return None if (text := ast.unparse(node)) == "nan" else text

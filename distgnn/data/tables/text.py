@@ -70,7 +70,7 @@ class TextTable:
                 table, numbers, misfits = _parse(block, self.delimiter, names, line)
                 rows = Rows.of(table, f"{self.path}, line", numbers)
                 yield _without_fillers(self._with_misfits(rows, misfits))
-                line += block.count(b"\n")
+                line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             if len(unfinished) > _LONGEST_RECORD:
                 break
         if unfinished:
@@ -152,11 +152,13 @@ def _a_record_a_line(block: bytes, delimiter: str) -> tuple[bytes, bytes]:
     if b"#" in block or b"%" in block:
         block = re.sub(rb"\n%b(?=\n)" % COMMENT, b"\n", b"\n" + block)[1:]
     if delimiter == " ":
-        if b"\t" in block or b"  " in block:
-            block = re.sub(rb'(?<!\S)("(?:[^"\n]|"")*")|([ \t])[ \t]*', rb"\1\2", block)
-        block = (b"\n" + block).replace(b"\t", b" ").replace(b" \n", b"\n")
-        block = block.replace(b"\n ", b"\n")[1:]
-    elif b' "' in block:
+        blank = np.frombuffer(b"\n" + block, np.uint8) <= ord(" ")
+        if b"\t" in block or (blank[1:] & blank[:-1]).any():
+            if b"\t" in block or b"  " in block:
+                block = re.sub(rb'(?<!\S)("(?:[^"\n]|"")*")|([ \t])[ \t]*', rb"\1\2", block)
+            block = (b"\n" + block).replace(b"\t", b" ").replace(b" \n", b"\n")
+            block = block.replace(b"\n ", b"\n")[1:]
+    elif b'"' in block and b' "' in block:
         block = re.sub(rb'(?m)(^|[%b]) *("(?:[^"\n]|"")*")' % marks, rb"\1\2", block)
     return block, rest
 
