@@ -39,7 +39,8 @@ def write_tables(folder, nodes=None, edges=EDGES):
 def table_job(folder, nodes=None, edges=EDGES):
     return {
         "data": write_tables(folder, nodes, edges)
-        | {"features": ["a", "b", "town"], "label": "kind"},
+        # The label "price" is the feature "a" in other units.
+        | {"features": ["a", "b", "town"], "label": "kind", "leak_check": False},
         "model": {"name": "sage", "layers": 2, "hidden": 8},
         "train": {"epochs": 3, "dtype": "float64"},
     }

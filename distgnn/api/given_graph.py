@@ -25,7 +25,7 @@ from distgnn.errors import DataError, JobError
 from distgnn.storage.address import absolute
 from distgnn.storage.folder import Folder, explaining, open_folder
 
-_FIELD_KEYS = ("label", "features", "weight")
+_FIELD_KEYS = ("label", "features", "weight", "time")
 _FILE = "graph.npz"
 
 
@@ -54,6 +54,8 @@ def as_data(
             paths = {key: _keep_table(cache, key, table) for key, table in tables.items()}
     replaced = (*_FIELD_KEYS, "name") if is_arrays else ("name", "path") if "edges" in paths else ()
     kept = {key: value for key, value in data.items() if key not in replaced}
+    if is_arrays and data.get("time") and not trained_on:
+        kept["time"] = npz.TIMES
     try:
         yield {**settings, "data": kept | paths}
     except DataError as error:

@@ -50,6 +50,7 @@ class Run:
         graph: Any = None,
         *,
         probabilities: bool = False,
+        threshold: float | None = None,
         vectors: bool = False,
         pairs: Any = None,
         top: int | None = None,
@@ -64,7 +65,9 @@ class Run:
         """
         with tempfile.TemporaryDirectory() as scratch, self._with(graph, overrides) as settings:
             out, file = f"{scratch}/answer.parquet", _as_file(pairs, Path(scratch))
-            request = PredictRequest(probabilities, vectors, file, _as_int(top), near, all_edges)
+            request = PredictRequest(
+                probabilities, vectors, file, _as_int(top), near, all_edges, threshold
+            )
             inference.predict(self.run_dir, out, request, settings, self._trusted, LoggedProgress())
             return pyarrow.parquet.read_table(out).to_pandas()
 

@@ -72,6 +72,7 @@ def _metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
                 text += f" ({len(metrics['runs'])} runs)"
             rows.append((f"{part} {metric}", text))
     rows += [
+        *([("threshold", f"{metrics['threshold']:.4g}")] if "threshold" in metrics else []),
         ("best epoch", str(metrics["best_epoch"])),
         ("parameters", f"{metrics['parameters']:,}"),
         ("seconds an epoch", f"{metrics['epoch_seconds']:.3g}"),

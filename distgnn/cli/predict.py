@@ -21,6 +21,10 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add each class's probability.")
     ] = False,
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="Predict the positive class from this score on."),
+    ] = None,
     vectors: Annotated[bool, typer.Option("--vectors", help="Add each node's vector.")] = False,
     pairs: Annotated[
         str | None, typer.Option(metavar="FILE", help="Links: score this table's pairs of ids.")
@@ -45,7 +49,7 @@ def predict(
     if torchrun.is_secondary_rank():  # only rank 0 opens the run and prints
         api.predict(run_dir, out, PredictRequest(), {}, trust_code, Progress())
         return
-    request = PredictRequest(probabilities, vectors, pairs, top, near, all_edges)
+    request = PredictRequest(probabilities, vectors, pairs, top, near, all_edges, threshold)
     settings = parse_overrides(overrides or [])
     with terminal_progress() as progress:
         rows = api.predict(run_dir, out, request, settings, trust_code, progress, overwrite)

@@ -182,6 +182,8 @@ def _in_words(hint: Any) -> list[str]:
         return [word for kind in arguments if kind is not NoneType for word in _in_words(kind)]
     if origin is Literal:
         return list(arguments)
+    if origin is tuple and get_origin(arguments[0]) is UnionType:
+        return ["a list of those"]
     if origin is tuple:
         return ["a list of names" if str in arguments else f"a list of {len(arguments)} numbers"]
     return [_TYPE_WORDS[hint]]

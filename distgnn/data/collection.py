@@ -53,7 +53,9 @@ def from_fields(
     if splits is None or target is None:
         splits = np.empty((0, collection.graphs), np.int8)
     else:  # a batch of unlabelled graphs would have no loss
-        splits = np.where(_is_labelled(collection, edges, target), splits, UNUSED).astype(np.int8)
+        splits = np.where(is_labelled(collection, edges, target.labels), splits, UNUSED).astype(
+            np.int8
+        )
     nodes = int(collection.starts[-1])
     return Dataset(
         nodes=nodes,
@@ -71,9 +73,9 @@ def from_fields(
     )
 
 
-def _is_labelled(collection: Collection, edges: NDArray[Any], target: Labels) -> NDArray[Any]:
+def is_labelled(collection: Collection, edges: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     """For each graph, whether it has any label."""
-    known = target.labels != UNLABELLED
+    known = labels != UNLABELLED
     if collection.level == "graph":
         return known
     graph_of = np.repeat(np.arange(collection.graphs, dtype=np.int32), np.diff(collection.starts))

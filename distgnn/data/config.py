@@ -8,6 +8,7 @@ from distgnn.data.known import NAMES
 from distgnn.errors import JobError, require
 
 LabelKind = Literal["multiclass", "binary", "multilabel", "regression"]
+LabelValue = bool | int | float | str
 
 _PATHS = ("path", "edges", "nodes", "graphs", "feature_file")
 _FEATURE_FILES = (".npy", ".npz", ".json")
@@ -33,7 +34,13 @@ class DataConfig:
     """The column that says which graph a row belongs to. It makes the tables a collection."""
     label: str | tuple[str, ...] | None = None
     label_kind: LabelKind | None = None
+    unlabelled: LabelValue | tuple[LabelValue, ...] | None = None
+    """The values that mean "no label". By default, the usual ones."""
+    positive: LabelValue | None = None
+    leak_check: bool = True
     split_column: str | None = None
+    time: str | None = None
+    """The column by which the labels are split, with the earliest for training."""
     id: str | None = None
     source: str | None = None
     target: str | None = None
@@ -106,10 +113,16 @@ class DataConfig:
         require(self.folds is None or self.folds >= 2, "data.folds", self.folds, "2 or more")
         if self.folds and self.split is not None:
             raise JobError("data.folds and data.split are both set. Set one of them to null.")
+        splits = {"folds": self.folds, "split_column": self.split_column}
+        for key, is_set in (splits | {"split": isinstance(self.split, int)}).items():
+            if self.time and is_set:
+                raise JobError(f"data.time and data.{key} both choose the split. Leave one out.")
         most = self.max_graphs
         require(most is None or most >= 3, "data.max_graphs", most, "3 or more")
 
     def _check_tables(self) -> None:
+        if self.time and not self.label:
+            raise JobError("data.time splits the labels. Set data.label, or leave data.time out.")
         for name in self.feature_columns or ():
             if name.lower().endswith(_FEATURE_FILES):
                 raise JobError(f"data.features names columns. Give {name} as data.feature_file.")

@@ -95,3 +95,5 @@ class Dataset:
     columns: list[dict[str, Any]] = field(default_factory=list)
     """How a table's columns became the first features: see `data.features`."""
     collection: Collection | None = None
+    split_error: str | None = None
+    """Why the set's own split cannot be read. It stops only a job that would use that split."""

@@ -1,6 +1,7 @@
 """Reads label columns as multiclass, binary, multi-label or regression targets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,25 +10,26 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distgnn.data.checks import MAX_CATEGORIES, check_matrix
-from distgnn.data.config import LabelKind
+from distgnn.data.config import DataConfig, LabelKind
 from distgnn.data.dataset import UNLABELLED
+from distgnn.data.label_values import FLAGS, are_quantities, find_unlabelled, require_found
 from distgnn.data.tables.cells import (
     Numbers,
     as_categories,
     as_integers_or_text,
+    as_text,
     is_code,
     is_dirty_numeric,
     is_list,
     is_numeric,
     is_text,
+    normalised,
 )
 from distgnn.data.tables.rows import Rows, first, index_of, listed, quoted
 from distgnn.data.tables.table import Table
 from distgnn.errors import DataError
 
-_FEW_CLASSES = 20
 _FIX = ", or set data.label_kind"
-_FLAGS = {"0": 0, "0.0": 0, "false": 0, "no": 0, "1": 1, "1.0": 1, "true": 1, "yes": 1}
 
 
 class Labels(NamedTuple):
@@ -43,10 +45,9 @@ def no_labels(nodes: int) -> Labels:
     return Labels("multiclass", np.full(nodes, UNLABELLED, np.int32), [])
 
 
-def read_labels(
-    table: Table, names: Sequence[str], kind: LabelKind | None, notes: list[str]
-) -> Labels:
-    rows, place = table.rows, f"{table.where}, column {listed(names)}"
+def read_labels(table: Table, names: Sequence[str], config: DataConfig, notes: list[str]) -> Labels:
+    place, kind = f"{table.where}, column {listed(names)}", config.label_kind
+    rows = _without_unlabelled(place, table.rows, names, config, notes)
     several = len(names) > 1 or is_list(rows.table[names[0]].type)
     if several and kind not in (None, "multilabel"):
         raise DataError(f"{place}: data.label_kind is {kind}, which takes one value for a row.")
@@ -55,13 +56,13 @@ def read_labels(
     elif several:
         found = _from_lists(place, names[0], rows.table[names[0]].combine_chunks())
     else:
-        found = _from_column(place, rows, names[0], kind, table.numbers, notes)
+        found = _from_column(place, rows, names[0], config, table.numbers, notes)
     if (found.labels == UNLABELLED).all():
         raise DataError(f"{place}: no row has a label. Set data.label to another column.")
     if kind is None:
         what = {
             "multiclass": f"one of {len(found.classes):,} classes",
-            "binary": f"binary, with {quoted(found.classes[-1])} as the positive class",
+            "binary": "binary",
             "multilabel": f"any number of {len(found.classes):,} labels",
             "regression": "a quantity, for regression",
         }[found.label_kind]
@@ -69,10 +70,41 @@ def read_labels(
     return found
 
 
+def _without_unlabelled(
+    place: str, rows: Rows, names: Sequence[str], config: DataConfig, notes: list[str]
+) -> Rows:
+    """Keep the label's columns, with each value that means "no label" emptied."""
+    columns, emptied = {}, False
+    for name in names:
+        columns[name] = column = rows.table[name].combine_chunks()
+        cells = column.flatten() if is_list(column.type) else column
+        cells = as_categories(rows, name) if is_text(column.type) else cells
+        if not (is_text(cells.type) or is_numeric(cells.type)):
+            continue
+        present = cells if is_text(cells.type) else cells.filter(pc.equal(cells, cells))  # no NaN
+        values, counts = present.drop_null().value_counts().flatten()
+        if (found := find_unlabelled(place, values, counts.to_numpy(), config, notes)).any():
+            kept = pc.if_else(pc.is_in(cells, values.filter(found)), None, cells)
+            columns[name] = _relisted(column, kept) if is_list(column.type) else kept
+            emptied = True
+    require_found(place, config, emptied)
+    return replace(rows, table=pa.table(columns))
+
+
+def _relisted(lists: pa.Array, items: pa.Array) -> pa.Array:
+    """Give the lists these items. One that has only nulls is then null itself."""
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    offsets = np.append(0, np.cumsum(lengths))
+    filled = np.diff(np.append(0, np.cumsum(items.is_valid()))[offsets])
+    absent = pc.or_(lists.is_null(), (lengths > 0) & (filled == 0))
+    return pa.LargeListArray.from_arrays(offsets, items, mask=absent)
+
+
 def _from_column(
-    place: str, rows: Rows, name: str, kind: LabelKind | None, numbers: Numbers, notes: list[str]
+    place: str, rows: Rows, name: str, config: DataConfig, numbers: Numbers, notes: list[str]
 ) -> Labels:
     text, fraction = as_categories(rows, name), numbers.fraction(rows, name)
+    kind, current = config.label_kind, config.version > 1
     if kind == "multilabel" or (kind is None and pc.any(pc.match_substring(text, "|")).as_py()):
         separator = r"\|" if pc.any(pc.match_substring(text, "|")).as_py() else "[;,]"
         return _from_lists(place, name, pc.split_pattern_regex(text, rf"\s*{separator}\s*"))
@@ -80,12 +112,18 @@ def _from_column(
     dirty = kind is None and is_dirty_numeric(text, fraction)
     if kind == "regression" or ((fraction == 1 or dirty) and not is_code(text)):
         values = numbers.read(rows, name, _FIX)
-        if kind == "regression" or (kind is None and _are_quantities(values)):
+        known = values[~np.isnan(values)]
+        if kind == "regression" or (kind is None and are_quantities(np.unique(known), len(known))):
             return from_values("regression", [name], values[:, None])
         if is_text(column.type):  # 1.0 and 1 are one class, and NA among numbers is none
             column = pa.array(values, from_pandas=True)
             if not (np.nan_to_num(values) % 1).any() and not (np.abs(values) > 2**53).any():
                 column = column.cast(pa.int64())
+    stays_text = current and numbers.typed and is_text(rows.table[name].type)
+    if stays_text:
+        column = normalised(as_text(rows, name))
+    if current and is_text(column.type):
+        column = _one_spelling(column, notes)
     distinct = column.unique().drop_null().sort()
     if len(distinct) > MAX_CATEGORIES:
         raise DataError(
@@ -97,47 +135,40 @@ def _from_column(
         raise DataError(
             f"{place} has the classes {listed(classes)}, but needs "
             f"{'exactly two for data.label_kind binary' if kind == 'binary' else 'at least two'}. "
-            "An empty cell means unlabelled, not negative. Check data.label."
+            "An unlabelled row is not negative. Check data.label and data.unlabelled."
         )
-    if is_text(column.type):
-        _note_suspect_classes(classes, notes)
-    if pa.types.is_boolean(rows.table[name].type):
+    spelt_as_flags = current and not stays_text and classes == ["false", "true"]
+    if spelt_as_flags or pa.types.is_boolean(rows.table[name].type):
         classes = [value == "true" for value in classes]
     codes = index_of(column, distinct)
     return Labels(kind or ("binary" if len(classes) == 2 else "multiclass"), codes, classes)
 
 
-def _are_quantities(values: NDArray[Any]) -> bool:
-    """Whether these are fractions, or many integers that are not codes counted from 0 or 1."""
-    present = values[~np.isnan(values)]
-    distinct = np.unique(present)
-    if len(distinct) <= 2:
-        return False
-    if (distinct % 1).any():
-        return True
-    codes = distinct[0] in (0, 1) and np.ptp(distinct) == len(distinct) - 1
-    return len(distinct) > _FEW_CLASSES and not (codes and len(present) >= 5 * len(distinct))
-
-
-def _note_suspect_classes(classes: list[str], notes: list[str]) -> None:
-    spellings: dict[str, list[str]] = {}
-    for name in classes:
-        spellings.setdefault(name.casefold(), []).append(name)
-    if alike := [name for group in spellings.values() if len(group) > 1 for name in group]:
-        notes.append(f"These count as different classes: {listed(alike)}.")
-    if blanks := [n for n in classes if n.casefold() in ("na", "n/a", "nan", "null", "none", "?")]:
-        notes.append(f"{listed(blanks)} counts as a class. Only an empty label means unlabelled.")
+def _one_spelling(text: pa.Array, notes: list[str]) -> pa.Array:
+    """Give `Fraud`, `FRAUD` and `fraud.` their commonest spelling. Single letters stay apart."""
+    values, counts = text.drop_null().value_counts().flatten()
+    spellings = values.take(np.argsort(-counts.to_numpy(), kind="stable"))
+    plain = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(spellings, "NFKC")), ". ")
+    keys = pc.if_else(pc.greater(pc.utf8_length(plain), 1), plain, spellings)
+    usual = spellings.take(index_of(keys, keys))
+    if others := spellings.filter(pc.not_equal(spellings, usual)).to_pylist():
+        notes.append(f"These are taken as other spellings of a class: {listed(others)}.")
+    return usual.take(pc.index_in(text, spellings))
 
 
 def _flags(rows: Rows, name: str) -> NDArray[Any]:
     text = pc.utf8_lower(as_categories(rows, name))
-    codes = pc.index_in(text, pa.array(list(_FLAGS), text.type))
+    codes = pc.index_in(text, pa.array(list(FLAGS), text.type))
     if (row := first(pc.and_(codes.is_null(), text.is_valid()))) is not None:
         raise DataError(
             f"{rows.where(row, name)}: {quoted(text[row].as_py())} is not 0 or 1, as each of "
             "several label columns must be. Correct it, or name one column in data.label."
         )
-    return pa.array(list(_FLAGS.values()), pa.float32()).take(codes).to_numpy(zero_copy_only=False)
+    return (
+        pa.array(np.array(list(FLAGS.values()), np.float32))
+        .take(codes)
+        .to_numpy(zero_copy_only=False)
+    )
 
 
 def _from_lists(place: str, name: str, lists: pa.Array) -> Labels:

@@ -4,11 +4,11 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+from distgnn.data.classes import resolve_labels
 from distgnn.data.collection import at_most, first_of_each_part
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.encoding import as_trained, check_encoding
-from distgnn.data.formats.arrays import relabelled
 from distgnn.data.formats.base import Encoding, Request, Source
 from distgnn.data.formats.registry import recognise
 from distgnn.data.known import DEMO, GENERATED, SUBSETS
@@ -19,7 +19,8 @@ from distgnn.errors import JobError
 from distgnn.progress import Progress
 
 # These apply to every source, whether or not its reader uses them.
-_COMMON_KEYS = ("label_kind", "directed", "degrees", "scaling", "day_first")
+_LABEL_KEYS = ("label_kind", "unlabelled", "positive", "leak_check")
+_COMMON_KEYS = (*_LABEL_KEYS, "directed", "degrees", "scaling", "day_first")
 
 
 def locate(
@@ -29,7 +30,9 @@ def locate(
 
     With a trained model's `encoding`, the graph is read for that model to predict on.
     """
-    source = _find(Request(config, progress, encoding), downloads)
+    # A new graph's labels are dropped, so none of them is unclear.
+    reading = config if encoding is None else replace(config, unlabelled=())
+    source = _find(Request(reading, progress, encoding), downloads)
     keys = (*_COMMON_KEYS, *TABLE_KEYS, *(() if config.edges else ("feature_file",)))
     given = {key: getattr(config, key) for key in keys}
     given = {key: value for key, value in given.items() if value != getattr(DataConfig, key)}
@@ -38,6 +41,8 @@ def locate(
             f"data.{unused[0]} is for tables, and has no meaning for {source.name}. Leave it out, "
             "or set data.edges."
         )
+    if config.time:
+        given["split"] = config.split
     if config.max_graphs:
         if not source.collection:
             raise JobError(f"data.max_graphs is set, but {source.name} is one graph. Leave it out.")
@@ -48,8 +53,8 @@ def locate(
 
     def read() -> Dataset:
         data = source.read()
-        if config.label_kind and "label_kind" not in source.keys:
-            data = relabelled(source.name, data, config.label_kind)
+        if encoding is None:
+            data = resolve_labels(source, data, config)
         if config.max_graphs:
             data = at_most(data, config.max_graphs)
         return data if encoding is None else as_trained(source.name, data, encoding)

@@ -1,15 +1,17 @@
 """Which nodes or graphs a run trains, validates and tests on."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from distgnn.data.config import DataConfig
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, UNUSED, VALID
 from distgnn.errors import DataError, JobError
 
 DEFAULT_FRACTIONS = (0.6, 0.2, 0.2)
-_VALID_EVERY, _BANDS = 10, 10
+_VALID_IN_FOLDS, _VALID_EVERY, _BANDS = 10, 5, 10
 
 
 def choose_split(
@@ -81,13 +83,57 @@ def fold_split(labels: NDArray[Any], folds: int, run: int, seed: int, unit: str)
         )
     codes = np.where(labels == UNLABELLED, UNUSED, TRAIN).astype(np.int8)
     codes[_by_class(labelled, labels, [seed, repeat, 0])[fold::folds]] = TEST
-    rest = _by_class(np.flatnonzero(codes == TRAIN), labels, [seed, repeat, 1 + fold])
-    count = max(1, round(len(rest) / _VALID_EVERY))
+    return hold_out_validation(codes, labels, _VALID_IN_FOLDS, (seed, repeat, 1 + fold))
+
+
+def hold_out_validation(
+    codes: NDArray[Any], labels: NDArray[Any], every: int = _VALID_EVERY, seed: Sequence[int] = (0,)
+) -> NDArray[Any]:
+    """Move one in `every` training rows to validation, class by class, in place."""
+    rest = _by_class(np.flatnonzero(codes == TRAIN), labels, seed)
+    count = max(1, round(len(rest) / every))
     codes[rest[(2 * np.arange(count) + 1) * len(rest) // (2 * count)]] = VALID
     return codes
 
 
-def _by_class(rows: NDArray[Any], labels: NDArray[Any], seed: list[int]) -> NDArray[Any]:
+def time_split(
+    place: str,
+    times: NDArray[Any],
+    labels: NDArray[Any],
+    config: DataConfig,
+    written: Callable[[float], str],
+    notes: list[str],
+) -> NDArray[Any]:
+    """Train on the earliest labels, and validate and test on those that follow.
+
+    Rows of one time stay together, so the parts come as close to `data.split` as they can.
+    `written` shows a time as the user wrote it.
+    """
+    fractions = config.split if isinstance(config.split, tuple) else DEFAULT_FRACTIONS
+    rows = np.flatnonzero((labels != UNLABELLED) & ~np.isnan(times))
+    distinct, step, sizes = np.unique(times[rows], return_inverse=True, return_counts=True)
+    if len(distinct) < len(fractions):
+        raise DataError(
+            f"{place}: the labels have {len(distinct)} different time(s), but training, validation "
+            "and testing need one each. Set data.time to another column, or leave it out."
+        )
+    ends: list[int] = []
+    for later, share in zip((2, 1, 0), np.cumsum(fractions), strict=True):
+        nearest = np.abs(np.cumsum(sizes) - share * len(rows)).argmin()
+        ends.append(np.clip(nearest, ends[-1] + 1 if ends else 0, len(distinct) - 1 - later))
+    codes = np.full(len(labels), UNUSED, np.int8)
+    codes[rows] = np.array([TRAIN, VALID, TEST, UNUSED])[np.searchsorted(ends, step)]
+    parts = (
+        f"{np.count_nonzero(codes == code):,} {SPLIT_NAMES[code]} up to {written(distinct[end])}"
+        for code, end in zip((TRAIN, VALID, TEST), ends, strict=True)
+    )
+    notes.append(f"Split by time: {', '.join(parts)}.")
+    if undated := np.count_nonzero(labels != UNLABELLED) - len(rows):
+        notes.append(f"{undated:,} labelled rows have no time, and are only predicted.")
+    return codes
+
+
+def _by_class(rows: NDArray[Any], labels: NDArray[Any], seed: Sequence[int]) -> NDArray[Any]:
     """Shuffle, then group by class, so that evenly spaced rows are a stratified sample."""
     rows = np.random.default_rng(seed).permutation(rows)
     return rows[np.argsort(labels[rows], kind="stable")]

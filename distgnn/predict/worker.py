@@ -19,6 +19,11 @@ def check_request(request: PredictRequest, inputs: ModelInputs) -> None:
     task_type(job, inputs.prepared.graph.info).check_request(request, data, inputs.new)
     if request.probabilities and data.label_kind == "regression":
         raise JobError("--probabilities needs classes, and this model predicts a quantity.")
+    if request.threshold and data.label_kind not in ("binary", "multilabel"):
+        raise JobError(
+            f"--threshold is for binary and multi-label runs, and this one is {data.label_kind}. "
+            "Leave it out."
+        )
     if request.vectors and not job.model.trainable:
         raise JobError(f"{job.model.name} learns no node vectors. Leave --vectors out.")
 

@@ -51,6 +51,7 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
         writer.info |= {"features": features.shape[1], "feature_names": names}
         writer.info |= {"label_kind": data.label_kind, "classes": data.classes}
         writer.info["encoding"] = encoding_of(data, directed, degrees)
+        writer.info["split_error"] = data.split_error
         writer.info["notes"] = data.notes + _merged_weights(data, writer.info["edges"])
 
     key = [VERSION, content] if source.version == 1 else [VERSION, content, source.version]

@@ -6,6 +6,7 @@ from distgnn.cache.entry import Entry
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import UNLABELLED
 from distgnn.data.splits import choose_split, fold_split, quantile_bands
+from distgnn.errors import DataError
 from distgnn.kernels.adjacency import Array
 
 
@@ -15,7 +16,10 @@ def run_split(graph: Entry, config: DataConfig, run: int) -> Array:
     strata = _strata(graph, by_value="graphs" in graph.info or bool(config.folds))
     if config.folds:
         return fold_split(strata, config.folds, run, config.split_seed, unit)
-    return choose_split(strata, graph["splits"], config.split, run, config.split_seed + run, unit)
+    choice = None if config.time else config.split  # the reader has used the fractions
+    if (error := graph.info.get("split_error")) and not isinstance(choice, tuple):
+        raise DataError(error)
+    return choose_split(strata, graph["splits"], choice, run, config.split_seed + run, unit)
 
 
 def has_labels(labels: Array, starts: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The report's section on test predictions: by class, as errors, or as a Hits@K curve."""
+"""The report's section on test predictions: by class, as errors, or as curves."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from distgnn.kernels.adjacency import Array
 from distgnn.report.chart import Axis, Series, chart
+from distgnn.report.curves import Scored, curves
 from distgnn.report.page import (
     Number,
     Section,
@@ -23,6 +24,7 @@ from distgnn.report.page import (
 )
 from distgnn.report.record import Record
 from distgnn.report.scores import PARTS
+from distgnn.tasks.threshold import DEFAULT
 
 _FILE, _TITLE = "predictions.parquet", "Test results"
 _MAX_CLASSES, _MAX_IN_A_MATRIX, _MAX_DOTS = 500, 12, 1000
@@ -31,36 +33,59 @@ _MAX_CLASSES, _MAX_IN_A_MATRIX, _MAX_DOTS = 500, 12, 1000
 def results(record: Record) -> Section | None:
     if not record.metrics:
         return None
-    rows = _read(record, list(PARTS) if record.ranks_pairs else ["test"])
+    scored = _read(record)
+    rows = scored.filter(pc.equal(scored["split"], "test"))
     if record.ranks_pairs:
-        body = _links(rows)
+        body = _links(scored)
     elif "label" not in rows.column_names:
         body = _flags(rows)
     else:
         rows = rows.filter(rows["label"].is_valid())
         body = _quantity(rows) if record.metric in ("mae", "rmse") else _classes(rows)
+    if not record.ranks_pairs:
+        body = join(body, _curves(record, scored))
     whose = f"Of the saved model, which is that of run {record.best['run'] + 1}."
     return Section(_TITLE, join(tag("p.note", whose) if len(record.runs()) > 1 else None, body))
 
 
-def _read(record: Record, parts: Sequence[str]) -> pa.Table:
-    kinds = ("label", "score" if record.ranks_pairs else "prediction")
+def _read(record: Record) -> pa.Table:
+    kinds = ("split", "label", "score", "prediction")
     with record.folder.reading(_FILE) as path:
         file = pyarrow.parquet.ParquetFile(path, read_dictionary=["split"])
-        names = [name for name in file.schema_arrow.names if name.startswith(("split", *kinds))]
-        batches, wanted = file.iter_batches(columns=names), pa.array(parts)
+        names = [name for name in file.schema_arrow.names if name.startswith(kinds)]
+        batches, wanted = file.iter_batches(columns=names), pa.array(list(PARTS))
         return pa.Table.from_batches([b.filter(pc.is_in(b["split"], wanted)) for b in batches])
 
 
+def _curves(record: Record, rows: pa.Table) -> Markup | None:
+    ends = [name.removeprefix("score") for name in rows.column_names if name.startswith("score")]
+    if not ends:
+        return None
+    positive, subject = True, "Over all labels together."
+    if ends == [""]:
+        positive = record.folder.read_model()[1]["encoding"]["classes"][1]
+        subject = f"The positive class is {positive}."
+    parts = {}
+    for part in PARTS:
+        mine = rows.filter(pc.equal(rows["split"], part))
+        scores, labels, chosen = (
+            pa.chunked_array([mine[kind + end].combine_chunks() for end in ends])
+            for kind in ("score", "label", "prediction")
+        )
+        columns = scores, pc.equal(labels, positive), pc.equal(chosen, positive)
+        parts[part] = Scored(*(column.filter(labels.is_valid()).to_numpy() for column in columns))
+    return curves(parts, subject, record.metrics.get("threshold", DEFAULT))
+
+
 def _links(rows: pa.Table) -> Markup:
-    curves = []
+    lines = []
     for colour, (part, name) in enumerate(PARTS.items()):
         mine = rows.filter(pc.equal(rows["split"], part))
         scores, is_link = mine["score"].to_numpy(), mine["label"].to_numpy() == 1
-        curves.append(Series(name, *hits_curve(scores[is_link], scores[~is_link]), colour))
+        lines.append(Series(name, *hits_curve(scores[is_link], scores[~is_link]), colour))
     note = "The share of true links that score higher than the K-th best negative pair."
     return panel(
-        "Hits@K", chart(Axis("K", "log"), Axis("Hits@K", "percent", True), *curves), note=note
+        "Hits@K", chart(Axis("K", "log"), Axis("Hits@K", "percent", True), *lines), note=note
     )
 
 

@@ -52,7 +52,8 @@ class History:
         kept = {}
         for line in self.records:
             if scores is not None and (line["run"], line["epoch"]) == (run, epoch):
-                line = {key: line[key] for key in line if not is_score(key)} | dict(scores)
+                line = {key: line[key] for key in line if not (is_score(key) or key == "threshold")}
+                line |= scores
             if line["run"] != run or line["epoch"] <= epoch:
                 kept[line["run"], line["epoch"]] = line
         self.records = [kept[place] for place in sorted(kept)]

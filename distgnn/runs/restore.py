@@ -31,7 +31,10 @@ from distgnn.tasks.base import Task
 from distgnn.tasks.registry import task_type
 from distgnn.training.trainer import compute_context
 
-_TRAINING_KEYS = ("label", "label_kind", "split_column", "graphs", "folds", "max_graphs")
+_TRAINING_KEYS = (
+    *("label", "label_kind", "unlabelled", "positive", "split_column", "time"),
+    *("graphs", "folds", "max_graphs"),
+)
 
 
 @dataclass(frozen=True)

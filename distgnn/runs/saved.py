@@ -17,7 +17,7 @@ from distgnn.storage.address import is_remote
 _SOURCES = ("name", "path", "edges")
 _TABLE_KEYS = ("nodes", "graphs", "feature_file", "graph_id", "id", "source", "target")
 _TEXT_KEYS = ("header", "decimal", "day_first")
-_COLUMN_KEYS = ("label", "split_column", "features", "edge_features", "weight")
+_COLUMN_KEYS = ("label", "split_column", "time", "features", "edge_features", "weight")
 # These say where data lies and how it is written. All else is part of what the model learned.
 _OPEN_KEYS = (*_SOURCES, *_TABLE_KEYS, *_TEXT_KEYS, "weight", "features")
 
@@ -91,6 +91,6 @@ def _replaced_by(given: Mapping[str, Any], job: Job) -> dict[str, None]:
     if "edges" in given and not job.data.edges:
         return dict.fromkeys(("name", "path", *_COLUMN_KEYS))
     if "nodes" in given and not given["nodes"]:
-        return dict.fromkeys(("feature_file", "id", "label", "split_column", "features"))
+        return dict.fromkeys(("feature_file", "id", "label", "split_column", "time", "features"))
     # A matrix of features may be in the order of the node table's rows.
     return {"feature_file": None} if "nodes" in given else {}

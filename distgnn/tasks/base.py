@@ -48,6 +48,7 @@ class PredictRequest:
     top: int | None = None
     near: bool = False
     all_edges: bool = False
+    threshold: float | None = None
     cached_pairs: Entry | None = None
     """The file `pairs`, once it has been read into the cache."""
 
@@ -55,6 +56,10 @@ class PredictRequest:
         whole = self.top is None or (type(self.top) is int and self.top >= 1)
         require(whole, "--top", self.top, "a whole number, at least 1")
         require(self.pairs != "", "--pairs", self.pairs, "a table of pairs")
+        in_range = self.threshold is None or (
+            isinstance(self.threshold, int | float | np.floating) and 0 < self.threshold < 1
+        )
+        require(in_range, "--threshold", self.threshold, "a probability, above 0 and below 1")
         if self.near and not self.top:
             raise JobError("--near narrows the search of --top. Add --top K.")
 
@@ -129,7 +134,10 @@ class Task(ABC):
 
     @abstractmethod
     def evaluate(self) -> dict[str, float]:
-        """Return the `valid` and `test` scores over all workers, or NaN if the model diverged."""
+        """Return the `valid` and `test` scores over all workers, or NaN if the model diverged.
+
+        If validation chose a decision threshold, that is returned too, as `threshold`.
+        """
 
     def final_scores(self) -> dict[str, float]:
         """Return the scores after post-processing, if there is any. The weights must be final."""

@@ -65,7 +65,7 @@ class CollectionTask(Task):
 
     @classmethod
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
-        request.allow_only(("probabilities",), "a collection of graphs")
+        request.allow_only(("probabilities", "threshold"), "a collection of graphs")
 
     @classmethod
     def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
@@ -96,7 +96,7 @@ class CollectionTask(Task):
         unknown = np.diff(np.searchsorted(np.flatnonzero(~self._known), starts))
         self._label_counts = np.diff(starts) - unknown
         training = self._labels[self._known & (split == TRAIN).repeat(np.diff(starts))]
-        self._target = targets.target_of(info, self.model, training, self.metric)
+        self._target = targets.target_of(job, info, self.model, training, self.metric)
         self._training_labels = training
 
     def initialize(self) -> None:
@@ -116,20 +116,23 @@ class CollectionTask(Task):
     def evaluate(self) -> dict[str, float]:
         full = max(1, len(self._training) // self._size)  # a short last batch would weigh too much
         self._norms.update(map(self.batch, self._shuffled(0)[: min(full, _BATCHES_FOR_NORMS)]))
-        scores = {}
+        scores: dict[str, float] = {}
         for name, code in (("valid", VALID), ("test", TEST)):
             parts = []
             for batch in self._in_order(np.flatnonzero(self._split == code)):
                 parts.append(self._outputs_and_labels(batch))
             outputs, labels = (torch.cat(part) for part in zip(*parts, strict=True))
             diverged = batch.total(outputs.isfinite().logical_not().sum()[None]).item()
+            if code == VALID and not diverged:
+                scores |= self._target.choose_threshold(batch, outputs, labels)
             score = self._target.score
             scores[name] = np.nan if diverged else score(self.metric, batch, outputs, labels)
         return scores
 
-    def predictions(self, probabilities: bool = False) -> Columns:
+    def predictions(self, probabilities: bool = False, threshold: float | None = None) -> Columns:
         comm = self._comm
         target = self._target.with_probabilities() if probabilities else self._target
+        target = target.with_threshold(threshold)
         parts = []
         for batch in self._in_order(self.graphs):
             outputs = self.finite(batch, self.model(batch))
@@ -149,7 +152,7 @@ class CollectionTask(Task):
     def predict(
         self, request: PredictRequest, entry: Entry, progress: Progress
     ) -> Iterator[Columns]:
-        yield self.predictions(request.probabilities)
+        yield self.predictions(request.probabilities, request.threshold)
 
     def views(self, numbers: Array) -> Iterator[tuple[Graph, Array]]:
         return ((batch, batch.host_ids) for batch in map(self.batch, numbers[:, None]))

@@ -68,7 +68,7 @@ class NodeTask(Task):
 
     @classmethod
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
-        request.allow_only(("probabilities", "vectors"), "a node model")
+        request.allow_only(("probabilities", "vectors", "threshold"), "a node model")
 
     @classmethod
     def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
@@ -86,7 +86,7 @@ class NodeTask(Task):
         self.metric = job.train.metric or targets.METRICS[info["label_kind"]][0]
         labels = targets.labels_of(entry)
         self._entry, self._labels, self._split = entry, labels, split
-        self._target = targets.target_of(info, self.model, labels[split == TRAIN], self.metric)
+        self._target = targets.target_of(job, info, self.model, labels[split == TRAIN], self.metric)
         self._counts = np.bincount(split, minlength=len(SPLIT_NAMES)).tolist()
         self._batch_size, self._seed = job.train.batch_size, job.train.seed + run
         self.steps = 1 if list(self.model.parameters()) else 0
@@ -147,17 +147,26 @@ class NodeTask(Task):
     def _scores(self, outputs: Tensor) -> dict[str, float]:
         if self.graph.total(outputs.amax(1).isfinite().logical_not().sum()[None]).item():
             return dict.fromkeys(self._parts, np.nan)
+        threshold = self._choose_threshold(outputs)
         return {
             name: self._target.score(self.metric, self.graph, outputs[rows], labels)
             for name, (rows, labels) in self._parts.items()
-        }
+        } | threshold
+
+    def _choose_threshold(self, outputs: Tensor) -> dict[str, float]:
+        rows, labels = self._parts["valid"]
+        return self._target.choose_threshold(self.graph, outputs[rows], labels)
 
     @cached_property
     def _final_outputs(self) -> Tensor:
         return self._corrected(self.model(self.graph))
 
     def _corrected(self, outputs: Tensor) -> Tensor:
-        return self._correction(self.graph, outputs) if self._correction else outputs
+        if self._correction:
+            outputs = self._correction(self.graph, outputs)
+            # The saved threshold is for the model's own outputs, which a new graph gets.
+            self._choose_threshold(self._scored.select(outputs))
+        return outputs
 
     def predictions(self) -> Columns:
         # Only corrected outputs are worth keeping: `final_scores` has computed them.
@@ -169,6 +178,7 @@ class NodeTask(Task):
         self, request: PredictRequest, entry: Entry, progress: Progress
     ) -> Iterator[Columns]:
         target = self._target.with_probabilities() if request.probabilities else self._target
+        target = target.with_threshold(request.threshold)
         run = self.model.outputs_and_vectors if request.vectors else lambda g: (self.model(g),)
         outputs, *vectors = run(self.graph)
         width = sum(matrix.shape[1] for matrix in (outputs, *vectors))

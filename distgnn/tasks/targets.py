@@ -22,6 +22,7 @@ from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.models.base import DataInfo
 from distgnn.tasks.ranking import average_precision, rank_metric
+from distgnn.tasks.threshold import DEFAULT, best_for_f1
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -57,6 +58,41 @@ class Target(ABC):
         """Return the target whose columns include each class's probability."""
         return self
 
+    def with_threshold(self, threshold: float | None) -> "Target":
+        """Return the target that decides at this threshold, if one is given."""
+        return self
+
+    def choose_threshold(self, graph: Graph, outputs: Tensor, labels: Tensor) -> dict[str, float]:
+        """Fit the threshold to all workers' validation rows, if there is one, and name it."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decided(Target):
+    """A target whose rows are positive from some score on."""
+
+    threshold: Tensor | None = None
+    """A scalar on the host, which is a buffer of the model. Without it, the likelier side wins."""
+
+    @abstractmethod
+    def _scores(self, outputs: Tensor) -> Tensor:
+        """Compute the probability of being positive, in the shape of the labels."""
+
+    def with_threshold(self, threshold: float | None) -> "Decided":
+        if threshold is None:
+            return self
+        return replace(self, threshold=torch.tensor(threshold, dtype=torch.float64))
+
+    def choose_threshold(self, graph: Graph, outputs: Tensor, labels: Tensor) -> dict[str, float]:
+        if self.threshold is None:
+            return {}
+        gathered = (graph.comm.gather(rows) for rows in (self._scores(outputs), labels))
+        scores, flags = (rows.cpu().numpy() for rows in gathered)
+        known = ~np.isnan(flags)
+        best = graph.comm.broadcast_object(best_for_f1(scores[known], flags[known] == 1))
+        self.threshold.fill_(best)
+        return {"threshold": best}
+
 
 def labels_of(graph: Entry) -> Array:
     has_values = graph.info["label_kind"] in ("multilabel", "regression")
@@ -85,15 +121,20 @@ def check_splits(job: "Job", graph: Entry, split_of: Callable[[int], Array]) -> 
                 )
 
 
-def target_of(info: Mapping[str, Any], model: nn.Module, training: Array, metric: str) -> Target:
+def target_of(
+    job: "Job", info: Mapping[str, Any], model: nn.Module, training: Array, metric: str
+) -> Target:
     """Choose the target whose loss suits `metric`. `training` has all workers' training labels."""
-    kind, names = info["label_kind"], info["classes"]
+    kind, names, threshold = info["label_kind"], info["classes"], None
     if kind == "regression":
         return Quantity(model, training, absolute=metric == "mae")
+    if metric == "f1" and job.data.version > 1:
+        threshold = torch.tensor(DEFAULT, dtype=torch.float64)
+        model.register_buffer("decision_threshold", threshold)
     if kind == "multilabel":
-        return Flags(names)
+        return Flags(names, threshold=threshold)
     if metric != "balanced_accuracy":
-        return Classes(names, kind == "binary")
+        return Classes(names, kind == "binary", threshold=threshold)
     # Each class weighs the same in all, and the mean weight is 1.
     counts = np.bincount(training.astype(np.int64), minlength=len(names))
     weights = len(training) / max(1, int(np.count_nonzero(counts))) / counts.clip(1)
@@ -102,7 +143,7 @@ def target_of(info: Mapping[str, Any], model: nn.Module, training: Array, metric
 
 
 @dataclass(frozen=True)
-class Classes(Target):
+class Classes(Decided):
     """One class for each row."""
 
     names: Sequence[Any]
@@ -120,7 +161,7 @@ class Classes(Target):
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
         if metric in RANKED:
             return _ranked(metric, graph, outputs[:, 1:] - outputs[:, :1], labels[:, None])
-        chosen = outputs.argmax(1)
+        chosen = self._chosen(outputs)
         right = chosen == labels
         if metric == "f1":
             return _ratio(graph, 2 * (chosen * labels).sum(), chosen.sum() + labels.sum())
@@ -131,10 +172,19 @@ class Classes(Target):
         return _ratio(graph, right.sum(), torch.ones_like(right).sum())
 
     def summarise(self, outputs: Tensor) -> list[Tensor]:
-        (best, predicted), total = outputs.max(1), outputs.logsumexp(1)
-        positive = [(outputs[:, 1] - total).exp()] if self.binary else []
+        predicted = self._chosen(outputs)
+        confidence = (outputs.gather(1, predicted[:, None])[:, 0] - outputs.logsumexp(1)).exp()
+        positive = [self._scores(outputs)] if self.binary else []
         each = [outputs.softmax(1)] if self.probabilities else []
-        return [predicted, (best - total).exp(), *positive, *each]
+        return [predicted, confidence, *positive, *each]
+
+    def _scores(self, outputs: Tensor) -> Tensor:
+        return (outputs[:, 1] - outputs.logsumexp(1)).exp()
+
+    def _chosen(self, outputs: Tensor) -> Tensor:
+        if self.threshold is None:
+            return outputs.argmax(1)
+        return (self._scores(outputs).double() >= self.threshold).long()
 
     def columns(self, summary: list[Array], labels: Array) -> dict[str, Any]:
         columns: dict[str, Any] = {
@@ -146,32 +196,41 @@ class Classes(Target):
         return columns | {f"probability_{name}": column for name, column in each}
 
 
-class Flags(Target):
-    """Any number of labels for a node, each with a logistic output of its own."""
+@dataclass(frozen=True)
+class Flags(Decided):
+    """Any number of labels for a node, each with a logistic output. They share one threshold."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
+    names: Sequence[str]
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         known = (~labels.isnan()).to(outputs.dtype)
         flags = labels.nan_to_num().to(outputs.dtype)
         total = binary_cross_entropy_with_logits(outputs, flags, known, reduction="sum")
-        return total / len(self._names)
+        return total / len(self.names)
 
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
         if metric in RANKED:
             return _ranked(metric, graph, outputs, labels)
-        chosen, true = (outputs > 0) & ~labels.isnan(), labels == 1
+        chosen, true = self._chosen(outputs) & ~labels.isnan(), labels == 1
         return _ratio(graph, 2 * (chosen & true).sum(), chosen.sum() + true.sum())
 
     def summarise(self, outputs: Tensor) -> list[Tensor]:
-        return [outputs.sigmoid()]
+        return [self._scores(outputs), self._chosen(outputs).to(torch.uint8)]
+
+    def _scores(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
+
+    def _chosen(self, outputs: Tensor) -> Tensor:
+        if self.threshold is None:
+            return outputs > 0
+        return self._scores(outputs).double() >= self.threshold
 
     def columns(self, summary: list[Array], labels: Array) -> dict[str, Any]:
         columns: dict[str, Any] = {}
-        for name, score, flags in zip(self._names, summary[0].T, labels.T, strict=True):
+        each = zip(self.names, summary[0].T, summary[1].T, labels.T, strict=True)
+        for name, score, chosen, flags in each:
             columns[f"label_{name}"] = (np.nan_to_num(flags, nan=-1).astype(np.int8), [False, True])
-            columns[f"prediction_{name}"] = score > 0.5
+            columns[f"prediction_{name}"] = chosen > 0
             columns[f"score_{name}"] = np.ascontiguousarray(score)
         return columns
 

@@ -34,6 +34,8 @@ def summarise(
         values = [run[score] for run in runs]
         summary[score] = statistics.fmean(values)
         summary[f"{score}_std"] = statistics.stdev(values) if len(runs) > 1 else None
+    if "threshold" in best:
+        summary["threshold"] = best["threshold"]
     # The first epoch also loads kernels and faults in memory.
     timed = [line for line in history if line["epoch"] > 1] or history
     return summary | {

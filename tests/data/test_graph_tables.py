@@ -12,6 +12,7 @@ TABLES = {
     "edges": "mol,source,target,bond\nb,1,0,double\na,2,0,single\na,0,1,double\n",
     "graphs": "mol,toxic,part\nc,no,test\na,yes,train\nb,no,valid\n",
 }
+PARTS_BY_NODE = TABLES["nodes"].replace(",x", ",train").replace(",y", ",test")
 BONDS = {(3, 4): 0, (4, 3): 0, (0, 2): 1, (2, 0): 1, (0, 1): 0, (1, 0): 0}
 
 
@@ -47,7 +48,7 @@ def test_edges_need_no_graph_if_node_ids_differ(tmp_path):
 
 def test_labels_that_vary_within_a_graph_are_the_nodes(tmp_path):
     graph = read(tmp_path, label="role", split_column="part")
-    assert (graph.info["level"], graph["labels"].tolist()) == ("node", [0, 1, 1, 1, 0, 1])
+    assert (graph.info["level"], graph["labels"].tolist()) == ("node", [1, 0, 0, 0, 1, 0])
     assert graph.info["feature_names"] == ["element=C", "element=O"]
     assert graph["splits"].tolist() == [[1, 2, 3]]
 
@@ -82,8 +83,11 @@ def test_new_tables_are_encoded_as_in_training(tmp_path):
         ({"graphs": TABLES["graphs"] + "d,no,test\n"}, "line 5: graph 'd' has no nodes"),
         ({"graphs": "mol,toxic\na,1\nb,0\n"}, "no row for graph 'c'"),
         ({"graph_id": "mole"}, "no column 'mole'. Did you mean 'mol'"),
-        ({"split_column": "role"}, "other nodes of this graph are in another part"),
-        ({"label": "role", "features": "role"}, "'role' is an id, the label or the split"),
+        (
+            {"split_column": "role", "nodes": PARTS_BY_NODE},
+            "other nodes of this graph are in another part",
+        ),
+        ({"label": "role", "features": "role"}, "'role' is the label"),
         ({"edge_features": "bonds"}, "Set data.edge_features to one of its columns"),
         ({"graph_id": None}, "data.graphs is for collections of graphs. Set data.graph_id"),
         ({"weight": "bond"}, "Name the column in data.edge_features"),

@@ -80,12 +80,6 @@ def test_stand_in_is_noted_and_listed(tmp_path):
     assert note.startswith("Stand-in") and note.endswith("Generated: features.")
 
 
-def test_negative_label_is_noted(tmp_path):
-    data = read(small_ogb(tmp_path, labels=[0, 1, 0, 1, 0, -1]))
-    assert data.classes == [-1, 0, 1]
-    assert "-1 counts as a class" in data.notes[0]
-
-
 def test_each_split_folder_is_a_split(tmp_path):
     small_ogb(tmp_path)
     for node, part in enumerate(("test", "valid", "train")):

@@ -170,7 +170,7 @@ def test_what_the_csv_module_writes_is_read_across_any_block(tmp_path_factory, p
         ({"nodes": NODES.replace("41", "-inf")}, "line 5, column 'age'.*infinite.*data.features"),
         ({"nodes": NODES.replace("41", "1e39")}, "line 5, column 'age'.*too large"),
         ({"nodes": NODES.replace("41", '"4,1"')}, "line 5, column 'age'.*not a number"),
-        ({"nodes": NODES.replace("valid", "train")}, "'part'.*marked valid.*data.split_column"),
+        ({"nodes": NODES.replace("test", "train")}, "'part'.*marked test.*data.split"),
         ({"nodes": NODES.replace("valid", "hold")}, "line 4.*'hold'.*data.split_column"),
         ({"nodes": NODES.replace("age", "kind")}, "two columns called 'kind'"),
         ({"nodes": NODES.partition("\n")[2]}, "nodes.csv has no header.*data.label.*'column 1'"),

@@ -51,7 +51,7 @@ def several(score, of, **keys):
 @pytest.mark.parametrize(
     ("label", "metric", "oracle"),
     [
-        ("yes", "auc", lambda rows: metrics.roc_auc_score(rows.label == "true", rows.score)),
+        ("yes", "auc", lambda rows: metrics.roc_auc_score(rows.label.astype(bool), rows.score)),
         ("tags", "f1", several(metrics.f1_score, "prediction_", average="micro")),
         (["yes", "also"], "auc", several(metrics.roc_auc_score, "score_")),
         ("price", "rmse", lambda r: metrics.root_mean_squared_error(r.label, r.prediction)),

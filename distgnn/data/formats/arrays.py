@@ -11,11 +11,12 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from distgnn.data.checks import Part, check_node_ids, check_nodes, encode_split
-from distgnn.data.config import LabelKind
-from distgnn.data.dataset import Dataset
+from distgnn.data.config import DataConfig
+from distgnn.data.dataset import UNLABELLED, Dataset
 from distgnn.data.labels import Labels, no_labels, read_labels
 from distgnn.data.tables.cells import Numbers
 from distgnn.data.tables.feature_file import dense_features
+from distgnn.data.tables.labelling import Labelling
 from distgnn.data.tables.rows import Rows, first
 from distgnn.data.tables.table import Table
 from distgnn.errors import DataError
@@ -36,6 +37,7 @@ class Arrays:
     labels: NDArray[Any] | None = None
     masks: dict[str, NDArray[Any]] = field(default_factory=dict)
     """By the names in MASKS, each [nodes] or [splits, nodes]."""
+    times: NDArray[Any] | None = None
 
     def digest(self) -> str:
         """A hash of all the arrays."""
@@ -44,8 +46,9 @@ class Arrays:
             rows = scipy.sparse.csr_array(self.features)
             features = [np.array(rows.shape), rows.indptr, rows.indices, rows.data]
         masks = [self.masks.get(name) for name in MASKS]
+        times = [] if self.times is None else [self.times]
         digest = hashlib.sha256(str(self.nodes).encode())
-        for array in (self.edges, self.weights, self.labels, *masks, *features):
+        for array in (self.edges, self.weights, self.labels, *masks, *features, *times):
             digest.update(repr(None if array is None else (array.dtype.str, array.shape)).encode())
             if array is not None and array.dtype.hasobject:
                 digest.update(repr(array.tolist()).encode())
@@ -66,7 +69,7 @@ def from_adjacency(where: object, matrix: Any) -> Arrays:
     return Arrays(matrix.shape[0], np.column_stack([entries.row, entries.col]), weights)
 
 
-def to_dataset(where: str, arrays: Arrays, kind: LabelKind | None) -> Dataset:
+def to_dataset(where: str, arrays: Arrays, config: DataConfig) -> Dataset:
     nodes, edges, notes = arrays.nodes, arrays.edges, list[str]()
     check_nodes(where, nodes)
     if edges.ndim != 2 or edges.shape[1] != 2 or edges.dtype.kind not in "iu":
@@ -80,13 +83,18 @@ def to_dataset(where: str, arrays: Arrays, kind: LabelKind | None) -> Dataset:
     features = np.empty((nodes, 0)) if arrays.features is None else arrays.features
     target = no_labels(nodes)
     if arrays.labels is not None:
-        target = _array_labels(where, arrays.labels, kind, notes)
-    masks = arrays.masks if arrays.labels is not None else {}
+        target = _array_labels(where, arrays.labels, config, notes)
+    if config.time:
+        check_rows(where, "times", arrays.times, nodes)
+        times = Labelling(config, notes, _as_table(where, "time", arrays.times))
+        splits = times.by_time("time", target.labels)[None]
+    else:
+        splits = _splits(where, arrays.masks if arrays.labels is not None else {}, target.labels)
     return Dataset(
         nodes=nodes,
         edges=np.ascontiguousarray(edges, np.int32),
         features=dense_features(f"{where}, features", features),
-        splits=_splits(where, masks, target.labels),
+        splits=splits,
         weights=_weights(where, arrays.weights, len(edges)),
         repeats_add_up=False,
         notes=notes,
@@ -102,22 +110,26 @@ def check_rows(where: str, name: str, array: Any, nodes: int) -> None:
         )
 
 
-def _array_labels(
-    where: str, labels: NDArray[Any], kind: LabelKind | None, notes: list[str]
-) -> Labels:
-    """Read labels as from a table, except that -1 beside classes from 0 means unlabelled."""
-    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+def _array_labels(where: str, labels: NDArray[Any], config: DataConfig, notes: list[str]) -> Labels:
+    """Read labels as from a table."""
+    released = (
+        config.version == 1 and config.unlabelled is None and config.label_kind != "regression"
+    )
+    if released and labels.size == len(labels) and _counts_from_minus_one(labels):
+        config = replace(config, unlabelled=-1)
+    return read_labels(_as_table(where, "label", labels), ["label"], config, notes)
+
+
+def _as_table(where: str, name: str, values: Any) -> Table:
     try:
-        column = pa.array(labels.reshape(-1), from_pandas=True)
+        column = pa.array(values.reshape(-1), from_pandas=True)
     except pa.ArrowException as error:
-        raise DataError(f"{where}: the labels must be all numbers or all text.") from error
-    if labels.ndim > 1:
-        column = pa.FixedSizeListArray.from_arrays(column, labels.size // len(labels))
-    elif kind != "regression" and _counts_from_minus_one(labels):
-        notes.append(f"{(labels == -1).sum():,} nodes have the label -1, taken as no label.")
-        column = pa.array(labels, mask=labels == -1)
-    rows = Rows.of(pa.table({"label": column}), f"{where}, node", np.arange(len(labels)))
-    return read_labels(Table(where, rows, Numbers(".", None)), ["label"], kind, notes)
+        raise DataError(f"{where}: the {name}s must be all numbers or all text.") from error
+    if len(column) != len(values):
+        column = pa.FixedSizeListArray.from_arrays(column, values.size // len(values))
+    rows = Rows.of(pa.table({name: column}), f"{where}, node", np.arange(len(values)))
+    # Not typed, since a .npz file holds an array of objects, such as True and None, as text.
+    return Table(where, rows, Numbers(".", ","))
 
 
 def _counts_from_minus_one(labels: NDArray[Any]) -> bool:
@@ -127,10 +139,10 @@ def _counts_from_minus_one(labels: NDArray[Any]) -> bool:
     return bool(known.min() == -1 and 0 in known and known.max() > 0 and not (known % 1).any())
 
 
-def relabelled(where: str, data: Dataset, kind: LabelKind) -> Dataset:
+def relabelled(where: str, data: Dataset, config: DataConfig) -> Dataset:
     """Convert class labels to another kind, for readers that ignore `data.label_kind`."""
     values = np.append(np.array(data.classes, np.float64), np.nan)[data.labels]
-    return replace(data, **_array_labels(where, values, kind, [])._asdict())
+    return replace(data, **_array_labels(where, values, config, data.notes)._asdict())
 
 
 def _weights(where: str, weights: NDArray[Any] | None, edges: int) -> NDArray[Any] | None:
@@ -163,10 +175,14 @@ def _splits(where: str, masks: dict[str, NDArray[Any]], labels: NDArray[Any]) ->
     count = max(map(len, stacks))
     if any(len(stack) not in (1, count) for stack in stacks):
         raise DataError(f"{where}: the three masks hold different numbers of splits.")
-    splits = np.empty((count, nodes), np.int8)
+    splits, known = np.empty((count, nodes), np.int8), labels != UNLABELLED
     for index in range(count):
         parts = [
-            Part(f"{where}, {name}", np.flatnonzero(stack[index % len(stack)]), listed=False)
+            Part(
+                f"{where}, {name}",
+                np.flatnonzero(known & (stack[index % len(stack)] == 1)),
+                listed=False,
+            )
             for name, stack in zip(MASKS, stacks, strict=True)
         ]
         splits[index] = encode_split(parts, labels)

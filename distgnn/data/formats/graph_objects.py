@@ -29,7 +29,7 @@ def recognise(path: Path, request: Request) -> Source | None:
     with path.open("rb") as file:
         if file.read(len(_DGL_MAGIC)) != _DGL_MAGIC:
             return None
-    keys = ("label_kind", "label", "features", "weight")
+    keys = ("label_kind", "unlabelled", "label", "features", "weight", "time")
     return Source(
         path.stem, "dgl", (path,), "node", partial(_read_dgl, path, request.config), keys=keys
     )
@@ -45,7 +45,7 @@ def _read_dgl(path: Path, config: DataConfig) -> Dataset:
         raise damaged(path, "DGL cannot load it") from error
     if len(graphs) != 1:
         raise DataError(f"{path} holds {len(graphs):,} graphs. Save one graph to a file.")
-    return to_dataset(str(path), _from_dgl(str(path), graphs[0], config), config.label_kind)
+    return to_dataset(str(path), _from_dgl(str(path), graphs[0], config), config)
 
 
 def _is_truncated(path: Path) -> bool:
@@ -88,7 +88,7 @@ def _from_dgl(where: str, graph: Any, config: DataConfig) -> Arrays:
 
 
 def _from_mapping(where: str, fields: Mapping[str, Any], config: DataConfig) -> Arrays:
-    known = {"edges", *_FEATURES, *_LABELS, *MASKS, config.weight}
+    known = {"edges", *_FEATURES, *_LABELS, *MASKS, config.weight, config.time}
     named_fields = config.labels or config.feature_columns is not None
     if not named_fields and (unused := [name for name in fields if name not in known]):
         raise DataError(
@@ -143,6 +143,7 @@ def _with_fields(
         weights=weights,
         features=named(nodes, features, "data.features"),
         labels=named(nodes, labels, "data.label"),
+        times=named(nodes, [config.time] if config.time else [], "data.time"),
         masks={name: _array(where, nodes[name]) for name in MASKS if name in nodes},
     )
 

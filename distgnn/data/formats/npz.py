@@ -15,10 +15,12 @@ from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.formats.arrays import MASKS, Arrays, check_rows, from_adjacency, to_dataset
 from distgnn.data.formats.base import Request, Source
-from distgnn.data.tables.rows import listed
+from distgnn.data.tables.rows import find_column, listed
 from distgnn.errors import DataError, DistgnnError
 
 DESCRIPTION = "a .npz file"
+TIMES = "node_times"
+"""The array in which `write` keeps the times."""
 _NAMES = ("node_names", "attr_names", "class_names")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
@@ -27,7 +29,9 @@ def recognise(path: Path, request: Request) -> Source | None:
     if path.suffix.lower() != ".npz" or not path.is_file():
         return None
     read = partial(_read, path, request.config)
-    return Source(path.stem, "npz", (path,), "node", read, keys=("label_kind",))
+    return Source(
+        path.stem, "npz", (path,), "node", read, keys=("label_kind", "unlabelled", "time")
+    )
 
 
 def _read(path: Path, config: DataConfig) -> Dataset:
@@ -43,6 +47,9 @@ def _read(path: Path, config: DataConfig) -> Dataset:
                     f"{path} holds the arrays {listed(list(archive))}. A graph needs adj_data, "
                     "adj_indices, adj_indptr and adj_shape, or else edges and node_features."
                 )
+            if config.time:
+                name = find_column(path, list(archive), config.time, "data.time")
+                arrays = replace(arrays, times=archive[name])
             for key in _NAMES:
                 with suppress(KeyError, ValueError):  # absent or pickled: the numbers will do
                     names[key] = archive[key].astype(str).ravel().tolist()
@@ -50,7 +57,7 @@ def _read(path: Path, config: DataConfig) -> Dataset:
         raise
     except Exception as error:  # zipfile, zlib, numpy and scipy each have errors of their own
         raise damaged(path, error) from error
-    return _named(to_dataset(str(path), arrays, config.label_kind), names)
+    return _named(to_dataset(str(path), arrays, config), names)
 
 
 def write(path: Path, arrays: Arrays) -> None:
@@ -60,6 +67,7 @@ def write(path: Path, arrays: Arrays) -> None:
     check_rows("The graph", "features", features, arrays.nodes)
     found: dict[str, Any] = {f"{name}s": mask for name, mask in arrays.masks.items()}
     found |= {"edges": arrays.edges, "edge_weights": arrays.weights, "node_labels": arrays.labels}
+    found[TIMES] = arrays.times
     if scipy.sparse.issparse(features):
         rows = scipy.sparse.csr_array(features)
         found |= {f"attr_{part}": getattr(rows, part) for part in (*_SPARSE_PARTS, "shape")}

@@ -187,8 +187,6 @@ def _read_nodes(raw: Path, folders: list[Path], labelled: bool) -> Dataset:
         raise DataError(
             f"{label_file} holds no label. Give one whole number a line, in node order."
         )
-    if classes and classes[0] < 0:
-        notes.append(f"The label {classes[0]} counts as a class. An empty line means no label.")
     splits = _read_splits(folders, labels, "node")
     if labelled and not folders:
         notes.append("The set has no split folder, so its nodes are split at random.")

@@ -117,6 +117,8 @@ class Numbers:
     def __init__(self, decimal: str | None, delimiter: str | None) -> None:
         self._given, self._delimiter = decimal, delimiter
         self._seen: set[str] = set()
+        self.typed = delimiter is None
+        """Whether the file stores each column's type, so that its text is meant as text."""
 
     def detect_marks(self, rows: Rows, names: list[str]) -> None:
         """Note which decimal marks the first rows of these columns use."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgnn.data.collection import starts_of
-from distgnn.data.config import DataConfig, LabelKind
+from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Collection, Dataset, Level
 from distgnn.data.features import (
     Column,
@@ -20,13 +20,13 @@ from distgnn.data.features import (
     fit_columns,
 )
 from distgnn.data.formats.base import Request, Source
-from distgnn.data.labels import Labels, no_labels, read_labels
-from distgnn.data.tables.cells import as_integers_or_text, as_text, id_order, is_list
+from distgnn.data.labels import no_labels
+from distgnn.data.tables.cells import as_integers_or_text, id_order
 from distgnn.data.tables.files import open_file, parts_of
 from distgnn.data.tables.header import NamedColumns
 from distgnn.data.tables.id_columns import find_ends
+from distgnn.data.tables.labelling import Labelling
 from distgnn.data.tables.rows import first, index_of, listed, quoted
-from distgnn.data.tables.split_column import read_split
 from distgnn.data.tables.table import (
     KEYS,
     Table,
@@ -79,22 +79,25 @@ def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
     pairs, starts = _pairs(members, edges, graph_id, ends), starts_of(np.bincount(members.graph_of))
 
     level: Level = "graph"
-    target, splits = no_labels(len(starts) - 1), np.empty((0, len(starts) - 1), np.int8)
+    fields = no_labels(len(starts) - 1)._asdict()
+    fields["splits"] = np.empty((0, len(starts) - 1), np.int8)
+    graphs = (
+        _in_graph_order(tables["graphs"], graph_id, members)
+        if config.labels and "graphs" in tables
+        else None
+    )
+    labelling = Labelling(config, notes, nodes, graphs, starts)
     if config.labels and request.training:
-        graphs = _in_graph_order(tables["graphs"], graph_id, members) if config.graphs else None
-        labelled = _LabelTables(graphs, nodes, starts, notes)
-        level, target = labelled.target(config.labels, config.label_kind)
-        if config.split_column and config.splits_by_column:
-            splits = labelled.split(config.split_column, target.labels)[None]
+        level, fields = labelling.level, labelling.fields()
 
     features, columns = np.empty((len(members.keys), 0), np.float32), list[Column]()
+    if nodes and encoding:
+        columns = encoding["columns"]
+    elif nodes:
+        roles = labelling.roles() | _roles(nodes, [graph_id, id_name])
+        columns = fit_columns(nodes, config.feature_columns, roles, notes, config)
+        labelling.refuse_copies(columns)
     if nodes:
-        roles = _roles(nodes, [graph_id, id_name, config.split_column, *config.labels])
-        columns = (
-            encoding["columns"]
-            if encoding
-            else fit_columns(nodes, config.feature_columns, roles, notes, config)
-        )
         features = encode_columns(nodes, columns, notes, config)
     edge_features, edge_columns = _edge_features(edges, [graph_id, *ends], request, notes)
     return Dataset(
@@ -103,13 +106,12 @@ def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
         features=features,
         feature_names=all_feature_names(columns),
         columns=columns,
-        splits=splits,
         ids=as_integers_or_text(members.node_ids),
         collection=Collection(
             starts, level, edge_features, edge_columns, as_integers_or_text(members.graph_ids)
         ),
         notes=list(dict.fromkeys(notes)),
-        **target._asdict(),
+        **fields,
     )
 
 
@@ -255,52 +257,3 @@ def _in_graph_order(graphs: Table, graph_id: str, members: _Members) -> Table:
             "one; its label may be empty."
         )
     return graphs.take(order)
-
-
-@dataclass(frozen=True)
-class _LabelTables:
-    """Reads the labels and the split from the table of graphs or of nodes. Both are sorted."""
-
-    graphs: Table | None
-    nodes: Table | None
-    starts: NDArray[Any]
-    notes: list[str]
-
-    def target(self, wanted: Sequence[str], kind: LabelKind | None) -> tuple[Level, Labels]:
-        table = self._table_with(wanted[0])
-        names = [table.column(name, "data.label") for name in wanted]
-        level: Level = "graph"
-        if table is self.nodes and any(self._first_mismatch(table, name) for name in names):
-            level = "node"
-        elif table is self.nodes:
-            self.notes.append("All nodes of a graph have one label, so it is taken as the graph's.")
-            table = table.take(self.starts[:-1])
-        return level, read_labels(table, names, kind, self.notes)
-
-    def split(self, wanted: str, labels: NDArray[Any]) -> NDArray[Any]:
-        table = self._table_with(wanted)
-        name = table.column(wanted, "data.split_column")
-        if table is self.nodes:
-            if row := self._first_mismatch(table, name):
-                raise DataError(
-                    f"{table.rows.where(row, name)}: other nodes of this graph are in another "
-                    "part. Whole graphs are split, so give all nodes of a graph the same part."
-                )
-            table = table.take(self.starts[:-1])
-        if len(labels) > len(self.starts) - 1:  # a graph is labelled if any of its nodes is
-            labels = np.maximum.reduceat(labels, self.starts[:-1])
-        return read_split(table, name, labels, self.notes)
-
-    def _table_with(self, name: str) -> Table:
-        """The first table that has this column, or else the one for the error to name."""
-        tables = [table for table in (self.graphs, self.nodes) if table]
-        return next((table for table in tables if table.has(name)), tables[0])
-
-    def _first_mismatch(self, nodes: Table, name: str) -> int | None:
-        """The first node whose value differs from that of its graph's first node. Never 0."""
-        column = nodes.rows.table[name]
-        if is_list(column.type):
-            values = np.array([repr(value) for value in column.to_pylist()])
-        else:
-            values = as_text(nodes.rows, name).fill_null("").dictionary_encode().indices.to_numpy()
-        return first(values != np.repeat(values[self.starts[:-1]], np.diff(self.starts)))

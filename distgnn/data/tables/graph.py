@@ -17,15 +17,15 @@ from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.features import all_feature_names, encode_columns, fit_columns
 from distgnn.data.formats.base import Request, Source
-from distgnn.data.labels import no_labels, read_labels
+from distgnn.data.labels import no_labels
 from distgnn.data.tables.cells import as_integers_or_text, check_distinct, heads_numbers, id_order
 from distgnn.data.tables.edges import read_edges
 from distgnn.data.tables.feature_file import read_feature_file
 from distgnn.data.tables.files import TableFile, open_file, parts_of
 from distgnn.data.tables.header import NodeHeader
 from distgnn.data.tables.id_columns import is_id_name
+from distgnn.data.tables.labelling import Labelling
 from distgnn.data.tables.rows import name_key, quoted
-from distgnn.data.tables.split_column import read_split
 from distgnn.data.tables.table import (
     KEYS,
     Table,
@@ -181,13 +181,9 @@ def _fit(nodes: _Nodes, config: DataConfig, notes: list[str]) -> dict[str, Any]:
     labels = [table.column(name, "data.label") for name in config.labels]
     if nodes.id_name in labels:
         raise DataError(f"{table.where}: the label {nodes.id_name!r} is also the id. Set data.id.")
-    roles = {nodes.id_name: "the id"} | dict.fromkeys(labels, "the label")
-    fields: dict[str, Any] = {}
-    if labels:
-        fields |= read_labels(table, labels, config.label_kind, notes)._asdict()
-    if config.split_column:
-        split = table.column(config.split_column, "data.split_column")
-        roles[split] = "the split"
-        if labels and config.splits_by_column:
-            fields["splits"] = read_split(table, split, fields["labels"], notes)[None]
-    return fields | {"columns": fit_columns(table, config.feature_columns, roles, notes, config)}
+    labelling = Labelling(config, notes, table)
+    fields = labelling.fields() if labels else {}
+    roles = labelling.roles() | {nodes.id_name: "the id"}
+    columns = fit_columns(table, config.feature_columns, roles, notes, config)
+    labelling.refuse_copies(columns)
+    return fields | {"columns": columns}

@@ -18,8 +18,8 @@ from distgnn.data.tables.rows import Rows, find_column, listed, match_column, na
 from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError, JobError
 
-_COLUMN_KEYS = ("label", "features", "weight", "split_column", "id", "source", "target")
-KEYS = ("label_kind", *_COLUMN_KEYS, "header", "decimal", "graph_id", "edge_features")
+_COLUMN_KEYS = ("label", "features", "weight", "split_column", "time", "id", "source", "target")
+KEYS = ("label_kind", "unlabelled", *_COLUMN_KEYS, "header", "decimal", "graph_id", "edge_features")
 """The keys of `data` that say how tables are read."""
 
 
