@@ -37,7 +37,7 @@ class Record:
     @property
     def has_explanations(self) -> bool:
         tables = model_config(self.job["model"]).explanations(self.job.get("task"))
-        return bool(self.metrics) and "filter" in tables
+        return bool(self.metrics) and ("filter" in tables or "importance" in tables)
 
     @property
     def metric(self) -> str:
