@@ -83,6 +83,7 @@ CASES = {
     "gcn-large": Case(_model("gcn", hidden=256, dropout=0.5), shape=TALL),
     "gcn-residual": Case(_model("gcn", layers=4, residual=True, norm="layer", input_dropout=0.2)),
     "gcn-embedding": Case(_model("gcn", embedding=12), train={"clip": 0.1, "weight_decay": 1e-3}),
+    "gcn-labels": Case(_model("gcn", skip=True, linear_head=True, label_inputs=True)),
     "gcn-bfloat16": Case(_GCN, train={"dtype": "bfloat16"}),
     "lrga": Case(_LRGA),
     "lrga-large": Case(_model("gcn", hidden=150, lrga_rank=50, dropout=0), shape=TALL),

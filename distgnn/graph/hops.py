@@ -36,10 +36,12 @@ class Hops:
     """Whether pages that were read stay in the process, as suits rows that are read again."""
     degree_hops: Array | None = None
     """Sʰ [1, log(1 + degree)] from h = 0 on, side by side."""
+    labels: Sequence[Array] = ()
+    """Hop 1 onwards of the training labels. They follow the features' columns, as 0 in hop 0."""
 
     @property
     def width(self) -> int:
-        return int(self.features.shape[1])
+        return int(self.features.shape[1] + (self.labels[0].shape[1] if self.labels else 0))
 
     def has(self, norm: Norm, hop: int) -> bool:
         return hop <= len(self.filtered.get(norm, ()))
@@ -47,6 +49,13 @@ class Hops:
     def read(self, norm: Norm, hop: int, ids: Array, out: Tensor) -> None:
         """Fill `out` with the rows `ids`."""
         table = self.filtered[norm][hop - 1] if hop else self.features
+        self._read(table, ids, out[:, : table.shape[1]])
+        if self.labels and hop:
+            self._read(self.labels[hop - 1], ids, out[:, table.shape[1] :])
+        elif self.labels:
+            out[:, table.shape[1] :] = 0
+
+    def _read(self, table: Table, ids: Array, out: Tensor) -> None:
         if isinstance(table, Reordered):
             ids, table = table.position[ids], table.rows
         read_rows(table, ids, out)

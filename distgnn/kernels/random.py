@@ -5,8 +5,10 @@ So a draw depends on neither the partition nor a restart, and need not be stored
 
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from distgnn.kernels.cpu.hashing import MULTIPLIERS
@@ -38,6 +40,11 @@ def column_salts(key: int, width: int, device: torch.device) -> Tensor:
 def random_bits(key: int, ids: Tensor, width: int) -> Tensor:
     """Uniform 32-bit integers, a function of (key, id, column).  [n] → [n, width]"""
     return mix(mix(ids ^ key)[:, None] + column_salts(key, width, ids.device))
+
+
+def random_parts(key: int, ids: NDArray[Any], parts: int) -> NDArray[Any]:
+    """Draw one of `parts` parts for each id, on the host."""
+    return (random_bits(key, torch.tensor(ids, dtype=torch.int64), 1)[:, 0] * parts >> 32).numpy()
 
 
 @dataclass(frozen=True)

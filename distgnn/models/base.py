@@ -64,6 +64,14 @@ class Model(nn.Module):
     def initialize_on_batch(self, graph: Graph, labels: Array) -> None:
         """Do the same for a collection, from all of its training graphs and their labels."""
 
+    def loss_rows(self, graph: Graph) -> tuple[Tensor, int] | None:
+        """Pick this step's rows of the training view, and count all workers'. None takes all."""
+        return None
+
+    def final_outputs(self, graph: Graph) -> Tensor:
+        """Return the outputs that are written for every owned node, training nodes included."""
+        return self(graph)
+
     def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
         """Return the outputs, and the node vectors that `predict --vectors` writes."""
         outputs = self(graph, *x)
@@ -118,6 +126,11 @@ class ModelConfig:
     def degree_hops(self) -> int | None:
         """The highest h for which it reads a cached Sʰ [1, log(1 + degree)], if any."""
         return None
+
+    @property
+    def label_hops(self) -> int:
+        """The highest h for which it reads a cached SʰY of the training labels."""
+        return 0
 
     @property
     def supports_edge_features(self) -> bool:

@@ -22,16 +22,16 @@ class Embedded(Model):
         parts = [random_bits(key, ids, width) / 2**31 - 1 for ids in self.ids.split(_ROWS_AT_ONCE)]
         self.embedding = nn.Parameter(torch.cat(parts) * bound)
 
-    def forward(self, graph: Graph) -> Tensor:
-        return self.model(graph, self._inputs(graph))
+    def forward(self, graph: Graph, *x: Signal) -> Tensor:
+        return self.model(graph, self._inputs(graph, *x))
 
     def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
-        return self.model.outputs_and_vectors(graph, self._inputs(graph))
+        return self.model.outputs_and_vectors(graph, self._inputs(graph, *x))
 
-    def _inputs(self, graph: Graph) -> Tensor:
-        if not graph.hops.width:
+    def _inputs(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
+        if x is FEATURES and not graph.hops.width:
             return self.embedding
-        return torch.cat([graph.whole.select(FEATURES), self.embedding], dim=1)
+        return torch.cat([graph.whole.select(x), self.embedding], dim=1)
 
 
 def sharded_parameters(model: nn.Module) -> dict[str, Embedded]:

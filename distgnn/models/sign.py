@@ -14,11 +14,12 @@ from torch import Tensor, nn
 from distgnn.errors import JobError, require
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.chunks import row_limit
-from distgnn.kernels.dense import Linear, add_linear, linear
+from distgnn.kernels.dense import Linear, add, add_linear, linear
 from distgnn.kernels.norm import drop, relu_dropout
 from distgnn.kernels.random import Dropout
 from distgnn.models.base import DataInfo
 from distgnn.models.checkpointing import Checkpointable, checkpointed
+from distgnn.models.label_inputs import LabelInputsConfig
 from distgnn.models.layers.activation import Masks
 from distgnn.models.layers.hop_attention import HopAttention
 from distgnn.models.layers.lrga import TrainingNodesLRGA
@@ -29,7 +30,7 @@ _VALUES_AT_ONCE = 1 << 23
 
 
 @dataclass(frozen=True, kw_only=True)
-class SignConfig(HopsConfig):
+class SignConfig(LabelInputsConfig, HopsConfig):
     order: int = 3
     layers: int = 1
     input_dropout: float = 0.0
@@ -53,6 +54,10 @@ class SignConfig(HopsConfig):
     @property
     def slug(self) -> str:
         return self.name + "-lrga" * bool(self.lrga_rank)
+
+    @property
+    def label_hops(self) -> int:
+        return self.order if self.label_inputs and not self.embedding else 0
 
     def check_task(self, task: str, data: DataInfo) -> None:
         super().check_task(task, data)
@@ -117,7 +122,12 @@ class Sign(Checkpointable):
     def _head(self, graph: Graph, span: slice, out: Tensor) -> Tensor:
         for mask, layer in zip(self.masks, self.head, strict=True):
             h = relu_dropout(out, mask(graph, span))
-            out = layer(graph, h) if self._config.lrga_rank else layer(h)
+            if not self._config.lrga_rank:
+                out = layer(h)
+            elif layer is self.head[-1]:
+                out = layer(graph, h)
+            else:  # without a residual, the deeper head learns slowly
+                out = add(out, layer(graph, h))
         return out
 
     def _hops(self, graph: Graph, x: Signal) -> Iterator[Sequence[Tensor]]:

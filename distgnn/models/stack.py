@@ -15,12 +15,12 @@ from distgnn.kernels.dense import Linear, add
 from distgnn.kernels.norm import recomputing_norms
 from distgnn.models.base import DataInfo, Model
 from distgnn.models.checkpointing import Checkpointable, checkpointed
+from distgnn.models.label_inputs import LabelInputsConfig
 from distgnn.models.layers import LAYERS, Layer
 from distgnn.models.layers.activation import InputDropout, NormKind, activation
 from distgnn.models.layers.lrga import LRGALayer
 from distgnn.models.layers.skip import SkipLayer
 from distgnn.models.network import Network
-from distgnn.models.trained import TrainedConfig
 from distgnn.progress import Progress
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StackConfig(TrainedConfig):
+class StackConfig(LabelInputsConfig):
     """`name` is a key of `LAYERS`."""
 
     layers: int = 3
@@ -79,7 +79,7 @@ class StackConfig(TrainedConfig):
     @property
     def hops(self) -> dict[Norm, int]:
         operator = self._layer_type.operator
-        return {operator: 1} if operator and not self.embedding else {}
+        return {operator: 1} if operator and not (self.embedding or self.label_inputs) else {}
 
     def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
         if not self._layer_type.uses_heads:

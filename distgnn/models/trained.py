@@ -128,8 +128,8 @@ class TrainedConfig(SmoothingConfig):
         """Add a read-out to `build`'s model. A subclass may declare the key `pool` for it."""
         return with_readout(self.build, data, self.hidden, getattr(self, "pool", "mean"))
 
-    def _encoder(self, graph: Graph, outputs: int) -> Model:
-        model = self.build(graph.hops.width + self.embedding, outputs)
+    def _encoder(self, graph: Graph, outputs: int, extra_inputs: int = 0) -> Model:
+        model = self.build(graph.hops.width + extra_inputs + self.embedding, outputs)
         return Embedded(model, graph, self.embedding) if self.embedding else model
 
 

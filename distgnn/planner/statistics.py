@@ -96,7 +96,8 @@ class PartitionStatistics:
         self.batched_bytes = 0
         """Of the training nodes' hops, from which the workers pick batches of rows."""
         if self._batch and not links:
-            row = self.size.features * (1 + job.model.hops.get("symmetric", 0))
+            width = self.size.features + self.size.classes * bool(job.model.label_hops)
+            row = width * (1 + job.model.hops.get("symmetric", 0))
             self.batched_bytes = self.size.training * row * job.train.torch_dtype.itemsize
         self.blocks = len(self._partition.blocks) - 1 if self._partition else None
         """No more workers than this can each own something."""

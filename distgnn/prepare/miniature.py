@@ -73,6 +73,10 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     if prepared.degree_hops:
         arrays["degree_hops"] = np.ones((nodes, prepared.degree_hops.info["width"]))
     arrays |= dict(zip(HELD_OUT, held_out, strict=True))
+    label_hops = np.zeros((nodes, classes * bool(prepared.label_hops)), dtype)
+    arrays |= {
+        f"labels{hop + 1}": label_hops for hop in range(len(prepared.hops.get("symmetric", ())))
+    }
     for array in arrays.values():
         array.flags.writeable = False  # as the cache's are, or numba would compile anew
     entry = _Arrays("miniature", "", info, arrays)
@@ -81,7 +85,15 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     )
     hops: dict = {norm: [entry] * len(entries) for norm, entries in prepared.hops.items()}
     return Prepared(
-        entry, links, partition, valid_edges, hops, {}, {}, prepared.degree_hops and entry
+        entry,
+        links,
+        partition,
+        valid_edges,
+        hops,
+        {},
+        {},
+        prepared.degree_hops and entry,
+        [entry] * len(prepared.label_hops),
     )
 
 

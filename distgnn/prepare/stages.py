@@ -1,6 +1,6 @@
 """The stages that one job needs on top of its graph."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -12,6 +12,7 @@ from distgnn.data.config import DataConfig
 from distgnn.kernels.adjacency import Norm
 from distgnn.prepare.degrees import degree_hops_stage
 from distgnn.prepare.hops import hops_stage
+from distgnn.prepare.label_hops import LabelHopsRequest, label_hops_stage
 from distgnn.prepare.links import links_stage, valid_edges_stage
 from distgnn.prepare.partition import partition_stage
 from distgnn.storage.address import is_remote
@@ -30,6 +31,7 @@ class Needs:
     links: DataConfig | None
     """For a link task, how its edges are split."""
     degree_hops: int | None = None
+    label_hops: LabelHopsRequest | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Prepared:
     """By the name of the graph's or a hop's entry: its rows in the partition's order, if built."""
     outcomes: dict[str, str]
     degree_hops: Entry | None = None
+    label_hops: Sequence[Entry] = ()
+    """For each run, the hops of its training labels."""
 
 
 def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepared:
@@ -64,6 +68,9 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
     }
     order = needs.degree_hops
     degrees = None if order is None else degree_hops_stage(cache, edges, order, name)
+    label_hops = []
+    if needs.label_hops:
+        label_hops = label_hops_stage(cache, graph, needs.label_hops, needs.dtype, name)
     ordered = {}
     if partition and is_remote(cache.address):
         tables = [(graph, "features"), *((hop, "hop") for hop in chain(*hops.values()))]
@@ -71,7 +78,15 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
             label = f"the {'features' if entry is graph else 'hops'} of {name}"
             ordered[entry.name] = _ordered_stage(cache, entry, array, partition, label)
     return Prepared(
-        graph, links, partition, valid_edges, hops, ordered, dict(cache.outcomes), degrees
+        graph,
+        links,
+        partition,
+        valid_edges,
+        hops,
+        ordered,
+        dict(cache.outcomes),
+        degrees,
+        label_hops,
     )
 
 

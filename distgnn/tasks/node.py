@@ -1,6 +1,7 @@
 """Node classification and regression on one graph. A step takes all training nodes, or a batch."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.kernels.random import random_key
 from distgnn.models.base import DataInfo, Model
 from distgnn.models.layers.lrga import measure_contexts
+from distgnn.prepare.label_hops import LabelHopsRequest
 from distgnn.prepare.split import run_split
 from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
@@ -55,7 +57,16 @@ class NodeTask(Task):
     @classmethod
     def needs(cls, job: "Job") -> Needs:
         model, dtype = job.model, job.train.stored_dtype
-        return Needs(model.needs_partition, model.hops, dtype, None, degree_hops=model.degree_hops)
+        labels = LabelHopsRequest(model.label_hops, job.data, job.train.runs)
+        wanted = labels if labels.order else None
+        return Needs(
+            model.needs_partition,
+            model.hops,
+            dtype,
+            None,
+            degree_hops=model.degree_hops,
+            label_hops=wanted,
+        )
 
     @classmethod
     def resolve_split(cls, job: "Job", prepared: Prepared, progress: Progress) -> "Job":
@@ -80,6 +91,10 @@ class NodeTask(Task):
         entry, info = prepared.graph, prepared.graph.info
         split = np.full(info["nodes"], UNUSED, np.int8) if new else run_split(entry, job.data, run)
         self.graph = graph = open_view(prepared, comm, job.train.torch_dtype, split)
+        if job.model.label_hops:
+            names = (f"labels{hop + 1}" for hop in range(job.model.label_hops))
+            tables = [prepared.label_hops[run].part(name, graph.host_ids) for name in names]
+            graph.hops = replace(graph.hops, labels=tables)
         given = graph, len(info["classes"]), entry["labels"], split == TRAIN
         self.model = seeded_model(job, run, comm, lambda: job.model.node_model(*given))
         self._correction = job.model.node_correction(*given)
@@ -119,8 +134,14 @@ class NodeTask(Task):
                 yield self._target.loss(self.model(batch), labels) / batch.nodes
         elif self.steps:
             self.graph.step = epoch
-            loss = self._target.loss(self.model(self._training), self._training_labels)
-            yield loss / self._counts[TRAIN]
+            yield self._whole_loss()
+
+    def _whole_loss(self) -> Tensor:
+        outputs, labels = self.model(self._training), self._training_labels
+        if (chosen := self.model.loss_rows(self._training)) is None:
+            return self._target.loss(outputs, labels) / self._counts[TRAIN]
+        rows, count = chosen
+        return self._target.loss(outputs[rows], labels[rows]) / max(1, count)
 
     def _batches(self, epoch: int) -> Iterator[RowBatch]:
         """Shuffle the training nodes into batches of even size. Each worker takes those it owns."""
@@ -159,7 +180,7 @@ class NodeTask(Task):
 
     @cached_property
     def _final_outputs(self) -> Tensor:
-        return self._corrected(self.model(self.graph))
+        return self._corrected(self.model.final_outputs(self.graph))
 
     def _corrected(self, outputs: Tensor) -> Tensor:
         if self._correction:
@@ -170,7 +191,7 @@ class NodeTask(Task):
 
     def predictions(self) -> Columns:
         # Only corrected outputs are worth keeping: `final_scores` has computed them.
-        outputs = self._final_outputs if self._correction else self.model(self.graph)
+        outputs = self._final_outputs if self._correction else self.model.final_outputs(self.graph)
         pieces = list(self._pieces(self._target, 0, outputs))
         return pieces[0] if pieces else {}
 
@@ -179,7 +200,8 @@ class NodeTask(Task):
     ) -> Iterator[Columns]:
         target = self._target.with_probabilities() if request.probabilities else self._target
         target = target.with_threshold(request.threshold)
-        run = self.model.outputs_and_vectors if request.vectors else lambda g: (self.model(g),)
+        model = self.model
+        run = model.outputs_and_vectors if request.vectors else lambda g: (model.final_outputs(g),)
         outputs, *vectors = run(self.graph)
         width = sum(matrix.shape[1] for matrix in (outputs, *vectors))
         return self._pieces(target, width, self._corrected(outputs), *vectors)

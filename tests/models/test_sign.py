@@ -58,7 +58,8 @@ def with_dense_attention(model, attended):
         u, v, z, t = layer.maps(x := h.relu()).relu().chunk(4, dim=1)
         attention = u @ v[attended].T
         attention = attention / (attention[attended].sum(1).mean() + 1e-6)
-        h = layer.mix(torch.cat([attention @ z[attended], t, x], dim=1))
+        new = layer.mix(torch.cat([attention @ z[attended], t, x], dim=1))
+        h = new if layer is model.head[-1] else h + new
     return h
 
 

@@ -79,6 +79,8 @@ def test_workers_agree_on_the_torch_kernels_too(train, tmp_path, gloo, monkeypat
         {"name": "gcn", "residual": True, "norm": "layer", "input_dropout": 0.2},
         {"name": "gcn", "skip": True, "linear_head": True, "residual": True},
         {"name": "gat", "skip": True, "linear_head": True, "residual": True, "norm": "layer"},
+        {"name": "sage", "label_inputs": True, "embedding": 2, "lrga_rank": 3},
+        {"name": "sign", "label_inputs": True},
         {"name": "sign", "embedding": 3},
         {"name": "gat", "heads": 2, "hidden": 2},
         {"name": "gat", "lrga_rank": 3},
