@@ -5,6 +5,7 @@ from dataclasses import dataclass
 SOURCES = {
     "G-NAMRFF": "*Interpretable and Parameter Efficient Graph Neural Additive Models with Random "
     "Fourier Features*, as quoted by others. Its other scores were not at hand",
+    "GAE": "Ma, Wang, Wang and Zhang, *Reconsidering the Performance of GAE in Link Prediction*",
     "LRGA": "Puny, Ben-Hamu and Lipman's paper on low-rank global attention, and their entries on "
     "OGB's leaderboards. PATTERN was changed after that paper",
     "NCN": "Wang, Yang and Zhang, *Neural Common Neighbor*, as quoted by others. On Cora and "
@@ -41,6 +42,8 @@ PUBLISHED = {
     "ogbl-ppa-lrga": Published("hits@100", "29.88 ± 2.11", "LRGA"),
     "ogbl-ppa-lrga-large": Published("hits@100", "34.26 ± 1.6", "LRGA"),
     "ogbl-ppa-ncn": Published("hits@100", "61.19", "NCN"),
+    "ogbl-ppa-gae": Published("hits@100", "78.41", "GAE"),
+    "ogbl-ddi-gae-large": Published("hits@20", "94.43", "GAE"),
     "zinc-lrga": Published("mae", "0.367 ± 0.008", "LRGA"),
     "zinc-lrga-large": Published("mae", "0.285 ± 0.01", "LRGA"),
     "zinc-gcn-lrga": Published("mae", "0.457 ± 0.004", "LRGA"),

@@ -34,6 +34,7 @@ class TrainConfig:
     metric: str | None = None
     batch_size: int | None = None
     steps: int | None = None
+    negatives: int = 1
     hide_edges: bool | None = None
     tensorboard: bool = False
 
@@ -41,6 +42,7 @@ class TrainConfig:
         for key in ("epochs", "runs", "eval_every", "checkpoint_every", "batch_size", "steps"):
             value = getattr(self, key)
             require(value is None or value >= 1, f"train.{key}", value, "at least 1")
+        require(1 <= self.negatives <= 64, "train.negatives", self.negatives, "from 1 to 64")
         require(self.clip >= 0, "train.clip", self.clip, "0 (none) or more")
         require(self.lr > 0, "train.lr", self.lr, "above 0")
         require(self.plateau >= 0, "train.plateau", self.plateau, "0 (none) or more epochs")

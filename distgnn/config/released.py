@@ -9,7 +9,7 @@ from typing import Any
 from distgnn.errors import JobError
 from distgnn.models.registry import config_type
 
-KEPT = {"data.version": 1, "model.form": "paper"}
+KEPT = {"data.version": 1, "model.form": "paper", "model.pair_features": False}
 """A key of `model` applies only to the models that have it."""
 _WRITTEN_OUT = {"name", "path", "edges", "header", "decimal", "max_graphs", "valid_edges_at_test"}
 

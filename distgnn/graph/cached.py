@@ -15,9 +15,16 @@ from distgnn.prepare.stages import Prepared
 
 
 def open_view(
-    prepared: Prepared, comm: Communicator, dtype: torch.dtype, groups: Array | None
+    prepared: Prepared,
+    comm: Communicator,
+    dtype: torch.dtype,
+    groups: Array | None,
+    every_row: bool = False,
 ) -> Graph:
-    """Open the view. With no partition, a worker gets an equal part of each of the `groups`."""
+    """Open the view. With no partition, a worker gets an equal part of each of the `groups`.
+
+    With `every_row`, it can read the features and hops of nodes that it does not own.
+    """
     owned: Partition | Array
     if prepared.partition:
         outline = partition_outline(prepared.partition)
@@ -31,6 +38,8 @@ def open_view(
         owned = ids = even_share(groups, comm.rank, comm.world_size)
 
     def table(entry: Entry, array: str) -> Table:
+        if every_row:
+            return entry[array]
         if ordered := prepared.ordered.get(entry.name):
             return Reordered(ordered.part(array, range(low, high)), outline.position)
         return entry.part(array, ids)

@@ -1,5 +1,9 @@
 """A worker's share of a batch of node pairs, as decoders see it."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,52 +13,110 @@ from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.mapped import upload
 from distgnn.kernels.pairs import common_neighbours, pair_product
+from distgnn.kernels.paths import PairFeatures
 from distgnn.kernels.random import Dropout, random_key
 from distgnn.kernels.sparse import SparseMatrix, sparse_product
 
+_SORTING_PAYS = 64
+
+Vectors = Tensor | Callable[[Graph], Tensor]
+"""A row for each node that the worker owns, or a function from a view of any nodes to theirs."""
+
 
 class Pairs:
-    """Results have a row for each pair. Inputs have a row for each node that the worker owns."""
+    """Results have a row for each pair."""
 
-    def __init__(self, graph: Graph, ends: Array, ids: Array) -> None:
+    def __init__(
+        self, graph: Graph, ends: Array, ids: Array, features: Tensor | None = None
+    ) -> None:
         """`ends` holds original node ids. `ids` tells the pairs apart within the whole batch."""
         assert graph.partition is not None
         self._graph, self._adjacency = graph, graph.partition.adjacency
         self._ends = graph.partition.position[ends]
-        self.ids = upload(ids, graph.comm.device)
+        self.ids, self._features = upload(ids, graph.comm.device), features
+
+    @property
+    def features(self) -> Tensor:
+        """The first of `PAIR_FEATURES`, as many as the model reads."""
+        assert self._features is not None
+        return self._features
 
     def dropout(self, rate: float, salt: int) -> Dropout:
         return Dropout(rate, random_key(salt, self._graph.step), self.ids)
 
-    def product(self, z: Tensor) -> Tensor:
+    def product(self, z: Vectors) -> Tensor:
         """zᵤ ∘ zᵥ"""
         rows, ends = self._fetch(z, self._ends)
-        return pair_product(rows, upload(ends, z.device))
+        return pair_product(rows, upload(ends, rows.device))
 
-    def common_sum(self, z: Tensor) -> Tensor:
+    def common_sum(self, z: Vectors) -> Tensor:
         """Sum z over the common neighbours."""
         starts, common = common_neighbours(self._adjacency, self._ends)
         rows, common = self._fetch(z, common)
-        ones = np.ones(len(common), np.float64 if z.dtype == torch.float64 else np.float32)
+        ones = np.ones(len(common), np.float64 if rows.dtype == torch.float64 else np.float32)
         return sparse_product(SparseMatrix(starts, common, ones, len(rows)), rows)
 
     def degrees(self) -> Array:
         """Return each pair's two degrees, the smaller first."""
         return np.sort(self._adjacency.degrees[self._ends], axis=1)
 
-    def common_degrees(self) -> tuple[Array, Array]:
-        """List the common neighbours of all pairs: the pair of each, and its degree."""
-        starts, common = common_neighbours(self._adjacency, self._ends)
-        pair = np.repeat(np.arange(len(self)), np.diff(starts))
-        return pair, self._adjacency.indptr[common + 1] - self._adjacency.indptr[common]
-
     def __len__(self) -> int:
         return len(self._ends)
 
-    def _fetch(self, z: Tensor, nodes: Array) -> tuple[Tensor, Array]:
-        """Fetch the rows of these nodes from their owners. Also return each node's row in them."""
-        if self._graph.comm.world_size == 1:
+    def _fetch(self, z: Vectors, nodes: Array) -> tuple[Tensor, Array]:
+        """Return the vectors of these nodes, and each node's row in them."""
+        graph = self._graph
+        if isinstance(z, Tensor) and graph.comm.world_size == 1:
             return z, nodes
-        wanted, places = np.unique(nodes, return_inverse=True)
-        rows = fetch_rows(z, wanted.astype(np.int64), self._graph.bounds, self._graph.comm)
-        return rows, places.reshape(nodes.shape).astype(nodes.dtype)
+        if isinstance(z, Tensor):
+            wanted, places = _distinct(nodes, graph.nodes)
+            return fetch_rows(z, wanted, graph.bounds, graph.comm), places
+        assert graph.partition is not None
+        ids, places = _distinct(graph.partition.order[nodes], graph.nodes)
+        batch = Graph(replace(graph.hops, stay_mapped=True), ids, graph.comm, graph.dtype)
+        batch.step = graph.step
+        return z(batch), places
+
+
+class PairLoader:
+    """Makes the `Pairs` of one graph, each with `feature_count` pair features."""
+
+    def __init__(self, graph: Graph, feature_count: int) -> None:
+        assert graph.partition is not None
+        self.graph, self.feature_count, self._partition = graph, feature_count, graph.partition
+
+    def __call__(
+        self,
+        ends: Array,
+        ids: Array | None = None,
+        cached: Array | None = None,
+        view: Graph | None = None,
+    ) -> Pairs:
+        """`cached` has the features of the first pairs. `view` is the graph with edges hidden."""
+        features = self._features_of(ends, cached) if self.feature_count else None
+        ids = np.arange(len(ends)) if ids is None else ids
+        return Pairs(view or self.graph, ends, ids, features)
+
+    def _features_of(self, ends: Array, cached: Array | None) -> Tensor:
+        if cached is None:
+            return self._compute(self._partition.position[ends])
+        known = upload(cached.astype(np.float64), self.graph.comm.device)
+        if len(cached) == len(ends):
+            return known
+        return torch.cat([known, self._features_of(ends[len(cached) :], None)])
+
+    @cached_property
+    def _compute(self) -> PairFeatures:
+        return PairFeatures(self._partition.adjacency, self.feature_count, self.graph.comm.device)
+
+
+def _distinct(nodes: Array, count: int) -> tuple[Array, Array]:
+    """Return the distinct nodes, sorted, and each node's place in them. All are below `count`."""
+    if count > _SORTING_PAYS * nodes.size:
+        distinct, places = np.unique(nodes, return_inverse=True)
+        return distinct.astype(np.int64), places.reshape(nodes.shape).astype(nodes.dtype)
+    seen, places = np.zeros(count, bool), np.empty(count, nodes.dtype)
+    seen[nodes] = True
+    distinct = np.flatnonzero(seen)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[nodes]

@@ -68,6 +68,13 @@ class Adjacency:
         """Each pair's place in `indices`, or −1 if it is not an edge."""
         return find_edges(self.indptr, self.indices, np.ascontiguousarray(ends, np.int64))
 
+    def neighbours(self, nodes: Array) -> tuple[Array, Array]:
+        """List the nodes' edges, as places in `nodes` and neighbours."""
+        starts = self.indptr[nodes]
+        rows = np.repeat(np.arange(len(nodes)), counts := self.indptr[nodes + 1] - starts)
+        before = np.cumsum(counts) - counts
+        return rows, self.indices[np.arange(len(rows)) + (starts - before)[rows]]
+
     def pairs(self) -> tuple[Array, Array | None]:
         """The edges as int32 pairs, and any weights. Undirected ones are sorted, with u < v."""
         rows = np.repeat(np.arange(self.nodes, dtype=np.int32), np.diff(self.indptr))

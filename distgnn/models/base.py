@@ -151,6 +151,16 @@ class ModelConfig:
         """The default of `train.hide_edges`."""
         return False
 
+    @property
+    def pair_feature_count(self) -> int:
+        """How many of `kernels.paths.PAIR_FEATURES` it reads to score a link."""
+        return 0
+
+    @property
+    def treats_rows_alone(self) -> bool:
+        """Whether a node's output needs only its own cached hops, so any worker can compute it."""
+        return False
+
     # The defaults that depend on the data.
 
     def check_task(self, task: str, data: DataInfo) -> None:

@@ -6,6 +6,7 @@ from distgnn.models.custom.config import CustomConfig
 from distgnn.models.gnamrff import GnamrffConfig
 from distgnn.models.labelprop import LabelPropConfig
 from distgnn.models.layers import LAYERS
+from distgnn.models.links.gae import GaeConfig
 from distgnn.models.links.heuristics import HEURISTICS, HeuristicConfig
 from distgnn.models.sign import SignConfig
 from distgnn.models.stack import StackConfig
@@ -15,6 +16,7 @@ MODELS: dict[str, type[ModelConfig]] = {
     **dict.fromkeys(LAYERS, StackConfig),
     "gnamrff": GnamrffConfig,
     "sign": SignConfig,
+    "gae": GaeConfig,
     "labelprop": LabelPropConfig,
     **dict.fromkeys(HEURISTICS, HeuristicConfig),
 }

@@ -7,6 +7,7 @@ from distgnn.errors import JobError, require
 from distgnn.graph.diffusion import Spread
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array, Norm
+from distgnn.kernels.paths import PAIR_FEATURES
 from distgnn.models.base import Correction, DataInfo, Model
 from distgnn.models.correction import CorrectAndSmooth
 from distgnn.models.embedding import Embedded
@@ -40,8 +41,10 @@ class TrainedConfig(SmoothingConfig):
     hidden: int = 256
     dropout: float = 0.5
     embedding: int = 0
-    decoder: Literal["mlp", "dot", "ncn"] = "mlp"
+    decoder: Literal["mlp", "dot", "ncn", "residual"] = "mlp"
     decoder_layers: int = 3
+    pair_features: bool | None = None
+    three_step_paths: bool = False
 
     tasks = ("node", "link")
     collection_tasks: ClassVar[tuple[str, ...]] = ("graph", "node", "edge")
@@ -78,6 +81,10 @@ class TrainedConfig(SmoothingConfig):
         return self.decoder == "ncn"
 
     @property
+    def pair_feature_count(self) -> int:
+        return len(PAIR_FEATURES) - (not self.three_step_paths) if self.pair_features else 0
+
+    @property
     def needs_partition(self) -> bool:
         return self.uses_edges or self.correct_and_smooth
 
@@ -86,6 +93,12 @@ class TrainedConfig(SmoothingConfig):
             require_classes(data, "model.correct_and_smooth", "Set it to false.")
         else:
             job = job.ignoring(_CORRECTION_KEYS, "model.correct_and_smooth", progress)
+        if job.task != "link" and self.pair_features:
+            job = job.ignoring(["model.pair_features"], "link prediction", progress)
+        if self.three_step_paths and self.pair_features is None and job.task == "link":
+            job = job.with_values("model", pair_features=True)
+        if self.pair_features is False:
+            job = job.ignoring(["model.three_step_paths"], "model.pair_features", progress)
         if data.level and self.embedding:
             raise JobError(
                 "model.embedding learns a vector for each node, which tells nothing about another "
@@ -146,5 +159,14 @@ class HopsConfig(TrainedConfig):
         return self.embedding > 0
 
     @property
+    def treats_rows_alone(self) -> bool:
+        return not self.embedding
+
+    @property
     def hops(self) -> dict[Norm, int]:
         return {} if self.embedding else {"symmetric": self.order}
+
+    def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
+        if job.task == "link" and self.pair_features is None:  # hops alone say little of a pair
+            job = job.with_values("model", pair_features=True)
+        return super().resolve(job, data, progress)

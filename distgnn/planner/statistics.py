@@ -93,6 +93,9 @@ class PartitionStatistics:
         """Of the cache files that stay mapped in every worker."""
         if links:  # any pair may be in any worker's batch
             self.mapped_bytes += 8 * (self.size.edges + self.size.training + self.size.scored)
+        if features := prepared.pair_features:
+            pairs = self.size.training + self.size.scored
+            self.mapped_bytes += features["pairs"][:1].nbytes * pairs
         self.batched_bytes = 0
         """Of the training nodes' hops, from which the workers pick batches of rows."""
         if self._batch and not links:

@@ -1,16 +1,21 @@
 """The link stages. A link task builds its message-passing graph only from their output."""
 
+from collections.abc import Iterator
+
 import numpy as np
+import torch
 
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.data.link_split import split_links
 from distgnn.errors import JobError
-from distgnn.kernels.adjacency import Adjacency
+from distgnn.kernels.adjacency import Adjacency, Array
+from distgnn.kernels.paths import PairFeatures
 from distgnn.prepare.formats import read_adjacency, read_links, write_adjacency, write_links
 
 VERSION = 1
 DEFAULT_FRACTIONS = (0.7, 0.1, 0.2)
+_PAIRS_AT_ONCE = 1 << 18
 
 
 def links_stage(
@@ -54,3 +59,29 @@ def valid_edges_stage(cache: Cache, links: Entry, partition: Entry, name: str) -
 
     label = f"{name} with its validation edges"
     return cache.get("valid_edges", [VERSION, links.name, partition.digest], label, build)
+
+
+def pair_features_stage(
+    cache: Cache,
+    links: Entry,
+    partition: Entry,
+    valid_edges: Entry | None,
+    count: int,
+    dtype: str,
+    name: str,
+) -> Entry:
+    """The pair features of the training edges and the held-out pairs, under those arrays' names."""
+
+    def blocks(graph: Entry, pairs: Array) -> Iterator[Array]:
+        features = PairFeatures(read_adjacency(graph), count, torch.device("cpu"))
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            yield features(partition["position"][pairs[start : start + _PAIRS_AT_ONCE]]).numpy()
+
+    def build(writer: EntryWriter) -> None:
+        graphs = dict.fromkeys(("pairs", "valid", "valid_negatives"), partition)
+        graphs |= dict.fromkeys(("test", "test_negatives"), valid_edges or partition)
+        for array, graph in graphs.items():
+            writer.add_blocks(array, (len(links[array]), count), dtype, blocks(graph, links[array]))
+
+    key = [VERSION, links.name, bool(valid_edges), count, dtype]
+    return cache.get("pair_features", key, f"the pair features of {name}", build)

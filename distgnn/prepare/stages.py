@@ -13,7 +13,7 @@ from distgnn.kernels.adjacency import Norm
 from distgnn.prepare.degrees import degree_hops_stage
 from distgnn.prepare.hops import hops_stage
 from distgnn.prepare.label_hops import LabelHopsRequest, label_hops_stage
-from distgnn.prepare.links import links_stage, valid_edges_stage
+from distgnn.prepare.links import links_stage, pair_features_stage, valid_edges_stage
 from distgnn.prepare.partition import partition_stage
 from distgnn.storage.address import is_remote
 
@@ -32,6 +32,7 @@ class Needs:
     """For a link task, how its edges are split."""
     degree_hops: int | None = None
     label_hops: LabelHopsRequest | None = None
+    pair_features: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,11 @@ class Prepared:
     degree_hops: Entry | None = None
     label_hops: Sequence[Entry] = ()
     """For each run, the hops of its training labels."""
+    pair_features: Entry | None = None
 
 
 def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepared:
-    links = partition = valid_edges = None
+    links = partition = valid_edges = pair_features = None
     if needs.links:
         links = links_stage(cache, graph, needs.links.split, needs.links.split_seed, name)
     edges = links or graph  # later stages never see the held-out edges
@@ -62,6 +64,10 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         partition = partition_stage(cache, edges, name)
     if links and partition and needs.links and needs.links.valid_edges_at_test:
         valid_edges = valid_edges_stage(cache, links, partition, name)
+    if links and partition and needs.pair_features:
+        pair_features = pair_features_stage(
+            cache, links, partition, valid_edges, needs.pair_features, needs.dtype, name
+        )
     hops = {
         norm: hops_stage(cache, edges, graph, norm, order, needs.dtype, name)
         for norm, order in needs.hops.items()
@@ -87,6 +93,7 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         dict(cache.outcomes),
         degrees,
         label_hops,
+        pair_features,
     )
 
 

@@ -32,6 +32,8 @@ LINK_KEYS = (
     "data.valid_edges_at_test",
     "model.decoder",
     "model.decoder_layers",
+    "model.three_step_paths",
+    "train.negatives",
     "train.steps",
     "train.hide_edges",
 )

@@ -28,6 +28,12 @@ def shuffled(places: Array, count: int, key: int) -> Array:
     return values.numpy()
 
 
+def negative_sets(places: Array, partition: Partition, count: int, *name: int) -> list[Array]:
+    """Draw `count` negatives for each place. `name` is that of the epoch."""
+    further = (random_key(*name, "negatives", number) for number in range(1, count))
+    return [negatives(places, partition, key) for key in (random_key(*name, "negatives"), *further)]
+
+
 def negatives(places: Array, partition: Partition, key: int) -> Array:
     """Draw, for each place, a uniform pair of original ids: no self-loop or training edge."""
     graph = partition.adjacency

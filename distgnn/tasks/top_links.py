@@ -6,23 +6,24 @@ keeps the best K of each source, so the main worker merges only K from each work
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from distgnn.graph.pairs import Pairs
-from distgnn.graph.view import Graph
+from distgnn.graph.pairs import PairLoader
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.kernels.mapped import upload
-from distgnn.models.links.decoders import DotDecoder
+from distgnn.kernels.paths import PairFeatures
+from distgnn.models.links.decoders import dot
 from distgnn.models.links.model import PairModel
 from distgnn.progress import Progress
 
 MOST_SOURCES, PAIRS_AT_ONCE = 256, 1 << 14
 _PRODUCTS_AT_ONCE = _PATHS_AT_ONCE = 1 << 22
 _KEPT_AT_ONCE = 1 << 20
+_MOST_BASELINE_SOURCES = 1 << 13
 _SECONDS_BETWEEN_NOTES = 10
 
 
@@ -33,7 +34,7 @@ class _Links(NamedTuple):
 
 
 def top_links(
-    graph: Graph,
+    loader: PairLoader,
     model: PairModel,
     known: Sequence[Adjacency],
     k: int,
@@ -42,7 +43,11 @@ def top_links(
     progress: Progress,
 ) -> Iterator[dict[str, Any]]:
     """Yield the top K of each source on the main worker, leaving out the `known` links."""
-    search = _Search(graph, model, known, k := min(k, graph.nodes), finite)
+    graph, baseline = loader.graph, model.pair_feature is not None
+    search = (_BaselineSearch if baseline else _Search)(
+        loader, model, known, k := min(k, graph.nodes), finite
+    )
+    near |= baseline
     start, noted = 0, time.monotonic()
     while start < graph.nodes:
         sources = search.block_from(start, near)
@@ -66,19 +71,20 @@ class _Search:
 
     def __init__(
         self,
-        graph: Graph,
+        loader: PairLoader,
         model: PairModel,
         known: Sequence[Adjacency],
         k: int,
         finite: Callable[[Tensor], Tensor],
     ) -> None:
+        graph = loader.graph
         assert graph.partition is not None
-        self._finite = finite
+        self._loader, self._model, self._finite = loader, model, finite
         self._graph, self._partition, self._known, self._k = graph, graph.partition, known, k
         self._low, self._high = graph.bounds[graph.comm.rank : graph.comm.rank + 2]
         self._z = model.node_vectors(graph) if model.is_dot_product else None
         """The node vectors, if one matrix product of them gives a block of scores."""
-        self._scorer = model(graph) if self._z is None else partial(DotDecoder(), z=self._z)
+        self._scorer = model(graph) if self._z is None else partial(dot, z=self._z)
 
     def block_from(self, start: int, near: bool) -> Array:
         count = max(1, min(MOST_SOURCES, _KEPT_AT_ONCE // self._k))
@@ -86,7 +92,7 @@ class _Search:
         if not near:
             return sources
         edges = self._partition.adjacency
-        rows, middle = _neighbours(edges, self._partition.position[sources])
+        rows, middle = edges.neighbours(self._partition.position[sources])
         paths = np.bincount(rows, edges.indptr[middle + 1] - edges.indptr[middle], len(sources))
         return sources[: max(1, np.searchsorted(paths.cumsum(), _PATHS_AT_ONCE))]
 
@@ -109,8 +115,8 @@ class _Search:
     def near(self, sources: Array) -> Iterator[_Links]:
         """Score only the nodes that share a neighbour with the source."""
         edges, nodes = self._partition.adjacency, self._graph.nodes
-        rows, middle = _neighbours(edges, self._partition.position[sources])
-        paths, ends = _neighbours(edges, middle)
+        rows, middle = edges.neighbours(self._partition.position[sources])
+        paths, ends = edges.neighbours(middle)
         mine = (ends >= self._low) & (ends < self._high)
         excluded_rows, excluded = self._excluded(sources)
         keys = np.setdiff1d(
@@ -127,7 +133,7 @@ class _Search:
         """List each source itself and its known links, as rows and positions in the partition."""
         found = [
             (np.arange(len(sources)), sources),
-            *(_neighbours(a, sources) for a in self._known),
+            *(a.neighbours(sources) for a in self._known),
         ]
         rows, targets = map(np.concatenate, zip(*found, strict=True))
         return rows, self._partition.position[targets]
@@ -145,15 +151,27 @@ class _Search:
 
     def _score(self, source: Array, target: Array) -> Tensor:
         ends = np.column_stack([source, target])
-        return self._finite(self._scorer(Pairs(self._graph, ends, np.arange(len(ends)))))
+        return self._finite(self._scorer(self._loader(ends)))
 
 
-def _neighbours(adjacency: Adjacency, nodes: Array) -> tuple[Array, Array]:
-    """List the nodes' edges, as places in `nodes` and neighbours."""
-    starts = adjacency.indptr[nodes]
-    rows = np.repeat(np.arange(len(nodes)), counts := adjacency.indptr[nodes + 1] - starts)
-    before = np.cumsum(counts) - counts
-    return rows, adjacency.indices[np.arange(len(rows)) + (starts - before)[rows]]
+class _BaselineSearch(_Search):
+    """For a score that is a sum over the common neighbours. The workers share out the sources."""
+
+    def block_from(self, start: int, near: bool) -> Array:
+        count = max(1, min(_MOST_BASELINE_SOURCES, _KEPT_AT_ONCE // self._k))
+        return np.arange(start, min(start + count, self._graph.nodes))
+
+    def near(self, sources: Array) -> Iterator[_Links]:
+        assert self._model.pair_feature is not None
+        mine = sources[self._graph.comm.share(len(sources))]
+        rows, excluded = self._excluded(mine)
+        by_id = rows, self._partition.order[excluded]
+        yield _Links(*self._features.best(self._model.pair_feature, mine, by_id, self._k))
+
+    @cached_property
+    def _features(self) -> PairFeatures:
+        by_id = self._partition.adjacency.renumbered(self._partition.position)  # for the ties
+        return PairFeatures(by_id, self._loader.feature_count, self._graph.comm.device)
 
 
 def _best(links: _Links, k: int) -> _Links:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from distgnn.graph.pairs import Pairs
+from distgnn.graph.pairs import PairLoader, Pairs
 from distgnn.graph.view import FEATURES
 from distgnn.kernels.adjacency import Adjacency
 from distgnn.kernels.backend import reference_kernels
@@ -74,5 +74,5 @@ def test_baselines_match_networkx(name, oracle):
     else:
         expected = [len(list(networkx.common_neighbors(theirs, u, v))) for u, v in ends]
     graph = view_of(EDGES, Z)
-    scores = Heuristic(HeuristicConfig(name=name))(graph)(Pairs(graph, ends, np.arange(len(ends))))
+    scores = Heuristic(HeuristicConfig(name=name))(graph)(PairLoader(graph, 5)(ends))
     np.testing.assert_allclose(scores, expected, atol=1e-12)

@@ -32,6 +32,7 @@ def best_of(scored, k):
 
 
 def test_the_runs_own_pairs_get_the_runs_own_scores(job, train, predict, tmp_path):
+    job["model"] |= {"pair_features": True, "three_step_paths": True}  # cached, and then not
     run = train(job, model__decoder="ncn", model__embedding=2, data__valid_edges_at_test=True)
     own = predictions(run)
     assert_frame_equal(predict(run), own)

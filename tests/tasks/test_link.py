@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ from distgnn import api
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
 from distgnn.graph.cached import read_partition
+from distgnn.graph.hops import Hops
+from distgnn.graph.view import FEATURES
+from distgnn.models.sign import SignConfig
 from distgnn.progress import Progress
-from distgnn.tasks import link
+from distgnn.tasks import held_out
 from distgnn.training.state import TrainingState
 from distgnn.training.trainer import build_task
 from tests.data.writers import write_ogb_links
@@ -65,6 +69,68 @@ def test_one_two_and_three_workers_agree(train, job, encoder, decoder, embedding
         assert_same_run(train(job, cluster__workers=workers), alone)
 
 
+PAIR_FEATURES = {"pair_features": True, "three_step_paths": True}
+WITH_FEATURES = {
+    "sign": {"name": "sign", "order": 2, "input_dropout": 0.2} | PAIR_FEATURES,
+    "sign-ncn": {"name": "sign", "order": 1, "decoder": "ncn", "pair_features": True},
+    "lrga-dot": ENCODERS["gcn-lrga"] | {"decoder": "dot", "pair_features": True},
+    "gae": {"name": "gae", "embedding": 8} | PAIR_FEATURES,
+}
+
+
+@pytest.mark.parametrize("name", WITH_FEATURES)
+def test_workers_agree_with_pair_features_and_several_negatives(train, job, name):
+    job["model"] |= WITH_FEATURES[name]
+    job["train"] |= {"epochs": 2, "negatives": 3, "hide_edges": name == "gae"}
+    alone = train(job)
+    for workers in (2, 3):
+        assert_same_run(train(job, cluster__workers=workers), alone)
+
+
+def first_step(job, overrides=None, **stages):
+    inputs = api.prepare(job, overrides or {}, Progress())
+    task = build_task(inputs.job, replace(inputs.prepared, **stages), Communicator(), 0)
+    (loss := next(task.losses(1))).backward()
+    return task, [loss, *(p.grad for p in task.model.parameters())]
+
+
+@pytest.mark.parametrize("name", ["sign", "sign-ncn"])
+def test_a_step_on_cached_hops_reads_only_its_batch_and_changes_nothing(job, name, monkeypatch):
+    job["model"] |= WITH_FEATURES[name]
+    job["train"] |= {"batch_size": 5, "hide_edges": False}
+    counts, read = [], Hops.read
+    monkeypatch.setattr(Hops, "read", lambda *a: counts.append(len(a[3])) or read(*a))
+    _, by_batch = first_step(job)
+    assert 0 < max(counts) <= 20
+    monkeypatch.setattr(SignConfig, "treats_rows_alone", False)
+    _, whole = first_step(job, pair_features=None)
+    assert max(counts) == 120
+    torch.testing.assert_close(by_batch, whole, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("embedding", [8, 200])
+def test_gae_and_its_loss_match_their_formulas(job, embedding):
+    job["model"] |= {"name": "gae", "embedding": embedding, "dropout": 0, "pair_features": True}
+    task, (loss, *_) = first_step(job, {"train.negatives": 2, "train.hide_edges": False})
+    graph, encoder, decoder = task.graph, task.model.encoder, task.model.decoder
+    singular = torch.linalg.svdvals(encoder.embedding)
+    torch.testing.assert_close(singular, torch.ones_like(singular))
+
+    matrix = dense_adjacency(graph.partition.adjacency.pairs()[0], 120)
+    h = start = encoder.model.input_map(torch.cat([graph.select(FEATURES), encoder.embedding], 1))
+    for weight, bias in zip(encoder.model.weights, encoder.model.biases, strict=True):
+        h = dense_operator(matrix, "symmetric") @ h @ weight.T + bias + 0.1 * start
+    pairs = task._batches.draw(1, 0).pairs
+    u, v = pairs._ends.T
+    assert matrix[u, v].tolist() == [1] * 67 + [0] * 134
+    assert (u[67:134] != u[134:]).mean() > 0.9
+    product = h[u] * h[v]
+    features = (pairs.features * torch.tensor([1, 4, 64, 1, 1])).log1p()
+    x = (decoder.first(product) + decoder.features(features) + product).relu()
+    scores = decoder.rest[1]((decoder.rest[0](x) + product).relu()).sigmoid()
+    torch.testing.assert_close(loss, -scores[:67].log().mean() - (1 - scores[67:]).log().mean())
+
+
 def test_a_worker_without_nodes_joins_in(train, job, tmp_path):
     job["data"]["path"] = write_node_set(tmp_path / "tiny", nodes=20, edges=50, training=5)
     job["model"] |= {"decoder": "ncn", "embedding": 4, "lrga_rank": 2}
@@ -103,7 +169,7 @@ def test_predictions_give_the_metric_whatever_the_chunks(train, job, monkeypatch
     for part, rows in table.groupby("split"):
         assert rows.label.mean() == 0.5
         assert run.metrics[part] == pytest.approx(roc_auc_score(rows.label, rows.score))
-    monkeypatch.setattr(link, "_PAIRS_AT_ONCE", 7)
+    monkeypatch.setattr(held_out, "_PAIRS_AT_ONCE", 7)
     assert_same_run(train(job, train__steps=2), run)
 
 
@@ -119,7 +185,8 @@ def link_set(folder, valid_seed=1, test_seed=2):
 
 
 @pytest.mark.parametrize(
-    "model", [{"name": "gcn", "decoder": "ncn"}, {"name": "gnamrff"}, {"name": "aa"}]
+    "model",
+    [{"name": "gcn", "decoder": "ncn"}, {"name": "gnamrff"}, {"name": "aa"}, WITH_FEATURES["sign"]],
 )
 def test_held_out_edges_change_nothing_but_validation_edges_may_at_test_time(
     train, tmp_path, model
@@ -193,6 +260,8 @@ def random_graph(tmp_path_factory):
             for decoder in ("mlp", "ncn")
         ),
         {"name": "gcn", "embedding": 16, "decoder": "dot"},
+        WITH_FEATURES["sign"],
+        WITH_FEATURES["gae"],
     ],
     ids=lambda model: "-".join(map(str, model.values())),
 )

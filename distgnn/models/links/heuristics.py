@@ -1,16 +1,10 @@
 """Untrained link baselines: common neighbours, Adamic-Adar and resource allocation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph
-from distgnn.kernels.adjacency import Array
+from distgnn.kernels.paths import PAIR_FEATURES
 from distgnn.models.base import DataInfo, ModelConfig
 from distgnn.models.links.model import PairModel, Scorer
 from distgnn.progress import Progress
@@ -18,17 +12,17 @@ from distgnn.progress import Progress
 if TYPE_CHECKING:
     from distgnn.config.job import Job
 
-HEURISTICS: dict[str, Callable[[Array], Array]] = {
-    "cn": np.ones_like,
-    "aa": lambda degree: 1 / np.log(np.maximum(degree, 2)),
-    "ra": np.reciprocal,
-}
-"""What a common neighbour of this degree adds to a pair's score."""
+HEURISTICS = ("cn", "aa", "ra")
+"""The first three pair features."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class HeuristicConfig(ModelConfig):
     tasks = ("link",)
+
+    @property
+    def pair_feature_count(self) -> int:
+        return len(PAIR_FEATURES) - 1
 
     def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
         return job.with_values("train", epochs=1, runs=1)  # every run has the same split
@@ -40,16 +34,11 @@ class HeuristicConfig(ModelConfig):
 class Heuristic(PairModel):
     """Over the common neighbours: Σ 1 (cn), Σ 1 / log degree (aa) or Σ 1 / degree (ra)."""
 
-    needs_common_neighbour = True
+    pair_feature: int
 
     def __init__(self, config: HeuristicConfig) -> None:
         super().__init__()
-        self._weight = HEURISTICS[config.name]
+        self.pair_feature = HEURISTICS.index(config.name)
 
     def forward(self, graph: Graph) -> Scorer:
-        def score(pairs: Pairs) -> Tensor:
-            pair, degrees = pairs.common_degrees()
-            sums = np.bincount(pair, self._weight(degrees.astype(np.float64)), len(pairs))
-            return torch.from_numpy(sums).to(graph.comm.device, torch.float64)
-
-        return score
+        return lambda pairs: pairs.features[:, self.pair_feature]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph
 from distgnn.models.base import Model
-from distgnn.models.links.decoders import DECODERS, DotDecoder
+from distgnn.models.links.decoders import DECODERS
 
 if TYPE_CHECKING:
     from distgnn.models.trained import TrainedConfig
@@ -20,10 +20,13 @@ Scorer = Callable[[Pairs], Tensor]
 class PairModel(Model):
     """`forward(graph)` returns a `Scorer`."""
 
-    needs_common_neighbour = False
-    """Whether a pair without a common neighbour always scores 0."""
+    pair_feature: int | None = None
+    """The pair feature that is its whole score, if it is a baseline."""
     is_dot_product = False
     """Whether a pair's score is the dot product of its nodes' vectors."""
+
+    def start(self, graph: Graph) -> None:
+        """Choose starting weights. All workers call this together."""
 
     def node_vectors(self, graph: Graph) -> Tensor:
         raise NotImplementedError
@@ -36,9 +39,13 @@ class LinkModel(PairModel):
         super().__init__()
         self.encoder = encoder
         self.decoder = DECODERS[config.decoder](config)
-        self.is_dot_product = isinstance(self.decoder, DotDecoder)
+        self.is_dot_product = config.decoder == "dot" and not config.pair_feature_count
+        self._config = config
 
     def forward(self, graph: Graph) -> Scorer:
+        cached = all(graph.hops.has(norm, hop) for norm, hop in self._config.hops.items())
+        if self.training and cached and self._config.treats_rows_alone:
+            return partial(self.decoder, z=self.encoder)  # which encodes only the batch's nodes
         return partial(self.decoder, z=self.node_vectors(graph))
 
     def node_vectors(self, graph: Graph) -> Tensor:
