@@ -109,6 +109,7 @@ CASES = {
     "link-dot": _link(_model("sage", decoder="dot"), {"valid_edges_at_test": True}),
     "link-ncn": _link(_model("gcn", decoder="ncn", embedding=12)),
     "link-sign": _link(_SIGN | {"pair_features": True, "three_step_paths": True}),
+    "link-curves": _link(_GNAMRFF),
     "link-gae": _link(_model("gae", embedding=12), negatives=2),
     "link-cn": _link({"name": "cn"}),
     "link-aa": _link({"name": "aa"}),

@@ -22,7 +22,7 @@ def explain(
         typer.Argument(metavar="[KEY=VALUE]...", help="A new graph: data.edges=... data.nodes=..."),
     ] = None,
     ids: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="The nodes or graphs to explain.")
+        list[str] | None, typer.Option(metavar="A,B", help="The nodes, graphs or pair of nodes.")
     ] = None,
     table: Annotated[
         str | None,
@@ -64,6 +64,9 @@ def explain(
         batches = (batch for piece in pieces for batch in piece.to_batches(_ROWS_SHOWN))
         found = (row for batch in batches for row in batch.to_pylist())
         rows = list(islice(found, None if summed else _ROWS_SHOWN + 1))
+    if summed and saved.job.task == "link":
+        _print_pair_terms(rows)
+        return
     if summed:
         kind = saved.folder.read_model()[1]["encoding"]["label_kind"]
         _print_terms(rows, str(saved.job.task), kind)
@@ -100,6 +103,20 @@ def _print_terms(rows: list[Row], level: str, kind: str) -> None:
             print(f"{within}{level} {_cell(own[0]['id'])}: {label} {outcome}")
             kept = terms[:1] + [row for row in terms[1:] if row["contribution"]]
             _print_rows([_term(row) for row in kept], "  ")
+
+
+def _print_pair_terms(rows: list[Row]) -> None:
+    for terms in _groups(rows, "source", "target"):
+        u, v = (_cell(terms[0][end]) for end in ("source", "target"))
+        print(f"{u} and {v} score {_cell(sum(row['contribution'] for row in terms))}")
+        _print_rows([_pair_term(row) for row in terms], "  ")
+
+
+def _pair_term(row: Row) -> Row:
+    ends = ("source", "target")
+    around = {f"around the {e}": row[f"{e}_text"] or row[f"{e}_filtered"] for e in ends}
+    named = {"feature": row["feature"], "value": row["value"]}
+    return named | around | {"contribution": row["contribution"]}
 
 
 def _term(row: Row) -> Row:

@@ -52,7 +52,7 @@ class ExplainRequest:
             if offered == _OF_FILTER and table != "attention":
                 reason = (
                     "This model scores a pair by mixing the vectors of two nodes, so its scores "
-                    "are not a sum of one term for each feature."
+                    "are not a sum of one term for each feature. With model.form=pairs they are."
                 )
             hint = _OF_PAPER * (table in _OF_FILTER and "importance" in offered)
             raise JobError(f"{reason} It has the tables {', '.join(offered)}.{hint}")

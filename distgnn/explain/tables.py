@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distgnn.explain import curves, spectrum, terms
-from distgnn.explain.additive import Additive
+from distgnn.explain.additive import Additive, is_additive
 from distgnn.explain.attention import attention
 from distgnn.explain.ids import find_ids, in_graph
+from distgnn.explain.links import link_tables
 from distgnn.explain.neighbours import neighbours
 from distgnn.explain.request import ExplainRequest
 from distgnn.kernels.adjacency import Array
@@ -40,6 +41,9 @@ def _pieces(inputs: ModelInputs, request: ExplainRequest, progress: Progress) ->
     table, entry = request.table_for(inputs.job), inputs.prepared.graph
     if getattr(inputs.job.model, "correct_and_smooth", False):
         progress.note("This explains the model's own outputs, before Correct & Smooth.")
+    if inputs.job.task == "link" and is_additive(inputs.job):
+        yield from link_tables(inputs, table, request, progress)
+        return
     if table in _OF_FILTER:
         if table == "robustness" and entry.info["directed"]:
             progress.note("The bound is empty, since it holds only for undirected graphs.")

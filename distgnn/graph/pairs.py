@@ -32,7 +32,7 @@ class Pairs:
         """`ends` holds original node ids. `ids` tells the pairs apart within the whole batch."""
         assert graph.partition is not None
         self._graph, self._adjacency = graph, graph.partition.adjacency
-        self._ends = graph.partition.position[ends]
+        self.ends, self._ends = ends, graph.partition.position[ends]
         self.ids, self._features = upload(ids, graph.comm.device), features
 
     @property
@@ -46,7 +46,7 @@ class Pairs:
 
     def product(self, z: Vectors) -> Tensor:
         """zᵤ ∘ zᵥ"""
-        rows, ends = self._fetch(z, self._ends)
+        rows, ends = self.rows(z)
         return pair_product(rows, upload(ends, rows.device))
 
     def common_sum(self, z: Vectors) -> Tensor:
@@ -59,6 +59,22 @@ class Pairs:
     def degrees(self) -> Array:
         """Return each pair's two degrees, the smaller first."""
         return np.sort(self._adjacency.degrees[self._ends], axis=1)
+
+    def edge_shares(self) -> tuple[Array, Array]:
+        """For both ends: the pair's own edge's share of its degree, and whether it has no other."""
+        graph, ends = self._adjacency, self._ends
+        places = graph.find(ends)
+        linked = places >= 0
+        weights = linked.astype(np.float64)
+        if len(graph.weights):
+            weights[linked] = graph.weights[places[linked]]
+        degrees, counts = graph.degrees[ends], graph.indptr[ends + 1] - graph.indptr[ends]
+        alone = (counts == linked[:, None]) | (degrees <= weights[:, None])
+        return weights[:, None] / np.where(alone, np.inf, degrees), alone
+
+    def rows(self, z: Vectors) -> tuple[Tensor, Array]:
+        """Return the ends' vectors, and each end's row in them."""
+        return self._fetch(z, self._ends)
 
     def __len__(self) -> int:
         return len(self._ends)

@@ -12,6 +12,7 @@ from distgnn.explain.additive import Additive, is_additive
 from distgnn.explain.features import title
 from distgnn.progress import Progress
 from distgnn.report.chart import Axis, Series, chart, rounded
+from distgnn.report.link_terms import link_explanations
 from distgnn.report.molecule import drawing
 from distgnn.report.page import beside, data, join, panel, tag
 from distgnn.runs.restore import ModelInputs
@@ -26,6 +27,8 @@ def explanations(inputs: ModelInputs, _: Progress) -> Markup:
         raise DataError("The data that was named is not the run's training data.")
     if not is_additive(inputs.job):
         return _filter(spectrum.Filter.of(inputs))
+    if inputs.job.task == "link":
+        return link_explanations(inputs)
     model = Additive(inputs)
     graphs = _graphs(model) if model.pooled else None
     learned = None if model.weights.reading.by_hop else _filter(model.filter)

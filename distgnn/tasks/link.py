@@ -24,6 +24,8 @@ from distgnn.progress import Progress
 from distgnn.tasks.base import Columns, PredictRequest, Task, gather_by_id, seeded_model
 from distgnn.tasks.held_out import HeldOut, score_pairs
 from distgnn.tasks.link_steps import EdgeBatches, logistic_loss
+from distgnn.tasks.portfolios.base import Portfolio
+from distgnn.tasks.portfolios.link import link_portfolio
 from distgnn.tasks.ranking import check_metric
 from distgnn.tasks.top_links import top_links
 
@@ -86,6 +88,10 @@ class LinkTask(Task):
         asked = sum(map(bool, (request.pairs, request.top, request.vectors)))
         if asked > 1 or (not asked and (new or request.all_edges)):
             raise JobError("For this link model, give one of --pairs FILE, --top K and --vectors.")
+
+    @classmethod
+    def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
+        return link_portfolio(job, data, graph)
 
     def __init__(
         self, job: "Job", prepared: Prepared, comm: Communicator, run: int, new: bool

@@ -59,7 +59,7 @@ def test_what_cannot_be_answered_is_refused_and_leaves_no_file(trained, job, tmp
 def test_other_models_say_what_they_have(trained, job):
     with pytest.raises(DistgnnError, match=r"mlp, has no exact explanation.*model\.name=gnamrff"):
         trained(job | {"model": {"name": "mlp"}}, train__epochs=1).explain(ids="n1")
-    links = trained(job, task="link", train__epochs=1, train__metric="auc")
+    links = trained(job, task="link", model__form="paper", train__epochs=1, train__metric="auc")
     with pytest.raises(DistgnnError, match=r"not a sum.*filter, response, robustness"):
         links.explain(ids="n1")
     assert list(links.explain()["power"]) == [0, 1, 2, 3]

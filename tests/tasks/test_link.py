@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from distgnn import api
+from distgnn.auto.rules import Entrant
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
 from distgnn.graph.cached import read_partition
@@ -33,7 +34,7 @@ ENCODERS = {
     "gcn-lrga": {"name": "gcn", "layers": 2, "lrga_rank": 3},
     "sage": {"name": "sage", "layers": 2, "input_dropout": 0.2},
     "mlp": {"name": "mlp", "layers": 2},
-    "gnamrff": {"name": "gnamrff", "order": 2, "frequencies": 8},
+    "gnamrff": {"name": "gnamrff", "order": 2, "frequencies": 8, "form": "paper"},
 }
 
 
@@ -74,6 +75,7 @@ WITH_FEATURES = {
     "sign": {"name": "sign", "order": 2, "input_dropout": 0.2} | PAIR_FEATURES,
     "sign-ncn": {"name": "sign", "order": 1, "decoder": "ncn", "pair_features": True},
     "lrga-dot": ENCODERS["gcn-lrga"] | {"decoder": "dot", "pair_features": True},
+    "gnamrff": {"name": "gnamrff", "frequencies": 8} | PAIR_FEATURES,
     "gae": {"name": "gae", "embedding": 8} | PAIR_FEATURES,
 }
 
@@ -85,6 +87,22 @@ def test_workers_agree_with_pair_features_and_several_negatives(train, job, name
     alone = train(job)
     for workers in (2, 3):
         assert_same_run(train(job, cluster__workers=workers), alone)
+
+
+def test_auto_races_the_models_beside_the_baselines_on_any_number_of_workers(train, job):
+    job |= {"model": {}, "train": {"epochs": 2, "dtype": "float64", "metric": "auc"}}
+    alone = train(job)
+    scores = {row["model"]: row["valid"] for row in alone.metrics["candidates"]}
+    assert set(scores) == {"gnamrff", "sign", "ncn", "gae", "cn", "aa", "ra"}
+    assert alone.metrics["valid"] == max(scores.values())
+    assert_same_run(train(job, cluster__workers=2), alone)
+
+
+def test_a_baseline_can_win_the_race(train, job, monkeypatch):
+    monkeypatch.setattr(Entrant, "merit", property(lambda entrant: entrant.name == "ra"))
+    job["train"] = {"epochs": 2, "metric": "auc"}
+    chosen, named = (train(job | {"model": model}) for model in ({}, {"name": "ra"}))
+    assert predictions(chosen).equals(predictions(named))
 
 
 def first_step(job, overrides=None, **stages):
@@ -261,6 +279,7 @@ def random_graph(tmp_path_factory):
         ),
         {"name": "gcn", "embedding": 16, "decoder": "dot"},
         WITH_FEATURES["sign"],
+        WITH_FEATURES["gnamrff"],
         WITH_FEATURES["gae"],
     ],
     ids=lambda model: "-".join(map(str, model.values())),

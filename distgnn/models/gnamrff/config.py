@@ -5,9 +5,14 @@ from typing import TYPE_CHECKING, Literal
 
 from distgnn.errors import JobError, require
 from distgnn.graph.batch import Pool
+from distgnn.graph.view import Graph
+from distgnn.kernels.adjacency import Norm
 from distgnn.models.base import DataInfo, Model
 from distgnn.models.gnamrff.centred import ByHop, Filtered
 from distgnn.models.gnamrff.model import Curves, Gnamrff, Pooled
+from distgnn.models.links.additive import AdditiveLinks
+from distgnn.models.links.averages import MOST_HOPS
+from distgnn.models.links.model import PairModel
 from distgnn.models.trained import HopsConfig
 from distgnn.progress import Progress
 
@@ -34,7 +39,7 @@ _TERM_TABLES: dict[str | None, tuple[str, ...]] = {
 @dataclass(frozen=True, kw_only=True)
 class GnamrffConfig(HopsConfig):
     hidden: int = 64
-    form: Literal["hops", "filtered", "paper"] | None = None
+    form: Literal["hops", "filtered", "paper", "pairs"] | None = None
     order: int = 4
     frequencies: int = 100
     bandwidth: float = 2.5
@@ -64,10 +69,21 @@ class GnamrffConfig(HopsConfig):
         require(self.sparsity >= 0, "model.sparsity", self.sparsity, "0 (none) or more")
 
     @property
+    def hops(self) -> dict[Norm, int]:
+        return {"mean": self.order} if self.form == "pairs" else super().hops
+
+    @property
     def degree_hops(self) -> int | None:
         return self.order if self.form in ("hops", "filtered") else None
 
     def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
+        if job.task == "link" and self.form in (None, "pairs"):
+            if not (cause := self._needs_decoder(job)):
+                return self._resolve_pairs(job, progress)
+            if self.form:
+                raise JobError(f"model.form is pairs, but {cause} needs paper. Leave it out.")
+        elif self.form == "pairs":
+            raise JobError("model.form is pairs, which is for task=link. Leave it out.")
         job = super().resolve(job, data, progress)
         only_paper = {
             "model.filter=laplacian": self.filter == "laplacian",
@@ -76,11 +92,36 @@ class GnamrffConfig(HopsConfig):
         }
         cause = next((cause for cause, holds in only_paper.items() if holds), None)
         if cause and self.form not in (None, "paper"):
-            raise JobError(f"model.form is {self.form}, but {cause} needs paper. Leave it out.")
+            forms = "pairs or paper" if cause == "task=link" else "paper"
+            raise JobError(f"model.form is {self.form}, but {cause} needs {forms}. Leave it out.")
         if (form := "paper" if cause else self.form) == "paper":
             job = job.ignoring(["model.sparsity"], "the forms hops and filtered", progress)
         usual = "hops" if data.features <= _MOST_FEATURES_BY_HOP else "filtered"
         return job.with_values("model", form=form or usual)
+
+    def _needs_decoder(self, job: "Job") -> str | None:
+        """Name a key that a sum of curves for a pair cannot honour."""
+        causes = {
+            f"model.decoder={self.decoder}": self.decoder != GnamrffConfig.decoder,
+            "model.embedding": self.embedding,
+            "model.filter=laplacian": self.filter == "laplacian",
+            "model.pair_features=false": self.pair_features is False,
+            "train.hide_edges": job.train.hide_edges,
+        }
+        return next((cause for cause, holds in causes.items() if holds), None)
+
+    def _resolve_pairs(self, job: "Job", progress: Progress) -> "Job":
+        unused = ["model.hidden", "model.dropout", "model.decoder_layers", "model.sparsity"]
+        job = job.ignoring(unused, "another model.form than pairs", progress)
+        if MOST_HOPS < self.order != GnamrffConfig.order:
+            progress.note(f"Lowering model.order to {MOST_HOPS}, the most for model.form=pairs.")
+        order = min(self.order, MOST_HOPS)
+        return job.with_values("model", form="pairs", pair_features=True, order=order)
+
+    def link_model(self, graph: Graph) -> PairModel:
+        if self.form == "pairs":
+            return AdditiveLinks(self, graph.hops.width)
+        return super().link_model(graph)
 
     def weight_decay(self, labelled: int) -> float:
         return 0.0 if self.embedding else float(f"{_DECAY_TIMES_LABELS / max(1, labelled):.2g}")
@@ -93,4 +134,6 @@ class GnamrffConfig(HopsConfig):
         return Pooled(self, *sizes) if data.pooled else self.build(*sizes)
 
     def explanations(self, task: str | None) -> tuple[str, ...]:
+        if self.form == "pairs":
+            return "contributions", "importance", "shapes"
         return (*_TERM_TABLES.get(task, ()), *_FILTER_TABLES[self.form or "paper"])
