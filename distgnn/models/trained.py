@@ -12,7 +12,7 @@ from distgnn.models.base import Correction, DataInfo, Model
 from distgnn.models.correction import CorrectAndSmooth
 from distgnn.models.embedding import Embedded
 from distgnn.models.labelprop import KnownLabels, SmoothingConfig, require_classes
-from distgnn.models.links.model import LinkModel
+from distgnn.models.links.model import LinkModel, PairModel
 from distgnn.models.readout import with_readout
 from distgnn.progress import Progress
 
@@ -134,7 +134,7 @@ class TrainedConfig(SmoothingConfig):
             return None
         return CorrectAndSmooth(self, KnownLabels(graph, labels, is_training, classes))
 
-    def link_model(self, graph: Graph) -> LinkModel:
+    def link_model(self, graph: Graph) -> PairModel:
         return LinkModel(self._encoder(graph, self.hidden), self)
 
     def collection_model(self, data: DataInfo) -> Model:
