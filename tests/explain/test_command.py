@@ -30,7 +30,7 @@ def test_it_prints_the_predicted_class_and_writes_text_as_text(trained, job, tmp
     assert "Wrote 51 rows" in command(run, "--ids", IDS[1], "--out", str(tmp_path / "why.csv"))
     command(run, "--ids", IDS[1], "--out", str(tmp_path / "why.parquet"))
     pd.testing.assert_frame_equal(
-        pd.read_parquet(tmp_path / "why.parquet"), run.explain(ids=IDS[1])
+        pd.read_parquet(tmp_path / "why.parquet"), run.explain(ids=IDS[1]).astype({"hop": float})
     )
     assert "'=1+1" in set(pd.read_csv(tmp_path / "why.csv")["feature"])
 

@@ -27,8 +27,8 @@ def test_known_curves_are_recovered_and_noise_ranks_last(trained, tmp_path, kind
     looped = half + half.T + eye_array(nodes)
     scale = diags_array(looped.sum(1) ** -0.5)
     z = random.normal(size=(nodes, len(SHAPES) + len(NOISE)))
-    shift = scale @ looped @ scale
-    filtered = 0.6 * z + 0.4 * (shift @ z) / shift.sum(1)[:, None]
+    weights = (half + half.T) @ scale
+    filtered = 0.6 * z + 0.4 * (weights @ z) / weights.sum(1).clip(1e-9)[:, None]
     y = sum(shape(filtered[:, k]) for k, shape in enumerate(SHAPES.values()))
     y = (
         y + 0.1 * random.normal(size=nodes)

@@ -18,7 +18,7 @@ from distgnn.kernels.mapped import upload
 
 # Beside a node's own weight, neighbours that weigh less are lost to rounding, and count as none.
 _LEAST_WEIGHT = 1e-5
-_MOST_STRETCH = 4
+_MOST_STRETCH = 8
 _VALUES_AT_ONCE = 1 << 18
 
 
@@ -86,12 +86,13 @@ def measure(graph: Graph, hops: int) -> tuple[Tensor, Tensor]:
     """Find the centre, and the scales of the first `hops` hops. All workers call this together.
 
     A feature's unit is its deviation over the root of its share of non-zero values: a rare word or
-    category stays about 1 high. Averages vary less, and are stretched to match.
+    category stays about 1 high. Averages vary less, and are stretched towards a deviation of 1.
     """
     zeros = torch.zeros(graph.hops.width + 1, dtype=torch.float64)
     centre, spread, share = _moments(graph, zeros, 0)
     spreads = torch.stack([spread, *(_moments(graph, centre, hop)[1] for hop in range(1, hops))])
-    scales = (spread / spreads).clamp(1, _MOST_STRETCH) * share.sqrt() / spread
+    own = share.sqrt() / spread
+    scales = torch.cat([own[None], torch.minimum(1 / spreads[1:], _MOST_STRETCH * own)])
     # A constant, whose spread is rounding error, can teach nothing and is silenced.
     return centre, torch.where(spread > 1e-6 * centre.abs(), scales, 0)
 

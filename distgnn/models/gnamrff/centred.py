@@ -93,7 +93,8 @@ class Filtered(Centred):
     @torch.no_grad()
     def initialize(self, graph: Graph, labels: Array, training: Array) -> None:
         super().initialize(graph, labels, training)
-        self.alpha.copy_(first_filter(self._view(graph), self.order, labels, training))
+        # Near hops average few nodes, so at equal weights their noise would drown the far ones.
+        self.alpha.copy_(first_filter(self._view(graph), self.order, labels, training, growth=1))
         vars(self.alpha)["lr_scale"] = label_supply(len(training), len(self.centre))
 
     def reading(self) -> Reading:

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 # Against the summed loss, this is a fixed prior on w, which more labels outweigh.
 _DECAY_TIMES_LABELS = 0.1
-# Up to this width, a curve for each hop costs little and can be read through.
-_MOST_FEATURES_BY_HOP = 64
+# Up to this size, a curve for each hop costs little and can be read through.
+_MOST_FEATURES_BY_HOP, _FEW_CLASSES = 64, 8
 _FORMS = {"hops": ByHop, "filtered": Filtered, "paper": Gnamrff}
 _FILTER_TABLES = {
     "hops": (),
@@ -96,7 +96,8 @@ class GnamrffConfig(HopsConfig):
             raise JobError(f"model.form is {self.form}, but {cause} needs {forms}. Leave it out.")
         if (form := "paper" if cause else self.form) == "paper":
             job = job.ignoring(["model.sparsity"], "the forms hops and filtered", progress)
-        usual = "hops" if data.features <= _MOST_FEATURES_BY_HOP else "filtered"
+        size = data.features * max(1, data.classes / _FEW_CLASSES)
+        usual = "hops" if size <= _MOST_FEATURES_BY_HOP else "filtered"
         return job.with_values("model", form=form or usual)
 
     def _needs_decoder(self, job: "Job") -> str | None:

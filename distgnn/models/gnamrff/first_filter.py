@@ -21,14 +21,18 @@ _MARGIN = 0.5
 _LARGEST_MEAN_SQUARE = 4
 
 
-def first_filter(graph: Graph, order: int, labels: Array, training: Array) -> Tensor:
+def first_filter(
+    graph: Graph, order: int, labels: Array, training: Array, growth: float = 0
+) -> Tensor:
     """Choose the coefficients of hops 0 to `order`. All workers call this together.
 
-    `labels` covers the whole graph, and only its rows `training` are read.
+    `labels` covers the whole graph, and only its rows `training` are read. In the preferred
+    filter, an average, hop h weighs 1 + growth h².
     """
     count = min(len(training), _MOST_NODES, max(_FEWEST_NODES, _MOST_VALUES // graph.hops.width))
     ids = np.sort(np.random.default_rng(0).choice(training, count, replace=False))
-    bases = torch.cat([torch.full((1, order + 1), 1 / (order + 1)), torch.eye(order + 1)[:3]])
+    weights = 1.0 + growth * torch.arange(order + 1)[None] ** 2
+    bases = torch.cat([weights / weights.sum(), torch.eye(order + 1)[:3]])
     parts = graph.comm.all_gather_object(_own_signals(graph, ids, bases))
     chosen = None
     if graph.comm.is_main:  # alone, since other hosts may round differently
