@@ -1,4 +1,4 @@
-"""distgnn from Python. It prints nothing: its notes go to the logger `distgnn`, as INFO."""
+"""distgnn from Python. Its notes and warnings go to the logger `distgnn`."""
 
 import os
 from collections.abc import Mapping

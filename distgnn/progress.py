@@ -12,6 +12,10 @@ class Progress:
     def note(self, message: str) -> None:
         """Show something that the user should know, in one line."""
 
+    def warning(self, message: str) -> None:
+        """Show a note that casts doubt on the result."""
+        self.note(message)
+
     @contextmanager
     def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
         """Show a step that takes a while. Yield a function to call with each count of bytes."""
@@ -27,6 +31,9 @@ class Progress:
 class LoggedProgress(Progress):
     def note(self, message: str) -> None:
         logging.getLogger("distgnn").info("%s", message)
+
+    def warning(self, message: str) -> None:
+        logging.getLogger("distgnn").warning("%s", message)
 
     def epoch(self, record: Mapping[str, Any]) -> None:
         logging.getLogger("distgnn").debug("%s", record)

@@ -1,6 +1,7 @@
 """From a job to a finished run."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,10 +16,10 @@ from distgnn.auto.worker import race_on_worker
 from distgnn.config.files import JobSource, overridden, settings_of, to_yaml
 from distgnn.config.identity import default_run_dir
 from distgnn.config.job import AutoJob, Job
-from distgnn.config.released import resuming
-from distgnn.config.resolve import Inputs, resolve
+from distgnn.config.released import kept, resuming
+from distgnn.config.resolve import Inputs, content_of, resolve
 from distgnn.config.validate import validate
-from distgnn.errors import JobError
+from distgnn.errors import JobError, StorageError
 from distgnn.launch import choose
 from distgnn.launch.ray.jobs import Jobs
 from distgnn.launch.signals import deferred_signals
@@ -77,15 +78,25 @@ def _prepare(job: Job, progress: Progress, before_training: bool = False) -> Inp
 
 def _prepare_to_train(job: Job, settings: Mapping[str, Any], progress: Progress) -> Inputs:
     """Prepare the job, as release 0.1.0 would if that began its run folder."""
-    address, inputs = job.run_dir, None
-    if not address:
-        inputs = _prepare(job, progress, before_training=True)
-        address = f"{Path.cwd()}/{default_run_dir(inputs.job, inputs.data_name, inputs.content, 1)}"
-    if RunFolder(open_folder(address)).is_of_format_1():
+    address = job.run_dir or _released_default_dir(job, settings)
+    if address and RunFolder(open_folder(address)).is_of_format_1():
         earlier = validate(overridden(settings, resuming(settings, address)), Progress())
         progress.note(f"Release 0.1.0 began {address}, so its defaults apply there.")
-        job, inputs = replace(earlier, cluster=job.cluster), None
-    return inputs or _prepare(job, progress, before_training=True)
+        job = replace(earlier, cluster=job.cluster)
+    return _prepare(job, progress, before_training=True)
+
+
+def _released_default_dir(job: Job, settings: Mapping[str, Any]) -> str | None:
+    """Name the job's default folder in that release, if it ran this model on this data here."""
+    contents = set()
+    for record in Path.cwd().glob(f"runs/*-{job.model.slug}-*/run.json"):
+        with suppress(StorageError):  # it may be another job's
+            if (folder := RunFolder.open(record.parent)).is_of_format_1():
+                contents.add(folder.identity()["data"])
+    if not contents or choose.near_the_data(job, partial(content_of, job), Progress()) not in contents:
+        return None
+    inputs = _prepare(validate(overridden(settings, kept(settings)), Progress()), Progress())
+    return f"{Path.cwd()}/{default_run_dir(inputs.job, inputs.data_name, inputs.content, 1)}"
 
 
 def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run:

@@ -91,6 +91,11 @@ def _resolve_auto(
     return job, prepared, Race(tuple(candidates), portfolio.seconds, constant)
 
 
+def content_of(job: Job, progress: Progress) -> str:
+    """Return the key of the job's data files, without parsing them."""
+    return open_source(open_cache(job.cache_dir, progress), job.data)[1]
+
+
 def open_data(cache: Cache, config: DataConfig, progress: Progress) -> CachedData:
     source, content = open_source(cache, config)
     graph = graph_stage(cache, source, content)

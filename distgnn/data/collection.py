@@ -42,8 +42,8 @@ def from_fields(
         found, target = target, _as_kind(where, target, request.config.label_kind, notes)
         if target.label_kind != found.label_kind:
             collection = replace(collection, metric=None)
-        columns = [fit(where, field) for field in node_fields]
-        edge_columns = [fit(where, field) for field in edge_fields]
+        columns = [fit(where, field, request.config) for field in node_fields]
+        edge_columns = [fit(where, field, request.config) for field in edge_fields]
     else:
         columns, edge_columns = request.encoding["columns"], request.encoding["edge_columns"]
     if len(edges):

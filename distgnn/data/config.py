@@ -58,6 +58,7 @@ class DataConfig:
     day_first: bool | None = None
     """Whether 03/04/2024 is in April, where no other date of its column shows it."""
     scaling: Literal["auto", "standard", "none"] = "auto"
+    """How numbers, ready matrices and edge weights are scaled."""
     version: int = 2
     """1 reads and encodes the data as release 0.1.0 did."""
     split: int | tuple[float, float, float] | None = None

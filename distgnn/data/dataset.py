@@ -94,6 +94,8 @@ class Dataset:
     feature_names: list[str] | None = None
     columns: list[dict[str, Any]] = field(default_factory=list)
     """How a table's columns became the first features: see `data.features`."""
+    scales: dict[str, Any] = field(default_factory=dict)
+    """How the other features and the weights were scaled: see `data.conditioning`."""
     collection: Collection | None = None
     split_error: str | None = None
     """Why the set's own split cannot be read. It stops only a job that would use that split."""

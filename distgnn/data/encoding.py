@@ -12,7 +12,7 @@ from distgnn.data.features import all_feature_names
 from distgnn.data.tables.rows import listed
 from distgnn.errors import DataError
 
-VERSION = 1
+VERSION = 2
 _BUCKETS = 16
 
 
@@ -24,6 +24,7 @@ def encoding_of(data: Dataset, directed: bool, degrees: bool) -> dict[str, Any]:
         "version": VERSION,
         "columns": data.columns,
         "file_width": data.features.shape[1] - len(all_feature_names(data.columns)),
+        **data.scales,
         "degrees": degrees,
         "directed": directed,
         "label_kind": data.label_kind,
@@ -33,7 +34,7 @@ def encoding_of(data: Dataset, directed: bool, degrees: bool) -> dict[str, Any]:
 
 def check_encoding(name: str, is_collection: bool, encoding: Mapping[str, Any]) -> None:
     """Check that a model with this encoding can read the data called `name`."""
-    if encoding.get("version") != VERSION:
+    if encoding["version"] > VERSION:
         raise DataError("The model's features were encoded by a newer distgnn. Upgrade to use it.")
     if is_collection != ("level" in encoding):
         kinds = ["one graph", "a collection of graphs"]

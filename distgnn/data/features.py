@@ -2,7 +2,8 @@
 
 A column's encoding is a dictionary that JSON can hold, so that it can be kept with a model and
 applied to another table: `name`, `flag` (whether a feature marks missing cells), and by `kind`
-the `mean` and `scale` of a number, the `values` of a category or the `width` of a vector.
+a scale (see `scales`) for a number, a flag or a date, the `values` of a category, of parts or of
+words, or the `width` of a vector.
 """
 
 import re
@@ -14,8 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from distgnn.data import text as texts
 from distgnn.data.checks import MAX_CATEGORIES, check_matrix
 from distgnn.data.config import DataConfig
+from distgnn.data.scales import drift, drift_notes, fit_scale, scaled
 from distgnn.data.tables.cells import (
     as_categories,
     as_text,
@@ -27,6 +30,7 @@ from distgnn.data.tables.cells import (
     is_text,
     normalised,
 )
+from distgnn.data.tables.dates import read_dates, shows_day_first
 from distgnn.data.tables.rows import Rows, first, index_of, listed, match_column, name_key, quoted
 from distgnn.data.tables.split_column import is_split
 from distgnn.data.tables.table import Table
@@ -40,7 +44,16 @@ _USUAL_CATEGORIES, _PROSE_LENGTH = 1000, 80
 _FEW_ROWS = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$)|[a-z]I[dD]$")
 _DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?$"
-_KINDS = {"number": "numbers", "category": "categories", "vector": "vectors"}
+SCALED_KINDS = ("number", "flag", "date")
+_KINDS = {
+    "number": "numbers",
+    "flag": "yes or no",
+    "date": "dates",
+    "category": "categories",
+    "parts": "lists of categories",
+    "words": "weighted words",
+    "vector": "vectors",
+}
 _INDEX_NAME = re.compile(r"(?i)index|column 1|unnamed: 0|__index_level_0__")
 
 
@@ -63,7 +76,7 @@ def fit_columns(
     columns: list[Column] = []
     left_out: dict[str, list[str]] = {}
     for name in sorted(names, key=name_key):
-        fitted = _fit(table, name, chosen is not None, notes)
+        fitted = _fit(table, name, chosen is not None, notes, config)
         if isinstance(fitted, dict):
             columns.append({"name": name, **fitted})
         elif chosen:
@@ -80,23 +93,39 @@ def fit_columns(
     return columns
 
 
-def _fit(table: Table, name: str, chosen: bool, notes: list[str]) -> Column | str:
+def _fit(
+    table: Table, name: str, chosen: bool, notes: list[str], config: DataConfig
+) -> Column | str:
     """Return the column's encoding, or the reason why it has none."""
     rows, numbers, column = table.rows, table.numbers, table.rows.table[name]
+    current = config.version > 1
     if column.null_count == len(rows):
         return "empty"
     if is_list(column.type) and is_numeric(column.type.value_type):
         width = len(column.drop_null()[0])
         return {"kind": "vector", "width": width, "flag": column.null_count > 0}
+    if current and is_list(column.type) and is_text(column.type.value_type):
+        return _fit_parts(rows, name, None, chosen) or "free text or ids"
+    fraction, id_name = numbers.fraction(rows, name), not chosen and bool(_ID_NAME.search(name))
+    if current and fraction < 1 and (dates := _fit_dates(rows, name, config)):
+        return dates
     if not (is_text(column.type) or is_numeric(column.type) or pa.types.is_boolean(column.type)):
         return f"of the type {column.type}"
-    fraction, id_name = numbers.fraction(rows, name), not chosen and bool(_ID_NAME.search(name))
     if fraction == 1 and not id_name and not (is_text(column.type) and is_code(column)):
-        return _fit_number(name, numbers.read(rows, name, _LEAVE_OUT), chosen)
+        values = numbers.read(rows, name, _LEAVE_OUT)
+        if not len(present := values[~np.isnan(values)]):
+            return "empty"
+        if not chosen and _are_ids(name, present):
+            return "free text or ids"
+        is_flag = current and np.array_equal(np.unique(present), [0, 1])
+        return _scaled_column("flag" if is_flag else "number", values, config)
     text = as_categories(rows, name)
-    values, present = text.unique().drop_null(), len(text) - text.null_count
-    if not present:
+    if text.null_count == len(text):
         return "empty"
+    among = "|;" + "," * (fraction <= 0.5)  # among numbers, a comma is part of one
+    separator = current and texts.list_separator(rows, name, text.unique(), among)
+    if separator and (parts := _fit_parts(rows, name, separator, chosen)):
+        return parts
     if not id_name and is_dirty_numeric(text, fraction):
         numbers.read(rows, name, _LEAVE_OUT)  # raises, naming the first bad cell
     if not id_name and fraction > 0.5 and (row := first_non_number(text)) is not None:
@@ -104,29 +133,69 @@ def _fit(table: Table, name: str, chosen: bool, notes: list[str]) -> Column | st
             f"{rows.where(row, name)} holds {quoted(text[row].as_py())}, so the column is taken "
             "as text, not as numbers."
         )
+    return _fit_text(name, text, chosen, notes, config)
+
+
+def _scaled_column(kind: str, values: NDArray[Any], config: DataConfig) -> Column:
+    present = values[~np.isnan(values)]
+    return {"kind": kind, "flag": len(present) < len(values), **fit_scale(present, config)}
+
+
+def _fit_dates(rows: Rows, name: str, config: DataConfig) -> Column | None:
+    if (seconds := read_dates(rows, name, config.day_first)) is None:
+        return None
+    day_first = shows_day_first(as_text(rows, name)) if is_text(rows.table[name].type) else None
+    return _scaled_column("date", seconds, config) | {"day_first": day_first}
+
+
+def _fit_parts(rows: Rows, name: str, separator: str | None, chosen: bool) -> Column | None:
+    """Return None if the parts are as many as in free text."""
+    parts = texts.parts_of(rows, name, separator)[1]
+    most = MAX_CATEGORIES if chosen else _USUAL_CATEGORIES
+    if (
+        not 0
+        < len(texts.folded(parts.unique()).unique())
+        <= min(most, max(_FEW_ROWS, len(parts) / 2))
+    ):
+        return None
+    return {
+        "kind": "parts",
+        "separator": separator,
+        "values": texts.spellings(parts),
+        "flag": False,
+    }
+
+
+def _fit_text(
+    name: str, text: pa.Array, chosen: bool, notes: list[str], config: DataConfig
+) -> Column | str:
+    current, spelt = config.version > 1, text.unique().drop_null()
+    values = texts.folded(spelt).unique() if current else spelt
+    prose = pc.mean(pc.utf8_length(values)).as_py() > _PROSE_LENGTH
+    rarely_repeated = len(values) > max(2, (len(text) - text.null_count) / 2)
     if not chosen:
-        if pc.all(pc.match_substring_regex(values, _DATE)).as_py():
+        if not current and pc.all(pc.match_substring_regex(values, _DATE)).as_py():
             return "dates"
         if is_split(values):
             return "a split, which data.split_column can use"
-        prose = pc.mean(pc.utf8_length(values)).as_py() > _PROSE_LENGTH
-        if prose or len(values) > min(_USUAL_CATEGORIES, max(2, present / 2)):
+        if prose or rarely_repeated or len(values) > _USUAL_CATEGORIES:
             return "free text or ids"
-    if len(values) > MAX_CATEGORIES:
-        return f"over the limit of {MAX_CATEGORIES:,} categories, with {len(values):,}"
-    return {"kind": "category", "values": sorted(values.to_pylist()), "flag": present < len(text)}
-
-
-def _fit_number(name: str, values: NDArray[Any], chosen: bool) -> Column | str:
-    present = values[~np.isnan(values)]
-    if not len(present):
-        return "empty"
-    if not chosen and _are_ids(name, present):
-        return "free text or ids"
-    # A constant's deviation may come out as rounding error, not as 0.
-    scale = float(present.std()) if np.ptp(present) else 1.0
-    flag = len(present) < len(values)
-    return {"kind": "number", "mean": float(present.mean()), "scale": scale or 1.0, "flag": flag}
+    category = {"kind": "category", "flag": text.null_count > 0}
+    if not current:
+        if len(values) > MAX_CATEGORIES:
+            return f"over the limit of {MAX_CATEGORIES:,} categories, with {len(values):,}"
+        return category | {"values": sorted(values.to_pylist())}
+    if texts.is_flag(values):
+        return _scaled_column("flag", texts.flag_values(text), config)
+    if len(values) > MAX_CATEGORIES or (len(values) > _FEW_ROWS and (prose or rarely_repeated)):
+        words = texts.fit_words(text)
+        return category | words if words else "text in which no word occurs twice"
+    names = texts.spellings(text)
+    if others := sorted(set(spelt.to_pylist()) - set(names)):
+        notes.append(
+            f"In {quoted(name)}, case and spacing make no difference, as in {listed(others)}."
+        )
+    return category | {"values": names, "folded": True}
 
 
 def _are_ids(name: str, values: NDArray[Any]) -> bool:
@@ -139,8 +208,9 @@ def _are_ids(name: str, values: NDArray[Any]) -> bool:
 
 def feature_names(column: Column) -> list[str]:
     name = column["name"]
-    if column["kind"] == "category":
-        names = [f"{name}={value}" for value in column["values"]]
+    if "values" in column:
+        link = "=" if column["kind"] == "category" else " has "
+        names = [f"{name}{link}{value}" for value in column["values"]]
     elif column["kind"] == "vector":
         names = [f"{name}[{index}]" for index in range(column["width"])]
     else:
@@ -155,7 +225,7 @@ def all_feature_names(columns: Sequence[Column]) -> list[str]:
 def encode_columns(
     table: Table, columns: Sequence[Column], notes: list[str], config: DataConfig
 ) -> NDArray[Any]:
-    """float32 [rows, features]. A missing number takes the mean; an unseen category is all 0."""
+    """float32 [rows, features]. A missing number is 0, as are all of an unseen category's."""
     rows, width = table.rows, len(all_feature_names(columns))
     check_matrix(table.where, len(rows), width, "Name fewer in data.features.")
     names = [match_column(table.names, column["name"]) for column in columns]
@@ -165,44 +235,109 @@ def encode_columns(
             f"{listed(table.names)}. Add what is missing, even if empty, or set "
             "data.nodes to another table."
         )
-    out, start = np.zeros((len(rows), width), np.float32), 0
+    out, start, moved = np.zeros((len(rows), width), np.float32), 0, []
     for column, name in zip(columns, filter(None, names), strict=True):
         block = out[:, start : (start := start + len(feature_names(column)))]
-        if column["kind"] == "number":
-            values = table.numbers.read(rows, name, _LEAVE_OUT)
-            missing = np.isnan(values)
-            block[:, 0] = np.where(missing, 0, (values - column["mean"]) / column["scale"])
-        elif column["kind"] == "category":
-            missing = _encode_category(rows, name, column["values"], block, notes)
-        else:
+        if column["kind"] in SCALED_KINDS:
+            values = _numbers(table, name, column, notes, config)
+            present = values[~(missing := np.isnan(values))]
+            block[~missing, 0] = scaled(column, present)
+            moved.append(
+                (
+                    name,
+                    drift(column, present, _day if column["kind"] == "date" else "{:.3g}".format),
+                )
+            )
+        elif column["kind"] == "vector":
             missing = _encode_vector(rows, name, column["width"], block)
+        else:
+            missing = _TEXT_ENCODERS[column["kind"]](rows, name, column, block, notes)
         if column["flag"]:
             block[:, -1] = missing
         elif missing.any():
             notes.append(
                 f"{quoted(name)} is empty in {_count(missing)}, as it never was in training."
             )
+    notes += drift_notes(moved)
     return out
 
 
-def _encode_category(
-    rows: Rows, name: str, values: list[str], out: NDArray[Any], notes: list[str]
+def _numbers(
+    table: Table, name: str, column: Column, notes: list[str], config: DataConfig
 ) -> NDArray[Any]:
+    """float64, with NaN where a cell is missing."""
+    rows = table.rows
+    if column["kind"] == "number":
+        return table.numbers.read(rows, name, _LEAVE_OUT)
+    if column["kind"] == "flag":
+        if table.numbers.fraction(rows, name) == 1:
+            return table.numbers.read(rows, name, _LEAVE_OUT)
+        values = texts.flag_values(text := as_text(rows, name))
+        _note_unseen(name, text, np.isnan(values), notes)
+        return values
+    day_first = column["day_first"] if config.day_first is None else config.day_first
+    if (seconds := read_dates(rows, name, day_first)) is not None:
+        return seconds
+    if (row := first((text := as_text(rows, name)).is_valid())) is not None:
+        raise DataError(
+            f"{rows.where(row, name)}: {quoted(text[row].as_py())} is not a date, as this column's "
+            "values were in training. Write it like 2024-03-31."
+        )
+    return np.full(len(rows), np.nan)
+
+
+def _day(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s").astype("datetime64[D]"))
+
+
+def _encode_category(
+    rows: Rows, name: str, column: Column, out: NDArray[Any], notes: list[str]
+) -> NDArray[Any]:
+    values, folded = column["values"], column.get("folded")
     flags = {"true", "false"} >= set(values)
     text = as_categories(rows, name) if flags else normalised(as_text(rows, name))
-    codes = index_of(text, pa.array(values, text.type))
+    codes = texts.places(text, values) if folded else index_of(text, pa.array(values, text.type))
     out[codes >= 0, codes[codes >= 0]] = 1
-    missing = text.is_null().to_numpy(zero_copy_only=False)
-    if (unseen := (codes < 0) & ~missing).any():
+    if folded and out.shape[1] == 1:  # it was constant in training, so it must stay so
+        out[:] = 1
+    _note_unseen(name, text, codes < 0, notes)
+    return text.is_null().to_numpy(zero_copy_only=False)
+
+
+def _encode_parts(
+    rows: Rows, name: str, column: Column, out: NDArray[Any], notes: list[str]
+) -> NDArray[Any]:
+    owners, parts = texts.parts_of(rows, name, column["separator"])
+    codes = texts.places(parts, column["values"])
+    out[owners[codes >= 0], codes[codes >= 0]] = 1
+    _note_unseen(name, parts, codes < 0, notes, "parts")
+    return np.zeros(len(rows), bool)  # an empty cell is an empty list
+
+
+def _encode_words(
+    rows: Rows, name: str, column: Column, out: NDArray[Any], notes: list[str]
+) -> NDArray[Any]:
+    text = normalised(as_text(rows, name))
+    weights = texts.weighted_words(text, column["values"], column["idf"])
+    out[weights.row, weights.col] = weights.data
+    return text.is_null().to_numpy(zero_copy_only=False)
+
+
+_TEXT_ENCODERS = {"category": _encode_category, "parts": _encode_parts, "words": _encode_words}
+
+
+def _note_unseen(
+    name: str, text: pa.Array, unknown: NDArray[Any], notes: list[str], unit: str = "rows"
+) -> None:
+    if (unseen := unknown & text.is_valid().to_numpy(zero_copy_only=False)).any():
         notes.append(
-            f"In {_count(unseen)}, {quoted(name)} has a value that training never saw, such as "
-            f"{quoted(text[int(unseen.argmax())].as_py())}. It counts as none of the known ones."
+            f"In {_count(unseen, unit)}, {quoted(name)} has a value that training never saw, such "
+            f"as {quoted(text[int(unseen.argmax())].as_py())}. It counts as none of the known ones."
         )
-    return missing
 
 
-def _count(mask: NDArray[Any]) -> str:
-    return f"{mask.sum():,} of {len(mask):,} rows"
+def _count(mask: NDArray[Any], unit: str = "rows") -> str:
+    return f"{mask.sum():,} of {len(mask):,} {unit}"
 
 
 def _encode_vector(rows: Rows, name: str, width: int, out: NDArray[Any]) -> NDArray[Any]:

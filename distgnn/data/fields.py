@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distgnn.data.checks import MAX_CATEGORIES, check_matrix
+from distgnn.data.config import DataConfig
 from distgnn.data.features import Column, feature_names
+from distgnn.data.scales import drift, drift_notes, fit_scale, scaled
 from distgnn.errors import DataError
 
 
@@ -22,7 +24,7 @@ class Field:
     """Its name in the file format, which is the same for every set in that format."""
     name: str
     kind: Literal["category", "number", "vector"]
-    """A number is standardised. A vector is kept as it is."""
+    """A number is scaled as in a table. A vector is a ready matrix."""
     values: NDArray[Any]
     """[rows], or [rows, width] for a vector."""
     known: Mapping[int, str] | None = None
@@ -37,15 +39,13 @@ def each_column(
     return [Field(f"{key}[{i}]", f"{name}[{i}]", kind, row) for i, row in enumerate(values.T)]
 
 
-def fit(where: object, field: Field) -> Column:
+def fit(where: object, field: Field, config: DataConfig) -> Column:
     """Compute a field's encoding from the training data."""
     column = {"name": field.name, "field": field.key, "kind": field.kind, "flag": False}
     if field.kind == "vector":
         return column | {"width": field.values.shape[1]}
     if field.kind == "number":
-        values = field.values if len(field.values) else np.zeros(1)
-        scale = float(values.std(dtype=np.float64)) if np.ptp(values) else 1.0
-        return column | {"mean": float(values.mean(dtype=np.float64)), "scale": scale}
+        return column | fit_scale(field.values if len(field.values) else np.zeros(1), config)
     known = field.known or {}
     codes = sorted({*known, *np.unique(field.values).tolist()})
     if len(codes) > MAX_CATEGORIES:
@@ -62,14 +62,15 @@ def encode(
     """float32 [rows, features]. A category that `columns` lacks counts as none of its values."""
     widths = [len(feature_names(column)) for column in columns]
     check_matrix(where, rows, sum(widths), "Set data.max_graphs to fewer graphs.")
-    out = np.zeros((rows, sum(widths)), np.float32)
+    out, moved = np.zeros((rows, sum(widths)), np.float32), []
     for column, end, width in zip(columns, np.cumsum(widths), widths, strict=True):
         field, block = _field_for(where, fields, column), out[:, end - width : end]
         values = field.values
         if column["kind"] == "vector":
             block[:] = values
         elif column["kind"] == "number":
-            block[:, 0] = (values - column["mean"]) / column["scale"]
+            block[:, 0] = scaled(column, values)
+            moved.append((column["name"], drift(column, values)))
         else:
             places = _category_indices(field, column)
             seen = places >= 0
@@ -81,6 +82,7 @@ def encode(
                     f"saw, such as {(field.known or {}).get(code, code)}. They count as none of "
                     "its values."
                 )
+    notes += drift_notes(moved)
     return out
 
 

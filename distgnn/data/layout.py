@@ -7,7 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from distgnn.data.features import feature_names
+from distgnn.data.features import SCALED_KINDS, feature_names
+from distgnn.data.matrices import scales_of
+from distgnn.data.scales import unscaled
 
 Kind = Literal["number", "flag", "category", "words", "date", "raw"]
 
@@ -34,15 +36,19 @@ class Layout:
         for column in encoding["columns"]:
             features = range(start, start := start + len(feature_names(column)))
             if column["kind"] == "vector":
-                self.groups += _raw(names, features)
+                self._add_raw(names, features, column.get("matrix"))
                 continue
             kind: Kind = "words" if column["kind"] == "parts" else column["kind"]
             missing = features[-1] if column["flag"] else None
             levels = column.get("values", ())
             self.groups.append(Group(column["name"], kind, features, missing, levels))
-            if kind in ("number", "flag", "date"):
+            if kind in SCALED_KINDS:
                 self._scales[features[0]] = column
-        self.groups += _raw(names, range(start, len(names)))
+        self._add_raw(names, range(start, len(names)), encoding.get("matrix"))
+
+    def _add_raw(self, names: Sequence[str], features: range, matrix: Any) -> None:
+        self.groups += [Group(names[each], "raw", range(each, each + 1)) for each in features]
+        self._scales.update(zip(features, scales_of(matrix) if matrix else (), strict=False))
 
     def decode(self, feature: int, values: NDArray[Any]) -> NDArray[Any]:
         """Map a feature's values to the user's units, in float64. It never descends.
@@ -50,8 +56,4 @@ class Layout:
         A date is in seconds since 1970, and a flag from 0 to 1.
         """
         values, scale = np.asarray(values, np.float64), self._scales.get(feature)
-        return values if scale is None else scale["mean"] + scale["scale"] * values
-
-
-def _raw(names: Sequence[str], features: range) -> list[Group]:
-    return [Group(names[feature], "raw", range(feature, feature + 1)) for feature in features]
+        return values if scale is None else unscaled(scale, values)

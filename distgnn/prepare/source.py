@@ -11,6 +11,7 @@ from distgnn.cache.digests import checksums_of, key_of, unchanged
 from distgnn.cache.download import fetch
 from distgnn.cache.remote import RemoteCache
 from distgnn.cache.store import Cache
+from distgnn.data.conditioning import conditioned
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.formats.base import Encoding, Source
@@ -79,6 +80,11 @@ def _open_locally(
 
     with with_original_addresses():
         source = locate(replace(config, **copies), cache.downloads, cache.progress, encoding)
-    checksums, reader = checksums_of(source.files), with_original_addresses()(source.read)
+
+    @with_original_addresses()
+    def reader() -> Dataset:
+        return conditioned(source.read(), config, encoding)
+
+    checksums = checksums_of(source.files)
     content = key_of(source.format, cache.content_key(checksums))
     return replace(source, reader=reader, checksums=checksums), content

@@ -17,6 +17,7 @@ from distgnn.cache.remote import open_cache
 from distgnn.cache.store import Cache
 from distgnn.config.job import Job
 from distgnn.data.formats.base import Source
+from distgnn.data.scales import MOVED
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DataError, StorageError
 from distgnn.models.base import DataInfo
@@ -116,7 +117,7 @@ def _new_graph(cache: Cache, saved: SavedRun, job: Job, progress: Progress) -> M
     graph = graph_stage(cache, source, content)
     sizes = f"{graph.info['nodes']:,} nodes, {graph.info['edges']:,} edges"
     for note in [f"{source.name}, a new graph: {sizes}", *graph.info["notes"]]:
-        progress.note(note)
+        (progress.warning if note.startswith(MOVED) else progress.note)(note)
     return ModelInputs(saved, job, _unsplit(cache, job, graph, source.name), True, source.files)
 
 

@@ -34,12 +34,12 @@ def test_text_ids_and_splits_are_left_out_aloud(tmp_path, parquet):
     }
     data = read_frame(tmp_path, columns, parquet)
     assert data.feature_names == [
-        *("income", "member=false", "member=true"),
+        *("income", "member"),
         *("shop_id=50", "shop_id=51", "zip=02134", "zip=10001"),
     ]
     assert "Left out as free text or ids: 'account', 'bio', 'row'." in data.notes
     chosen = read_frame(tmp_path, columns, parquet, features=("Row", "bio"))
-    assert chosen.features.shape == (COUNT, COUNT + 1)
+    assert chosen.feature_names == ["bio has person", "bio has writes", "row"]
 
 
 def test_one_word_among_numbers_is_named_but_na_is_missing(tmp_path):
@@ -61,9 +61,9 @@ def test_amounts_do_not_become_categories(tmp_path):
         read_frame(tmp_path, {"x": [f"{i % 40}%" for i in ROW]})
 
 
-def test_numbers_that_become_categories_say_why_and_dates_are_left_out(tmp_path):
+def test_numbers_that_become_categories_say_why_and_version_1_left_dates_out(tmp_path):
     columns = {"rooms": np.resize(["1", "2", "3+"], COUNT), "day": np.resize(["2024-05-01"], COUNT)}
-    data = read_frame(tmp_path, columns)
+    data = read_frame(tmp_path, columns, version=1)
     assert data.feature_names == ["rooms=1", "rooms=2", "rooms=3+"]
     assert any("line 4, column 'rooms' holds '3+'" in note for note in data.notes)
     assert "Left out as dates: 'day'." in data.notes
@@ -71,7 +71,7 @@ def test_numbers_that_become_categories_say_why_and_dates_are_left_out(tmp_path)
 
 def test_too_many_categories_are_refused(tmp_path):
     nodes = "id,word\n" + "".join(f"{i},w{i}\n" for i in range(10_001))
-    with pytest.raises(DataError, match="limit of 10,000 categories"):
+    with pytest.raises(DataError, match="no word occurs twice"):
         read(tmp_path, nodes, "0,1\n", features="word")
     with pytest.raises(DataError, match="limit is 10,000"):
         read(tmp_path, nodes, "0,1\n", label="word")
@@ -136,7 +136,7 @@ def test_a_saved_encoding_applies_to_a_new_table(tmp_path):
     with pytest.raises(DataError, match=r"trained on 'age', 'home town'\. Set data\.nodes"):
         read(tmp_path, None, "1,2\n", encoding=encoding)
     with pytest.raises(DataError, match="newer distgnn"):
-        read(tmp_path, encoding=encoding | {"version": 2})
+        read(tmp_path, encoding=encoding | {"version": 3})
 
 
 @pytest.mark.parametrize(

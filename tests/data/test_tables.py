@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from scipy.stats import norm, rankdata
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,7 +69,7 @@ def assert_is_the_sample(data):
     assert data.splits.tolist() == [[1, 1, 2, 3, 1, 0]]
     ages = np.array([np.nan, 30.5, 1250.25, 41, 22, 18])
     expected = {
-        "age": np.nan_to_num((ages - np.nanmean(ages)) / np.nanstd(ages)),
+        "age": np.nan_to_num(norm.ppf((rankdata(ages, nan_policy="omit") - 0.5) / 5)),
         "age missing": [1, 0, 0, 0, 0, 0],
         "home town=köln": [0, 1, 1, 0, 1, 0],
         "home town=rome, ny": [1, 0, 0, 1, 0, 0],
@@ -76,6 +77,7 @@ def assert_is_the_sample(data):
     }
     assert [name.lower() for name in data.feature_names] == list(expected)
     np.testing.assert_allclose(data.features.T, list(expected.values()), rtol=1e-6)
+    assert data.columns[0]["knots"] == sorted(ages[1:])
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -191,7 +193,7 @@ def test_bad_input_is_named(tmp_path, changes, message):
 @pytest.mark.parametrize("text", ["id;x\na;1.234\nb;5\n", 'id,x\na,"1,234"\nb,5\n'])
 def test_a_doubtful_separator_takes_the_option_or_follows_other_columns(tmp_path, text):
     def mean(nodes, **keys):
-        return read(tmp_path, nodes, "a,b\n", **keys).columns[0]["mean"]
+        return read(tmp_path, nodes, "a,b\n", scaling="standard", **keys).columns[0]["mean"]
 
     with pytest.raises(DataError, match=r"line 2.*234.*data\.decimal"):
         mean(text)

@@ -49,7 +49,7 @@ def test_the_best_runs_model_and_split_come_back_with_the_encoding(job, train):
     assert ((codes == 2) == (written.split == "test")).all()
     notes = inputs.saved.folder.read_model()[1]
     assert notes["feature_names"] == ["a", "b", "town=Lima", "town=Oslo", "town=Rome"]
-    assert notes["encoding"]["columns"][0]["mean"] == pytest.approx(node_table().a.mean())
+    assert notes["encoding"]["columns"][0]["knots"][-1] == pytest.approx(node_table().a.max())
 
 
 def test_training_data_that_is_gone_moved_or_changed(job, train, tmp_path):

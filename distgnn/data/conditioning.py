@@ -1,0 +1,117 @@
+"""Scales and bounds what a reader hands over as it found it: ready matrices and edge weights.
+
+The scales join the encoding: as `matrix` in a vector's column, and in `Dataset.scales`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgnn.data import matrices
+from distgnn.data.config import DataConfig
+from distgnn.data.dataset import Dataset
+from distgnn.data.features import Column, all_feature_names, feature_names
+from distgnn.data.scales import drift_notes, scaled, trimmed
+from distgnn.data.tables.rows import listed
+
+_HEAVIEST_EDGE = 100
+"""In weights of the edge at the 99th percentile."""
+_OTHER_UNIT = 10
+
+
+def conditioned(data: Dataset, config: DataConfig, encoding: Mapping[str, Any] | None) -> Dataset:
+    """Fit and apply the scales or, with a trained model's `encoding`, apply its own."""
+    if config.version == 1 or config.scaling == "none":
+        return data
+    notes, width = list(data.notes), data.features.shape[1]
+    names = data.feature_names or [f"feature {index}" for index in range(width)]
+    nodes = _Conditioner(data.features, names, config, notes)
+    columns, start = nodes.vectors(data.columns), len(all_feature_names(data.columns))
+    scales = {"matrix": nodes.matrix(start, width, (encoding or {}).get("matrix"))}
+    if graphs := data.collection:
+        names = all_feature_names(graphs.edge_columns)
+        edges = _Conditioner(graphs.edge_features, names, config, notes)
+        graphs = replace(graphs, edge_columns=edges.vectors(graphs.edge_columns))
+        data = replace(data, collection=replace(graphs, edge_features=edges.x))
+    if data.weights is not None and data.weights.any():
+        scales["weights"] = _weight_scale(data.weights, (encoding or {}).get("weights"), notes)
+        data = _with_weights(data, **scales["weights"] or {})
+    return replace(data, features=nodes.x, columns=columns, scales=scales, notes=notes)
+
+
+class _Conditioner:
+    """Conditions blocks of the columns of `x`, which it copies only to change a read-only one."""
+
+    def __init__(
+        self, x: NDArray[Any], names: Sequence[str], config: DataConfig, notes: list[str]
+    ) -> None:
+        self.x, self._names, self._config, self._notes = x, names, config, notes
+
+    def vectors(self, columns: Sequence[Column]) -> list[Column]:
+        """Condition each column of vectors, and return the columns with those scales."""
+        found, start = [], 0
+        for column in columns:
+            if column["kind"] == "vector":
+                matrix = self.matrix(start, start + column["width"], column.get("matrix"))
+                column = column | {"matrix": matrix}
+            found.append(column)
+            start += len(feature_names(column))
+        return found
+
+    def matrix(self, start: int, end: int, trained: dict[str, Any] | None) -> dict[str, Any] | None:
+        """Condition these columns, with the `trained` scales or with new ones, and return those."""
+        x, names = self.x[:, start:end], self._names[start:end]
+        if not x.size:
+            return trained
+        matrix = trained or matrices.fit_matrix(x, self._config)
+        changed, scales = matrices.columns_to_scale(x, matrix), matrices.scales_of(matrix)
+        if trained:
+            found = matrices.matrix_drift(x, matrix)
+            self._notes += drift_notes(list(zip(names, found, strict=True)))
+        elif changed:
+            odd = listed([names[number] for number in changed])
+            self._notes.append(f"Scaled or bounded for their units or outliers: {odd}.")
+        for number in changed:
+            x = self._writable()[:, start:end]
+            x[:, number] = scaled(scales[number], x[:, number].astype(np.float64))
+        if self._config.scaling == "auto":
+            lengths = matrices.row_lengths(x)
+            matrix = {"longest": matrices.longest_row(lengths)} | matrix
+            if len(long := np.flatnonzero(lengths > matrix["longest"])):
+                self._writable()[long, start:end] *= matrix["longest"] / lengths[long, None]
+                self._notes.append(
+                    f"Shortened {len(long):,} rows of features that were far too long."
+                )
+        return matrix
+
+    def _writable(self) -> NDArray[Any]:
+        self.x = self.x if self.x.flags.writeable else np.array(self.x)
+        return self.x
+
+
+def _weight_scale(
+    weights: NDArray[Any], trained: dict[str, Any] | None, notes: list[str]
+) -> dict[str, Any]:
+    """The unit is the median weight, so that a typical edge weighs as much as a self-loop."""
+    positive = np.sort(weights[weights > 0])
+    unit = float(positive[(len(positive) - 1) // 2])
+    if trained and 1 / _OTHER_UNIT < unit / trained["unit"] < _OTHER_UNIT:
+        return trained
+    if trained:
+        notes.append(
+            f"The median edge weight is {unit:.3g}, and was {trained['unit']:.3g} in training. "
+            "That is taken as a change of unit."
+        )
+        return trained | {"unit": unit}
+    heaviest = min(float(positive[-1]), _HEAVIEST_EDGE * trimmed(positive)[1])
+    return {"unit": unit, "heaviest": heaviest / unit}
+
+
+def _with_weights(data: Dataset, unit: float, heaviest: float) -> Dataset:
+    assert data.weights is not None
+    if (links := data.links) and links.valid_weights is not None:
+        links = replace(links, valid_weights=links.valid_weights / unit)
+    return replace(data, weights=data.weights.clip(max=heaviest * unit) / unit, links=links)
