@@ -85,7 +85,7 @@ def _are_ordinary(profiles: Sequence[_Profile], rows: int) -> NDArray[Any]:
         return np.ones(len(profiles), bool)
     size = np.median(sizes[counts > 0])
     alike = (np.maximum(sizes, centres) <= _FAR * size) & (heavy == 0)
-    alike &= (sizes * _FAR >= size) | (counts == 0)
+    alike &= (sizes * _FAR >= size) | ((counts == 0) & (centres == 0))
     length = np.linalg.norm((sizes * np.sqrt(counts / rows))[alike])
     moderate = size <= _LARGEST_SIZE and length >= _SHORTEST_ROW
     centred = np.linalg.norm(centres[alike]) <= _LARGEST_OFFSET * length
