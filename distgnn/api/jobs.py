@@ -93,7 +93,10 @@ def _released_default_dir(job: Job, settings: Mapping[str, Any]) -> str | None:
         with suppress(StorageError):  # it may be another job's
             if (folder := RunFolder.open(record.parent)).is_of_format_1():
                 contents.add(folder.identity()["data"])
-    if not contents or choose.near_the_data(job, partial(content_of, job), Progress()) not in contents:
+    if (
+        not contents
+        or choose.near_the_data(job, partial(content_of, job), Progress()) not in contents
+    ):
         return None
     inputs = _prepare(validate(overridden(settings, kept(settings)), Progress()), Progress())
     return f"{Path.cwd()}/{default_run_dir(inputs.job, inputs.data_name, inputs.content, 1)}"

@@ -78,14 +78,13 @@ def fit_matrix(x: NDArray[Any], config: DataConfig) -> dict[str, Any]:
 
 def _are_ordinary(profiles: Sequence[_Profile], rows: int) -> NDArray[Any]:
     """Mark the columns that share one moderate scale and have little offset, if most do."""
-    sizes, centres, counts, heavy = np.array(
-        [(each.size, abs(each.centre), each.count, each.heavy_tailed) for each in profiles]
-    ).T
+    sizes, centres, counts = np.array([(p.size, abs(p.centre), p.count) for p in profiles]).T
+    odd = np.array([p.heavy_tailed or p.rest not in (None, 0) for p in profiles])
     if not counts.any():  # such as the column of ones of a graph without features
         return np.ones(len(profiles), bool)
     size = np.median(sizes[counts > 0])
-    alike = (np.maximum(sizes, centres) <= _FAR * size) & (heavy == 0)
-    alike &= (sizes * _FAR >= size) | ((counts == 0) & (centres == 0))
+    alike = (np.maximum(sizes, centres) <= _FAR * size) & ~odd
+    alike &= (sizes * _FAR >= size) | (counts == 0)
     length = np.linalg.norm((sizes * np.sqrt(counts / rows))[alike])
     moderate = size <= _LARGEST_SIZE and length >= _SHORTEST_ROW
     centred = np.linalg.norm(centres[alike]) <= _LARGEST_OFFSET * length

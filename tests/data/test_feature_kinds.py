@@ -40,7 +40,9 @@ def test_a_flag_is_one_centred_feature_however_it_is_spelt(tmp_path):
     assert (data.features == data.features[:, :1]).all() and data.features[0, 0] > 1
     assert data.features.mean() == pytest.approx(0, abs=1e-6)
     swapped = {f"f{3 - k}": cycled(y, n, n, n) for k, (y, n) in enumerate(pairs)}
-    np.testing.assert_equal(read_frame(tmp_path, swapped, encoding=saved(data)).features, data.features)
+    np.testing.assert_equal(
+        read_frame(tmp_path, swapped, encoding=saved(data)).features, data.features
+    )
 
 
 def test_dates_are_numbers_and_new_ones_keep_the_order_of_training(tmp_path):
@@ -53,7 +55,9 @@ def test_dates_are_numbers_and_new_ones_keep_the_order_of_training(tmp_path):
 
 
 def test_case_and_spacing_make_no_category(tmp_path):
-    data = read_frame(tmp_path, {"town": cycled("Oslo", "Oslo", "OSLO ", "Rome, NY", "rome,  ny", "Rome, NY")})
+    data = read_frame(
+        tmp_path, {"town": cycled("Oslo", "Oslo", "OSLO ", "Rome, NY", "rome,  ny", "Rome, NY")}
+    )
     assert data.feature_names == ["town=Oslo", "town=Rome, NY"]
     new = read_frame(tmp_path, {"town": cycled("oslo", "ROME, NY")}, encoding=saved(data))
     assert new.features[:2].tolist() == [[1, 0], [0, 1]]

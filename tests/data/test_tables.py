@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from scipy.stats import norm, rankdata
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm, rankdata
 
 from distgnn.data.tables import edges as edge_table
 from distgnn.data.tables import text_blocks

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 from torch_geometric.io import read_tu_data
 
 from distgnn.data.config import DataConfig
@@ -84,7 +85,8 @@ def test_a_new_collection_is_encoded_as_in_training(tmp_path):
     encoding = json.loads(json.dumps(stored(tmp_path, path=trained).info["encoding"]))
     changes = {"node_labels": [9, 9, 9, 9, 9, 8], "node_attributes": [6] * 6, "graph_labels": None}
     new = stored(tmp_path, encoding, path=write_tu(tmp_path / "new", "NEW", **changes))
-    assert new["features"][-2:].tolist() == [[0, 0, 1, 2], [0, 0, 0, 2]]
+    top = np.float32(norm.ppf(0.75))  # the larger of the two values in training
+    assert new["features"][-2:].tolist() == [[0, 0, 1, top], [0, 0, 0, top]]
     assert (new.info["classes"], new["labels"].tolist()) == ([-1, 1], [-1] * 3)
     assert "never saw, such as 8" in new.info["notes"][0]
     with pytest.raises(DataError, match="trained on the number 'node_attributes', which"):

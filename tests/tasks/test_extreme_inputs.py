@@ -23,10 +23,16 @@ LINKS = {"task": "link", "train__metric": "auc"}
 def test_training_ignores_the_units_of_vectors_and_weights(train, tmp_path, collection):
     def job(unit, offset):
         (folder := tmp_path / str(unit)).mkdir()
-        data = write_collection(folder) | {"label": "kind"} if collection else table_job(folder)["data"]
+        data = (
+            write_collection(folder) | {"label": "kind"}
+            if collection
+            else table_job(folder)["data"]
+        )
         random, nodes = np.random.default_rng(1), str(folder / "nodes.parquet")
         table, edges = pd.read_csv(data["nodes"]), pd.read_csv(data["edges"])
-        table.assign(v=list(random.integers(0, 50, (len(table), 3)) * unit + offset)).to_parquet(nodes)
+        table.assign(v=list(random.integers(0, 50, (len(table), 3)) * unit + offset)).to_parquet(
+            nodes
+        )
         edges.assign(w=random.integers(1, 9, len(edges)) * unit).to_csv(data["edges"], index=False)
         data |= {"nodes": nodes, "features": ["v"], "weight": None if collection else "w"}
         return {"data": data, "model": LRGA, "train": {"epochs": 3, "dtype": "float64"}}
