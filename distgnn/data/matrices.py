@@ -64,8 +64,8 @@ class _Profile:
             return cls(rest, rest, 0, 0, (rest, rest), False)
         size = float(away[(len(away) - 1) // 2])
         large = trimmed(away)[1] if len(away) >= FEW_VALUES else size
-        reach, heavy = max(_FAR * size, 2 * large), large > _HEAVY_COUNTS * size
-        return cls(rest, rest, size, len(away), (rest - reach, rest + reach), heavy)
+        most, heavy = max(_FAR * size, 2 * large), large > _HEAVY_COUNTS * size
+        return cls(rest, rest, size, len(away), (rest - most, rest + most), heavy)
 
 
 def fit_matrix(x: NDArray[Any], config: DataConfig) -> dict[str, Any]:
