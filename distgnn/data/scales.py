@@ -48,7 +48,7 @@ def normal_quantiles(ordered: NDArray[Any], zero: float | None = None) -> Scale:
     ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
     levels = ndtri(ranks / (2 * len(ordered)))
     levels -= np.interp(ordered if zero is None else [zero], knots, levels).mean()
-    return described(ordered) | {"knots": knots.tolist(), "levels": levels.round(7).tolist()}
+    return described(ordered) | {"knots": knots.tolist(), "levels": levels.round(12).tolist()}
 
 
 def scaled(scale: Mapping[str, Any], values: NDArray[Any]) -> NDArray[Any]:
