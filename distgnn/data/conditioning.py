@@ -16,6 +16,7 @@ from distgnn.data.dataset import Dataset
 from distgnn.data.features import Column, all_feature_names, feature_names
 from distgnn.data.scales import drift_notes, scaled, trimmed
 from distgnn.data.tables.rows import listed
+from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency
 
 _HEAVIEST_EDGE = 100
 """In weights of the edge at the 99th percentile."""
@@ -36,8 +37,8 @@ def conditioned(data: Dataset, config: DataConfig, encoding: Mapping[str, Any] |
         edges = _Conditioner(graphs.edge_features, names, config, notes)
         graphs = replace(graphs, edge_columns=edges.vectors(graphs.edge_columns))
         data = replace(data, collection=replace(graphs, edge_features=edges.x))
-    if data.weights is not None and data.weights.any():
-        scales["weights"] = _weight_scale(data.weights, (encoding or {}).get("weights"), notes)
+    if (weights := _distinct_weights(data)).any():
+        scales["weights"] = _weight_scale(weights, (encoding or {}).get("weights"), notes)
         data = _with_weights(data, **scales["weights"] or {})
     return replace(data, features=nodes.x, columns=columns, scales=scales, notes=notes)
 
@@ -90,6 +91,15 @@ class _Conditioner:
     def _writable(self) -> NDArray[Any]:
         self.x = self.x if self.x.flags.writeable else np.array(self.x)
         return self.x
+
+
+def _distinct_weights(data: Dataset) -> NDArray[Any]:
+    """The weights without those of repeated edges, if repeats are to make no difference."""
+    if data.weights is None:
+        return NO_WEIGHTS
+    if data.repeats_add_up:
+        return data.weights
+    return Adjacency.from_edges(data.edges, data.nodes, data.weights, add_up=False).weights
 
 
 def _weight_scale(

@@ -10,7 +10,7 @@ from tests.users_tables import IDS, node_table, write_tables
 @pytest.mark.parametrize("task", ["node", "link"])
 def test_attention_matches_the_dense_matrix(trained, job, saved, task):
     job["model"] = {"name": "gcn", "layers": 2, "hidden": 8, "lrga_rank": 4}
-    job["data"]["features"] = ["a", "b"]
+    job["data"] |= {"features": ["a", "b"], "scaling": "standard"}
     run = trained(
         job,
         task=task,
@@ -36,6 +36,7 @@ def test_attention_matches_the_dense_matrix(trained, job, saved, task):
 
 @pytest.mark.parametrize(("value", "layers"), [(1e20, 1), (1e20, 2), (1e30, 2)])
 def test_attention_that_is_not_finite_is_refused(trained, job, tmp_path, value, layers):
+    job["data"]["scaling"] = "standard"  # which has no bound
     job["model"] = {"name": "gcn", "layers": layers, "hidden": 8, "lrga_rank": 4}
     run, nodes = trained(job, train__epochs=2, train__dtype="float32"), node_table()
     nodes.loc[3, "b"] = value
