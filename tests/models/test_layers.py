@@ -145,6 +145,14 @@ def test_a_stack_with_skips_and_a_head_matches_its_formula(graph, name, norm, re
     assert_near([model.outputs_and_vectors(graph.whole)[1]], [h], 1e-11)
 
 
+def test_a_linear_head_takes_the_place_of_the_read_outs_mlp(graph):
+    config = StackConfig(name="gatedgcn", hidden=12, layers=1, skip=True, linear_head=True)
+    model, seen = config.build(WIDTH, 3).double(), []
+    model.blocks[0].register_forward_hook(lambda *given: seen.append(given[2][0]))
+    (head,), outputs = model.readout.layers, model(graph)
+    assert_near([outputs], [(seen[0] @ head.weight.T + head.bias)[graph.ids]], 1e-12)
+
+
 def test_dropout_changes_with_the_step_and_is_off_in_evaluation(graph):
     model = StackConfig(name="mlp", hidden=12, norm="none").build(WIDTH, 3).double()
 
