@@ -13,7 +13,7 @@ from distgnn.kernels.adjacency import Array
 
 MISSING = "(missing)"
 Texts = list[str | None]
-_LEVELS_SHOWN = 3
+_LEVELS_SHOWN, _DAY = 3, 86_400
 
 
 class Features:
@@ -72,8 +72,13 @@ class Features:
         values = self.decode(group.features[0], rows[0])
         texts = [None] * len(values)
         if group.kind == "flag":
+            values = values.round(6) + 0.0
             texts = [_flag(levels(group), share) for share in values]
         elif group.kind == "date":
+            # Inputs are float32, so a midnight comes back some seconds off.
+            low, high = (self.decode(group.features[0], rows[0] + e) for e in (-1e-6, 1e-6))
+            midnights = (values / _DAY).round() * _DAY
+            values = np.where((low <= midnights) & (midnights <= high), midnights, values)
             texts = [*dates(values)]
         if group.missing is not None:
             missing = np.isclose(rows[-1], 1)

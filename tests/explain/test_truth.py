@@ -39,8 +39,9 @@ def test_a_label_that_follows_the_degree_is_credited_to_the_degree(trained, job,
 def test_each_hop_shows_the_own_value_beside_an_average(trained, job, operator, tmp_path, directed):
     nodes = node_table().assign(a=lambda n: np.exp(n["a"] / 2), old=lambda n: n["b"] > 0.5)
     nodes.loc[3, ["b", "town"]] = None
+    nodes["born"] = (np.datetime64("1990-01-01") + 83 * np.arange(len(nodes))).astype(str)
     write_tables(tmp_path / "data", nodes)
-    features = ["a", "b", "town", "old"]
+    features = ["a", "b", "town", "old", "born"]
     run = trained(job, data__features=features, data__directed=directed, train__epochs=1)
     table = run.explain(ids=IDS).query("`class` == 'cat'").set_index(["feature", "hop", "id"])
     table, s = table.sort_index(), operator(directed).numpy()
@@ -55,6 +56,7 @@ def test_each_hop_shows_the_own_value_beside_an_average(trained, job, operator, 
         np.testing.assert_allclose(column("degree", hop, "value"), degrees)
         assert list(column("town", hop, "text")) == list(nodes["town"].fillna("(missing)"))
         assert list(column("old", hop, "text")) == [str(old).lower() for old in nodes["old"]]
+        assert list(column("born", hop, "text")) == list(nodes["born"])
         some = weights.any(1) & (hop > 0)
         assert list(pd.notna(column("a", hop, "filtered"))) == list(some)
         shares = weights[some] / weights[some].sum(1, keepdims=True)
