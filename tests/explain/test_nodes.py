@@ -88,7 +88,7 @@ def test_suppliers_match_dense_powers(trained, job, saved, operator, form, direc
     edges = pd.DataFrame(EDGES, columns=["source", "target"]).assign(strength=weights)
     keys = pd.DataFrame(EDGES if directed else np.sort(EDGES))
     edges[~keys.duplicated()].to_csv(job["data"]["edges"], index=False)
-    data = {"directed": directed, "weight": "strength", "version": 1}  # whose units are linear
+    data = {"directed": directed, "weight": "strength", "version": 1}  # linear units, raw weights
     run = trained(job, data=data, model__form=form, train__lr=0.005)
 
     table = run.explain("neighbours", ids=IDS[5], features="a", top=3)

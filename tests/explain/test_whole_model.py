@@ -62,7 +62,7 @@ def test_known_curves_are_recovered_and_noise_ranks_last(trained, tmp_path, kind
 
 @pytest.mark.parametrize("form", ["hops", "filtered"])
 def test_curves_and_importance_agree_with_the_nodes_terms(trained, job, monkeypatch, form):
-    run = trained(job, model__form=form, data__version=1)  # whose units are linear
+    run = trained(job, model__form=form, data__scaling="standard")
     terms, shapes = run.explain(ids=IDS).query("feature != '(intercept)'"), run.explain("shapes")
     chosen = "feature == 'a' and `class` == 'cat'" + " and hop == 2" * (form == "hops")
     curve, points = shapes.query(chosen), terms.query(chosen)
