@@ -70,7 +70,7 @@ def test_the_penalty_adds_its_gradient_and_no_loss():
     sizes = torch.linalg.vector_norm(plain.w, dim=(1, 2))
     # The integral of s / ((s + ε) (1 + s)), which is log(1 + s) as ε goes to 0.
     penalty = ((sizes.log1p() - 0.01 * (sizes / 0.01).log1p()) / 0.99).sum()
-    strength = 2 * math.sqrt(2 / 3) / math.sqrt(len(TRAINING))
+    strength = 2 * len(TRAINING) / (64 * (WIDTH + 1)) * math.sqrt(2 / 3) / math.sqrt(len(TRAINING))
     outputs = [model(graph_of(X)) for model in (plain, sparse)]
     assert torch.equal(*outputs)
     (outputs[0].mean() + strength * penalty).backward()

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # The penalty is quadratic for curves smaller than this, so that it has a gradient at 0.
 _SMOOTHING = 0.01
+# With fewer labels for each feature, many weak features look like noise, so the penalty eases.
+_LABELS_TO_SELECT = 64
 
 
 class Centred(Curves):
@@ -56,8 +58,8 @@ class Centred(Curves):
         self.scales.copy_(scales)
         self._views.clear()
         _, spread = _prior(labels, len(self.bias))
-        # Noise pulls at a curve in proportion to spread / √n. With few labels, so does the signal.
-        supply = label_supply(len(labels), len(self.centre))
+        # Noise pulls at a curve in proportion to spread / √n.
+        supply = min(1, len(labels) / (_LABELS_TO_SELECT * len(self.centre)))
         self.penalty = self._sparsity * supply * spread / math.sqrt(len(labels))
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
