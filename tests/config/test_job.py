@@ -155,5 +155,5 @@ def test_the_docs_name_every_key_and_shipped_job():
     keys = {
         key for job in settings for part in job.values() if isinstance(part, dict) for key in part
     }
-    assert [key for key in keys if f"\n| `{key}` |" not in page] == []
+    assert keys - set(re.findall(r"^\| `(?:model\.|train\.)?(\w+)` \|", page, re.M)) == set()
     assert [name for name in shipped_jobs() if f"`{name}`" not in page] == []

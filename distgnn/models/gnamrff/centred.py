@@ -45,7 +45,8 @@ class Centred(Curves):
         self.free_bias = nn.Parameter(torch.zeros(outputs))
         self.penalty = 0.0
         self._views: WeakKeyDictionary[Graph, Graph] = WeakKeyDictionary()
-        self.register_load_state_dict_post_hook(_forget_views)
+        self._standardise(self.centre, self.scales)
+        self.register_load_state_dict_post_hook(_take_loaded)
 
     def initialize(self, graph: Graph, labels: Array, training: Array) -> None:
         self.initialize_on_batch(graph, labels[training])
@@ -53,14 +54,19 @@ class Centred(Curves):
 
     @torch.no_grad()
     def initialize_on_batch(self, graph: Graph, labels: Array) -> None:
-        centre, scales = measure(graph, self._each)
-        self.centre.copy_(centre)
-        self.scales.copy_(scales)
-        self._views.clear()
+        self._standardise(*measure(graph, self._each))
         _, spread = _prior(labels, len(self.bias))
         # Noise pulls at a curve in proportion to spread / √n.
         supply = min(1, len(labels) / (_LABELS_TO_SELECT * len(self.centre)))
         self.penalty = self._sparsity * supply * spread / math.sqrt(len(labels))
+
+    def _standardise(self, centre: Tensor, scales: Tensor) -> None:
+        self.centre.copy_(centre)
+        self.scales.copy_(scales)
+        # Hops that are streamed to a GPU are read on the host.
+        both = centre, scales.expand_as(self.scales)
+        self._on_host = [x.to("cpu", self.centre.dtype, copy=True) for x in both]
+        self._views.clear()
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         w = self.scaled_w()
@@ -77,7 +83,7 @@ class Centred(Curves):
     def _view(self, graph: Graph) -> Graph:
         """Return the view of the same targets that reads the averages, and keeps them."""
         if graph not in self._views:
-            averages = self.reader.of(graph.hops, self.centre, self.scales)
+            averages = self.reader.of(graph.hops, *self._on_host)
             self._views[graph] = Graph(averages, graph.host_ids, graph.comm, graph.dtype)
         return self._views[graph]
 
@@ -124,8 +130,8 @@ class ByHop(Centred):
         return view.map_hops(0, lambda hops, w: self.sum_of_curves(hops[0], w), w)
 
 
-def _forget_views(model: Centred, *_: Any) -> None:
-    model._views.clear()
+def _take_loaded(model: Centred, *_: Any) -> None:
+    model._standardise(model.centre, model.scales)
 
 
 def _prior(labels: Array, outputs: int) -> tuple[Array, float]:
