@@ -41,6 +41,11 @@ def numbers(data):
         ("source_type,source,target_type,target", "a,{u},b,{v}"),
         ("paper,author1,author2", "{z},{u},{v}"),
         ("node1,node2", "n{u},n{v}"),
+        ("branch,teller,from_account,to_account", "b{w},t{w},{u},{v}"),
+        ("tf,target,source", "n{u},n{v},db{w}"),
+        ("employee,manager,from,to", "{u},{v},2020-01-0{w},2021-01-0{w}"),
+        ("person,partner,from,to", "n{u},n{v},199{w},200{w}"),
+        ("channel,topic,from,to", "c{w},t{w},{u},{v}"),
         ("user,item", "n{u},n{v}"),
         ("user,rating,item,timestamp", "{u},{w},{v},{t}"),
         ("user,item,start,end", "{u},{v},{t},{t}"),
@@ -77,6 +82,7 @@ def test_the_ends_are_found(tmp_path, header, row, with_nodes):
     [
         ("buyer,seller,broker", "{u},{v},{z}"),
         ("node1,node2,node3", "{u},{v},{z}"),
+        ("From Bank,Account,To Bank,Account.1", "{w},{u},1{w},{v}"),
         ("", "{e},{u},{v}"),
         ("", "{u} 1{w} {v}"),
         ("", "n{u},i{v},s{z}"),
@@ -118,6 +124,9 @@ def test_an_edge_list_of_networkx_keeps_its_weights_and_its_tuples(tmp_path, dat
         ("1 2 {}\n2 3 {'a': 1 1}\n", "line 2: .* is not an edge"),
         ("edges\n(1, 2)\n(2, 3)\n", r"line 2: '\(1' seems to start a pair"),
         ('edge,weight\n"(1, 2)",5\n', r"line 2: '\(1, 2\)' seems to start a pair"),
+        ('user,friends\n1,"[2, 3]"\n2,[1]\n3,[1]\n', r"line 2: '\[2, 3\]' seems to list several"),
+        ("source,target\nann,bob\nbob,ann;cy\ncy,ann;bob\n", "line 3: 'ann;cy' seems to list"),
+        (table("30 70", "{u} {v}"), "starts with '30 70', which seem to be the numbers"),
         ("A title, here\nann\nbob\ncy\n", "needs separate columns"),
         ("source,target\n1,2\n2,NaN\n", "'NaN' among ids that are whole numbers"),
         ("source,target\n1,1.2345678901234568e+17\n", "may have lost digits"),
@@ -181,11 +190,24 @@ def test_the_id_is_the_column_that_the_edges_refer_to(tmp_path, nodes):
     assert (data.ids.to_pylist(), np.argsort(by_name(data)["x"]).tolist()) == ([1, 2, 3], [2, 0, 1])
 
 
-def test_a_row_index_beside_another_column_of_the_ids_takes_the_key(tmp_path):
-    nodes, edges = ",who\n0,2\n1,0\n2,1\n", "source,target\n0,2\n"
-    with pytest.raises(DataError, match=r"'column 1', 'who'. Set data\.id"):
+@pytest.mark.parametrize("index", ["", "index", "No.", "Row number"])
+def test_a_row_index_beside_other_ids_takes_the_key_unless_they_agree(tmp_path, index):
+    nodes, edges = f"{index},who\n0,2\n1,0\n2,1\n", "source,target\n0,2\n"
+    with pytest.raises(DataError, match=rf"'{index or 'column 1'}', 'who'. Set data\.id"):
         read(tmp_path, nodes, edges)
     assert read(tmp_path, nodes, edges, id="who").nodes == 3
+    assert read(tmp_path, f"{index},who\n0,0\n1,1\n2,2\n", edges).nodes == 3
+
+
+def test_a_row_for_each_node_may_name_its_parent(tmp_path):
+    edges = "id,name,manager_id\n" + "".join(f"{i},n{i},{i // 2}\n" for i in range(1, 30))
+    assert listed_edges(read(tmp_path, None, edges)) == [(i, i // 2) for i in range(1, 30)]
+
+
+def test_a_column_of_neo4j_is_named_without_its_type(tmp_path):
+    nodes, edges = "who:ID,y:string\n1,x\n2,y\n", ":START_ID,:END_ID,w:float\n1,2,0.5\n"
+    data = read(tmp_path, nodes, edges, label="y", weight="w")
+    assert (data.classes, data.weights.tolist()) == (["x", "y"], [0.5])
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import scipy.io
 import scipy.sparse
 
 import distgnn
+from distgnn.api.given_graph import as_data
 from distgnn.data.tables import text_blocks
 from distgnn.errors import DataError
 from tests.data.table_samples import by_name, listed_edges, named_edges, read
@@ -97,6 +98,8 @@ def test_a_workbook_has_a_sheet_for_each_table(tmp_path):
     data = read(tmp_path, book, book)
     assert listed_edges(data) == [("7", "a\tb"), ("007", "7")]
     assert np.argsort(by_name(data)["x"]).tolist() == [1, 0, 2]
+    write("People", "Links")
+    assert listed_edges(read(tmp_path, book, book)) == listed_edges(data)
     write("One", "Two")
     with pytest.raises(DataError, match=r"sheets 'One', 'Two'. Call the one for data\.edges"):
         read(tmp_path, book, book)
@@ -153,3 +156,15 @@ def test_networkx_and_dataframes_train_as_their_files_do(tmp_path, graph):
         DataError, match=r"The table of edges, row 1.*not an id in the table of nodes"
     ):
         train("bad", (edges, nodes[1:]))
+
+
+def test_a_dataframe_may_have_any_type_of_pandas(tmp_path):
+    x = pd.Series([1.0, 2, 8, np.nan, 9, 1])
+    odd = {"sparse": x.astype("Sparse[float]"), "z": x * 1j, "band": pd.cut(x, [0, 5, 10])}
+    nodes = pd.DataFrame({"x": x, "month": pd.period_range("2020", periods=6, freq="M"), **odd})
+    graph = {"edges": pd.DataFrame({"source": [0], "target": [1]}), "nodes": nodes}
+    with as_data(graph, {}, tmp_path / "cache") as settings:
+        data = read(tmp_path, *(tmp_path / settings["data"][key] for key in ("nodes", "edges")))
+    found = by_name(data)
+    assert (found["band=(0, 5]"], found["band missing"]) == ((x < 5).tolist(), x.isna().tolist())
+    assert found["sparse"] == found["x"] and found["month"] == sorted(set(found["month"]))

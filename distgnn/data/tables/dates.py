@@ -20,7 +20,7 @@ _IN_WORDS = (
     rf"([a-z]+,? )?({_DAY}[- ]?{_MONTH}[-, ]*\d\d(\d\d)?|{_MONTH}[- ]({_DAY}[-, ]+)?\d{{4}}"
     rf"|{_MONTH} +{_DAY} [\d:]+ (\S+ )?\d{{4}}|\d{{4}}[- ]{_MONTH}[- ]{_DAY})"
 )
-_DATE = rf"(?i)^({_YEAR_FIRST}|{_YEAR_LAST}|{_IN_WORDS})((T|,? +)\d\d?[:.]?\d\d.*)?$"
+DATE = rf"(?i)^({_YEAR_FIRST}|{_YEAR_LAST}|{_IN_WORDS})((T|,? +)\d\d?[:.]?\d\d.*)?$"
 _NO_DATE = r"(?i)^(nat|na|n/a|#n/a|<na>|nan|null|none|\\n|[-–—?.]|0000-00-00.*)$"
 _TWO_NUMBERS = r"^(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)[-/.](?P<rest>.*)"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -45,7 +45,7 @@ def read_dates(rows: Rows, name: str, day_first: bool | None) -> NDArray[Any] | 
     values = text.unique().drop_null()
     values = values.filter(pc.invert(pc.match_substring_regex(values, _NO_DATE)))
     sample = values[:: max(1, len(values) // _SAMPLE)]
-    if (pc.mean(pc.match_substring_regex(sample, _DATE)).as_py() or 0) <= 0.5:
+    if (pc.mean(pc.match_substring_regex(sample, DATE)).as_py() or 0) <= 0.5:
         return None
     codes = index_of(text, values)
     shown = shows_day_first(values)
@@ -86,7 +86,7 @@ def _parse(values: pa.Array, day_first: bool | None) -> NDArray[Any]:
     order = r"\3/\1/\4" if day_first else r"\1/\3/\4"
     values = pc.replace_substring_regex(values, _TWO_NUMBERS, order)
     valid = pc.and_not(
-        pc.match_substring_regex(values, _DATE),
+        pc.match_substring_regex(values, DATE),
         pc.match_substring_regex(values, r"^(1[3-9]|[2-9]\d)/\d\d?/"),
     )
     # pandas knows no names of zones, and those are ambiguous.

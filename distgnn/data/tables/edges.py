@@ -20,6 +20,7 @@ from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError
 
 MIN_BATCH_ROWS = 1 << 20
+_FEW_EDGES = 20
 # Among whole numbers: a missing value, a row of totals, or a cell that was not split or is spoilt.
 _NO_ID = r"(?i)^(na|nan|null|none|inf|totals?|sum)$|[\s/\\#<(){}\[\],;|'\"]"
 _OPENS_A_PAIR = r"^[(\[{][^)\]}]*(,|$)"
@@ -61,6 +62,8 @@ def read_edges(
         if ids is None:
             if not pairs:
                 _refuse_half_pairs(rows, ends)
+            if not pairs and config.version > 1:
+                _refuse_lists(rows, ends)
             coded = pa.chunked_array([known, *ends]).dictionary_encode()
             known = coded.chunks[-1].dictionary
             check_nodes(config.edges, len(known))
@@ -72,6 +75,8 @@ def read_edges(
             weights.append(_weights(rows, weight[0], numbers))
     if not pairs:
         raise DataError(f"{config.edges} lists no edge. Set data.edges to the table of edges.")
+    if not files[0].has_header and config.version > 1:
+        _refuse_counts(files[0], known, pairs)
     if ids is None:
         spelt = known if config.version == 1 else plain_ids(known)
         known = spelt if spelt is known else spelt.unique()
@@ -119,6 +124,34 @@ def _refuse_half_pairs(rows: Rows, ends: list[pa.Array]) -> None:
             f"{rows.where(0)}: {quoted(ends[0][0].as_py())} seems to start a pair in brackets, and "
             "not to be an id. Give each end a column, or write only edges such as (1, 2) or "
             "(1, 2, 0.5), and start any header with '# '."
+        )
+
+
+def _refuse_lists(rows: Rows, ends: list[pa.Array]) -> None:
+    """A cell such as "[2, 7]" or "ann;bob", whose parts are sources, lists several targets."""
+    sources, targets = ends[0], ends[1][:100]
+    lists = targets.filter(pc.match_substring_regex(targets, "[,;|]"))
+    if 5 * len(lists) < len(targets) or pc.is_in(lists, sources).true_count:
+        return
+    parts = pc.utf8_trim(pc.split_pattern_regex(lists, "[,;|]").flatten(), " '\"[]{}()")
+    if 2 * pc.is_in(parts, sources).true_count > len(parts):
+        raise DataError(
+            f"{rows.where(first(pc.equal(targets, lists[0])) or 0)}: {quoted(lists[0].as_py())} "
+            "seems to list several nodes. Give each edge a row, as pandas' explode does."
+        )
+
+
+def _refuse_counts(file: TableFile, ids: pa.Array, pieces: list[NDArray[Any]]) -> None:
+    """Many text files start with the numbers of nodes and edges."""
+    top, below = pieces[0][0], sum(map(len, pieces)) - 1
+    nodes, count = ids.take(top).to_pylist()
+    if count != str(below) or below < _FEW_EDGES or not nodes.isdecimal():
+        return
+    is_alone = sum(np.count_nonzero(piece == top[1]) for piece in pieces) == 1
+    if is_alone and len(ids) - 2 <= int(nodes):
+        raise DataError(
+            f"{file.path} starts with '{nodes} {count}', which seem to be the numbers of nodes and "
+            "edges. Start that line with '# ', or move it down if it is an edge."
         )
 
 

@@ -45,7 +45,12 @@ def _as_table(frame: Any, key: str) -> pa.Table:
     columns = [*index, *(column for _, column in frame.items())]
     names = ["" if column.name is None else str(column.name) for column in columns]
     names = [f"level {i}" if not name and len(index) > 1 else name for i, name in enumerate(names)]
-    return pa.table(
-        [column_of(c) if c.dtype == object else pa.array(c, from_pandas=True) for c in columns],
-        names,
-    )
+    return pa.table(list(map(_as_array, columns)), names)
+
+
+def _as_array(column: Any) -> pa.Array:
+    """What Arrow has no plain type for, such as the intervals of `pd.cut`, goes value by value."""
+    values = getattr(column.dtype, "categories", column)
+    if str(values.dtype).startswith(("object", "interval", "period", "Sparse", "complex")):
+        return column_of(column.astype(object).where(column.notna(), None))
+    return pa.array(column, from_pandas=True)

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from distgnn.data.config import DataConfig
 from distgnn.data.tables.cells import as_text
-from distgnn.data.tables.rows import Rows, find_column, is_unnamed, listed, name_key
+from distgnn.data.tables.dates import DATE
+from distgnn.data.tables.rows import Rows, column_key, find_column, is_unnamed, listed, name_key
 from distgnn.errors import DataError
 
 # What the names of a source and its target differ in, the surest first.
@@ -29,18 +30,20 @@ _OPPOSITES = [
 _NUMBERINGS = [("1", "2"), ("0", "1"), ("a", "b"), ("u", "v"), ("i", "j"), ("x", "y")]
 _NODE = r"(node|vertex|entity)?(id|idx|index|key)?"
 _MEASURE = re.compile(
-    r"(weight|score|rating|count|amount|value|distance|length|duration|cost|price|sign|year|date"
-    r"|time|timestamp|type|label|kind|relation|relationship|predicate|interaction)s?$|^(ts|rel|w)$"
-    r"|(relation|rel|type)id$"
+    r"(?!.*(account|candidate|design|callsign|[gh]enotype)s?$)"
+    r".*(weight|score|rating|count|amount|value|distance|length|duration|cost|price|sign|year|date"
+    r"|time|timestamp|type|label|kind|relation|relationship|predicate|interaction)s?|ts|rel|w"
+    r"|.*(relation|rel|type)id"
 )
 _EDGE_ID = re.compile(r"(edge|link|e|row|transaction|tx)?(id|idx|index|key|no|nr|number)|edge|row")
+_SUPERIOR = re.compile(r"(parent|manager|supervisor|boss|reportsto|(in)?replyto|referr).*")
+_ROW_NUMBER = re.compile(r"(row)?(index|idx|no|nr|number|num)?|rank|unnamed\d+|level0")
 _KINDS_OF_NODE = re.compile(
     r"(user|item|movie|product|customer|author|paper|person|friend|actor|page|drug|gene|protein"
     r"|disease|account|member|group|buyer|seller|employee|manager|book|artist|song|tag|node"
     r"|row|col|who|whom)(id|name)?"
 )
 _INTEGER, _FRACTION = r"^-?\d{1,30}(\.0+|\.\d+e\+\d\d)?$", r"^-?\d*[.,]\d*[1-9]\d*(e-\d+)?$"
-_DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?$"
 
 
 def find_ends(
@@ -68,9 +71,12 @@ def find_ends(
     if config.version == 1:  # which knew few names, and else took the first columns
         usual = [pair.names for pair in named if pair.was_known and not any(given)]
         return usual[0] if usual else [name or free.pop(0) for name in given]
+    rows = sample() if len(free) > given.count(None) > 0 else None
+    if rows and not any(given):
+        named = [pair for pair in named if not _describes_the_edge(pair, names, rows)]
     if named and named[0].rank[0] == 0 and not any(p.rank == named[0].rank for p in named[1:]):
         found = named[0].names
-    elif len(free) > given.count(None) > 0 and (rows := sample()):
+    elif rows:
         found = _by_values(where, [*filter(None, given), *free], named, rows, ids, any(given))
     else:
         found = named[0].names if named else free
@@ -85,7 +91,7 @@ def say_ends(cells: Sequence[str]) -> bool:
 
 def are_usual_ends(cells: Sequence[str]) -> bool:
     """Whether these cells are likelier names, such as user and item, than ids."""
-    usual = [c for c in map(_key, cells) if _KINDS_OF_NODE.fullmatch(c) or _MEASURE.search(c)]
+    usual = [c for c in map(_key, cells) if _KINDS_OF_NODE.fullmatch(c) or _is_measure(c)]
     suffixed = [cell for cell in cells if re.search(r"(?i:[\W_](id|name))$|[a-z]I[dD]$", cell)]
     return (
         len({*usual, *map(_key, suffixed)}) > 1 or bool(_named_pairs(cells)) or cells[0] == cells[1]
@@ -94,6 +100,10 @@ def are_usual_ends(cells: Sequence[str]) -> bool:
 
 def is_id_name(name: str) -> bool:
     return _key(name) in ("id", "nodeid", "node", "vertexid", "vertex")
+
+
+def is_row_number(name: str) -> bool:
+    return bool(_ROW_NUMBER.fullmatch(_key(name)))
 
 
 def find_id(
@@ -115,12 +125,16 @@ def find_id(
         return name
     distinct = (name for name in names if _is_distinct(rows.table[name]))
     fitting = [name for name in distinct if share(name) > 0.95]
-    if len(fitting) > 1:
+    if any(not as_text(rows, name).equals(as_text(rows, fitting[0])) for name in fitting[1:]):
         raise DataError(
             f"{where}: the edges' ids are in each of "
             f"{listed(fitting)}. Set data.id to the column that they refer to."
         )
-    return [*fitting, *usual, names[0]][0]
+    return [*fitting[-1:], *usual, names[0]][0]
+
+
+def _is_measure(key: str) -> bool:
+    return bool(_MEASURE.fullmatch(key))
 
 
 def _is_distinct(column: Any) -> bool:
@@ -138,7 +152,7 @@ def _without_point(text: pa.Array) -> pa.Array:
 def _key(name: str) -> str:
     """A name's letters and digits. Of Neo4j's `person:START_ID(Person)`, only the role's."""
     role = re.fullmatch(r".*:((?:START_|END_)?ID)(\(.*\))?", name)
-    return re.sub(r"\W", "", name_key(role[1] if role else name))
+    return re.sub(r"\W", "", column_key(role[1] if role else name))
 
 
 @dataclass(frozen=True)
@@ -163,7 +177,7 @@ def _named_pairs(names: Sequence[str]) -> list[_Pair]:
             partner, rest = by_key.get(before + other + after), before + after
             if word != one or not partner or (not one and f"{before}2" in by_key):
                 continue
-            if _MEASURE.search(rest) or (numbered and f"{before}{_next(other)}{after}" in by_key):
+            if _is_measure(rest) or (numbered and f"{before}{_next(other)}{after}" in by_key):
                 continue
             if one in ("x", "0", "1", "a") and not rest:  # coordinates, or mere positions
                 continue
@@ -211,6 +225,16 @@ class _Column:
         return len(self.values) == self.rows
 
     @property
+    def numbers_the_edges(self) -> bool:
+        return bool(_EDGE_ID.fullmatch(_key(self.name))) and self.is_distinct
+
+    @property
+    def are_times(self) -> bool:
+        """Whether these are dates, years or Unix times."""
+        low, high = self.range or (0, 0)
+        return self.share(DATE) > 0.5 or 1800 < low <= high < 2100 or 1e8 < low <= high < 20 * low
+
+    @property
     def range(self) -> tuple[float, float] | None:
         """None unless these are whole numbers."""
         if self.share(_INTEGER) < 1:
@@ -230,10 +254,25 @@ class _Column:
 
     def may_be_ids(self, fractions: bool) -> bool:
         key = _key(self.name)
-        if _MEASURE.search(key) or (_EDGE_ID.fullmatch(key) and self.is_distinct):
+        if _is_measure(key) or self.numbers_the_edges:
             return False
         numbers = not fractions and self.share(_FRACTION) > 0.1
-        return not (numbers or 2 * self.gaps > self.rows or self.share(_DATE) > 0.5)
+        return not (numbers or 2 * self.gaps > self.rows or self.share(DATE) > 0.5)
+
+
+def _describes_the_edge(pair: _Pair, names: Sequence[str], rows: Rows) -> bool:
+    """Whether names mislead, as in `person,employer,from,to`, or `drug,target,source`."""
+    start, end = map(names.index, pair.names)
+    is_span, is_reversed = _key(pair.names[0]) == "from", end < start
+    if not (is_span or is_reversed):
+        return False
+    one, other = (_Column.of(rows, name) for name in pair.names)
+    earlier = (_Column.of(rows, name) for name in names[:start] if name not in pair.names)
+    rivals = [column for column in earlier if column.may_be_ids(fractions=False)]
+    if is_span and one.are_times and other.are_times:
+        return len(rivals) > 1
+    richer = any(len(column.values) > len(one.values) for column in rivals)
+    return is_reversed and richer and not one.shared(other.values)
 
 
 def _by_values(
@@ -247,6 +286,8 @@ def _by_values(
     columns = [_Column.of(rows, name) for name in names]
     fractions = all(column.share(_FRACTION) > 0.1 for column in columns[:2])  # as arXiv's ids are
     tests: list[Callable[[_Column], bool]] = [lambda column: column.may_be_ids(fractions)]
+    if not named and not first_is_given and (tree := _tree(columns)):
+        return tree
     if ids is not None:
         tests.insert(0, lambda column: 2 * column.shared(ids) > len(column.values))
     for test in tests:
@@ -267,10 +308,20 @@ def _by_values(
     )
 
 
+def _tree(columns: list[_Column]) -> list[str] | None:
+    """The ends of a table with a row for each node, such as `id,name,manager_id`."""
+    own, *others = columns
+    refer = [c.name for c in others if 2 * c.shared(own.values) > len(c.values)]
+    above = [name for name in refer if _SUPERIOR.fullmatch(_key(name))]
+    is_node = not any(_KINDS_OF_NODE.fullmatch(_key(name)) for name in {*refer} - {*above})
+    is_node &= is_id_name(own.name) and own.is_distinct
+    return [own.name, *above] if is_node and len(above) == 1 else None
+
+
 def _likeliest(columns: list[_Column]) -> list[str] | None:
     """The first two, if the others only describe the edge; or else the two that share their ids."""
     one, two, *rest = columns
-    times = [c for c in rest if (span := c.range) and 1e8 < span[0] <= span[1] < 20 * span[0]]
+    times = [column for column in rest if column.are_times]
     edge_id = one.is_distinct and one.rows >= 10 and one.jaccard(two) < 0.8
     relation = one.jaccard(two) < 0.5 and any(
         len(c.values) > 4 * len(two.values) for c in rest if c not in times

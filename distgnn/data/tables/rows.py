@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from distgnn.errors import DataError
 
 _MAX_LISTED = 12
+_NEO4J_TYPE = re.compile(r"(?i):(int|long|short|float|double|boolean|string|date(time)?)(\[\])?$")
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,20 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_\-#]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
+def column_key(name: str) -> str:
+    """The same, without the type that Neo4j adds, as in `age:int`."""
+    return name_key(_NEO4J_TYPE.sub("", name))
+
+
 def match_column(names: Sequence[str], wanted: str) -> str | None:
     if wanted in names:
         return wanted
-    matches = [name for name in names if name_key(name) == name_key(wanted)]
+    matches = [name for name in names if column_key(name) == column_key(wanted)]
     return matches[0] if len(matches) == 1 else None
 
 
 def holds_names(cells: Sequence[str], wanted: Sequence[str]) -> bool:
-    return bool(wanted) and {name_key(name) for name in wanted} <= set(map(name_key, cells))
+    return bool(wanted) and set(map(column_key, wanted)) <= set(map(column_key, cells))
 
 
 def unnamed(index: int) -> str:

@@ -13,7 +13,7 @@ from distgnn.data.formats.base import Encoding
 from distgnn.data.tables.cells import Numbers, id_column, plain_integers
 from distgnn.data.tables.files import TableFile
 from distgnn.data.tables.header import HeaderRule
-from distgnn.data.tables.id_columns import find_id, is_id_name
+from distgnn.data.tables.id_columns import find_id, is_id_name, is_row_number
 from distgnn.data.tables.rows import Rows, find_column, listed, match_column, name_key, quoted
 from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError, JobError
@@ -58,7 +58,9 @@ class Table:
         if config.version == 1:
             return (named if named and (self.starts_with_index or config.graph_id) else among)[0]
         # Any other column that has the edges' ids is as likely as a row index.
-        usual = named + among[: not (self.starts_with_index and among[0] == self.names[0])]
+        is_index = self.starts_with_index and among[0] == self.names[0]
+        is_index |= is_row_number(among[0]) and not config.graph_id
+        usual = named if is_index else [*named, among[0]]
         name = find_id(self.where, self.rows, among, usual, ends)
         if name not in named[:1] and (named or name != among[0] or self.starts_with_index):
             notes.append(f"The ids are the column {quoted(name)}. data.id can name another.")

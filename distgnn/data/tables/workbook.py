@@ -26,6 +26,8 @@ def sheet_as_text(path: Path, role: str) -> bytes:
     sheets = {name: rows for name, rows in _sheets(path).items() if any(map(any, rows))}
     named = [name for name in sheets if re.search(_SHEET_NAMES[role], name, re.IGNORECASE)]
     tables = [name for name, rows in sheets.items() if sum(any(row[1:]) for row in rows) > 1]
+    of_any_role = re.compile("|".join(_SHEET_NAMES.values()), re.IGNORECASE)
+    tables = [name for name in tables if not of_any_role.search(name)] or tables
     names = [name for name in named if name.lower() == role] or named or tables or list(sheets)
     if len(names) > 1:
         raise DataError(
