@@ -70,8 +70,10 @@ class ShapeFunctions:
     def _spans(self, x: Tensor) -> Tensor:
         """For each feature, the first knot that x needs and the one after the last.  [2, D]"""
         x, far = x if len(x) else x.new_zeros(1, x.shape[1]), self._reach + 1
-        low = (x.amin(0) * self.density).nan_to_num(-far).clamp(-far, far)
-        high = (x.amax(0) * self.density).nan_to_num(far).clamp(-far, far)
+        # numpy's are several times as fast as torch's, unless the rows fill whole vectors.
+        least, most = torch.from_numpy(x.numpy().min(0)), torch.from_numpy(x.numpy().max(0))
+        low = (least * self.density).nan_to_num(-far).clamp(-far, far)
+        high = (most * self.density).nan_to_num(far).clamp(-far, far)
         # The cubic takes one knot before its cell, and two after the cell's start.
         return torch.stack([low.floor() - 1, high.floor() + 3]).long()
 

@@ -20,6 +20,11 @@ def pair_product(x: Tensor, ends: Tensor) -> Tensor:
     return x.index_select(0, ends[:, 0]) * x.index_select(0, ends[:, 1])
 
 
+def pair_gap(x: Tensor) -> Tensor:
+    """|x[0] − x[1]|, in reused memory.  [2, pairs, d] → [pairs, d]"""
+    return _PairGap.apply(x)
+
+
 def common_neighbours(graph: Adjacency, ends: Array) -> tuple[Array, Array]:
     """Each pair's common neighbours, as sorted compressed rows."""
     lengths = graph.indptr[ends + 1] - graph.indptr[ends]
@@ -45,3 +50,17 @@ class _PairProduct(torch.autograd.Function):
         out = buffers.empty(x.shape, x).zero_()
         cpu.multiply_backward(array(x), array(ends), array(grad), out.numpy(), threads())
         return out, None
+
+
+class _PairGap(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        return torch.sub(x[0], x[1], out=buffers.empty(x.shape[1:], x)).abs_()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        out = buffers.empty(x.shape, x)
+        torch.neg(torch.sub(x[0], x[1], out=out[0]).sign_().mul_(grad), out=out[1])
+        return out

@@ -8,6 +8,7 @@ from distgnn.graph.pairs import PairLoader, Pairs
 from distgnn.graph.view import FEATURES
 from distgnn.kernels.adjacency import Adjacency
 from distgnn.kernels.backend import reference_kernels
+from distgnn.kernels.pairs import pair_gap
 from distgnn.models.links.heuristics import Heuristic, HeuristicConfig
 from tests.graphs import dense_adjacency, dense_operator, random_edges, view_of
 from tests.kernels.gradients import assert_near, randn, with_gradients
@@ -40,6 +41,15 @@ def test_products_and_common_sums_match_dense(graph_and_matrix, kernels):
         actual = with_gradients(lambda z: (pairs.product(z), pairs.common_sum(z)), Z)
     assert_near(
         actual, with_gradients(lambda z: (z[u] * z[v], (matrix[u] * matrix[v]) @ z), Z), 1e-13
+    )
+
+
+def test_the_gap_between_two_ends_matches_torch():
+    x = randn(2, 30, 4)
+    assert_near(
+        with_gradients(lambda x: (pair_gap(x),), x),
+        with_gradients(lambda x: ((x[0] - x[1]).abs(),), x),
+        1e-15,
     )
 
 

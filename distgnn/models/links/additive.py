@@ -14,6 +14,7 @@ from distgnn.kernels.additive import ShapeFunctions
 from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.dense import weighted_sum
 from distgnn.kernels.mapped import upload
+from distgnn.kernels.pairs import pair_gap
 from distgnn.models.checkpointing import checkpointed
 from distgnn.models.links.averages import EndAverages, owned_hops
 from distgnn.models.links.decoders import log_features
@@ -126,8 +127,7 @@ class AdditiveLinks(PairModel):
 
     def _of_features(self, averages: EndAverages, span: slice) -> Tensor:
         x = self._filtered(averages[span])
-        u, v = x.unbind()
-        return self.of_end(x.flatten(0, 1)).view(2, len(u)).sum(0) + self.of_gap((u - v).abs())
+        return self.of_end(x.flatten(0, 1)).view(x.shape[:2]).sum(0) + self.of_gap(pair_gap(x))
 
     def _filtered(self, stack: Tensor) -> Tensor:
         return weighted_sum(self.alpha, stack.flatten(1, 2)).view(stack.shape[1:])
