@@ -64,7 +64,8 @@ def test_scores_and_terms_follow_the_formula_without_the_pairs_own_edge(run):
     for u, v, score in valid[["source", "target", "score"]].itertuples(index=False):
         assert score == pytest.approx(sum(formula(run, matrix, u, v)[0]), abs=1e-5)
 
-    matrix[valid.source, valid.target] = matrix[valid.target, valid.source] = 1
+    # At test time, a validation edge joins with the unit of the weights.
+    matrix[valid.source, valid.target] = matrix[valid.target, valid.source] = np.median(WEIGHTS)
     assert 1 in (matrix > 0).sum(1)
     pairs = np.vstack([[[NODES - 1, 0]], EDGES, EDGES[:5, ::-1]])
     expected = [formula(run, matrix, u, v) for u, v in pairs]
