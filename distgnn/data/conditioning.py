@@ -16,6 +16,7 @@ from distgnn.data.dataset import Dataset
 from distgnn.data.features import Column, all_feature_names, feature_names
 from distgnn.data.scales import drift_notes, scaled, trimmed
 from distgnn.data.tables.rows import listed
+from distgnn.errors import DataError
 from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency
 
 _HEAVIEST_EDGE = 100
@@ -25,8 +26,12 @@ _OTHER_UNIT = 10
 
 def conditioned(data: Dataset, config: DataConfig, encoding: Mapping[str, Any] | None) -> Dataset:
     """Fit and apply the scales or, with a trained model's `encoding`, apply its own."""
-    if config.version == 1 or config.scaling == "none":
-        return data
+    if config.version > 1 and config.scaling != "none":
+        data = _scaled(data, config, encoding)
+    return replace(data, features=data.features.astype(np.float32, copy=False))
+
+
+def _scaled(data: Dataset, config: DataConfig, encoding: Mapping[str, Any] | None) -> Dataset:
     notes, width = list(data.notes), data.features.shape[1]
     names = data.feature_names or [f"feature {index}" for index in range(width)]
     nodes = _Conditioner(data.features, names, config, notes)
@@ -40,6 +45,11 @@ def conditioned(data: Dataset, config: DataConfig, encoding: Mapping[str, Any] |
     if (weights := _distinct_weights(data)).any():
         scales["weights"] = _weight_scale(weights, (encoding or {}).get("weights"), notes)
         data = _with_weights(data, **scales["weights"] or {})
+    elif len(weights):
+        raise DataError(
+            "Every edge weight is 0, or too small for float32, so no edge would count. Give the "
+            "weights in another unit, or leave them out."
+        )
     return replace(data, features=nodes.x, columns=columns, scales=scales, notes=notes)
 
 

@@ -71,7 +71,7 @@ class Dataset:
     edges: NDArray[Any]
     """int32 [edges, 2], as listed: repeats, self-loops and both directions may occur."""
     features: NDArray[Any]
-    """float32 [nodes, width], all finite."""
+    """float32 [nodes, width], all finite. Until it is conditioned, it may be float64."""
     labels: NDArray[Any]
     """int32 [nodes]: an index into `classes`, or UNLABELLED. With `label_values`, 0 if labelled."""
     classes: list[Any]

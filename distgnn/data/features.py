@@ -43,6 +43,7 @@ _LEAVE_OUT = ", or name the other columns in data.features"
 _USUAL_CATEGORIES, _PROSE_LENGTH = 1000, 80
 _FEW_ROWS = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$)|[a-z]I[dD]$")
+# What release 0.1.0 left out as dates.
 _DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?$"
 SCALED_KINDS = ("number", "flag", "date")
 _KINDS = {
@@ -101,9 +102,9 @@ def _fit(
     current = config.version > 1
     if column.null_count == len(rows):
         return "empty"
-    if is_list(column.type) and is_numeric(column.type.value_type):
-        width = len(column.drop_null()[0])
-        return {"kind": "vector", "width": width, "flag": column.null_count > 0}
+    if (current or is_list(column.type)) and (vectors := texts.as_vectors(rows, name)):
+        width = len(vectors.drop_null()[0])
+        return {"kind": "vector", "width": width, "flag": vectors.null_count > 0}
     if current and is_list(column.type) and is_text(column.type.value_type):
         return _fit_parts(rows, name, None, chosen) or "free text or ids"
     fraction, id_name = numbers.fraction(rows, name), not chosen and bool(_ID_NAME.search(name))
@@ -115,7 +116,7 @@ def _fit(
         values = numbers.read(rows, name, _LEAVE_OUT)
         if not len(present := values[~np.isnan(values)]):
             return "empty"
-        if not chosen and _are_ids(name, present):
+        if not chosen and _are_ids(name, present, current):
             return "free text or ids"
         is_flag = current and np.array_equal(np.unique(present), [0, 1])
         return _scaled_column("flag" if is_flag else "number", values, config)
@@ -123,7 +124,8 @@ def _fit(
     if text.null_count == len(text):
         return "empty"
     among = "|;" + "," * (fraction <= 0.5)  # among numbers, a comma is part of one
-    separator = current and texts.list_separator(rows, name, text.unique(), among)
+    varies = len(text.unique()) > 1
+    separator = current and varies and texts.list_separator(rows, name, text.unique(), among)
     if separator and (parts := _fit_parts(rows, name, separator, chosen)):
         return parts
     if not id_name and is_dirty_numeric(text, fraction):
@@ -198,11 +200,14 @@ def _fit_text(
     return category | {"values": names, "folded": True}
 
 
-def _are_ids(name: str, values: NDArray[Any]) -> bool:
-    """Whether these are distinct integers that count the rows, or are too long for a quantity."""
+def _are_ids(name: str, values: NDArray[Any], current: bool) -> bool:
+    """Whether these are distinct integers that count the rows, or are long codes."""
     if (values % 1).any() or len(np.unique(values)) < len(values):
         return False
-    counting = np.ptp(values) == len(values) - 1 or np.median(values) >= 1e9
+    low, high, middle = values.min(), values.max(), np.median(values)
+    times = any(unit * 0.6e9 < low and high < unit * 2.2e9 for unit in (1, 1e3))  # in s or ms
+    quantities = current and middle < 1e15 and (times or high > 10 * low)
+    counting = high - low == len(values) - 1 or (middle >= 1e9 and not quantities)
     return bool(_INDEX_NAME.fullmatch(name) or (len(values) > _FEW_ROWS and counting))
 
 
@@ -298,10 +303,11 @@ def _encode_category(
     text = as_categories(rows, name) if flags else normalised(as_text(rows, name))
     codes = texts.places(text, values) if folded else index_of(text, pa.array(values, text.type))
     out[codes >= 0, codes[codes >= 0]] = 1
-    if folded and out.shape[1] == 1:  # it was constant in training, so it must stay so
-        out[:] = 1
+    missing = text.is_null().to_numpy(zero_copy_only=False)
+    if folded and len(values) == 1:  # it was constant in training, so it must stay so
+        out[:, 0] = ~(missing & column["flag"])
     _note_unseen(name, text, codes < 0, notes)
-    return text.is_null().to_numpy(zero_copy_only=False)
+    return missing
 
 
 def _encode_parts(
@@ -341,11 +347,11 @@ def _count(mask: NDArray[Any], unit: str = "rows") -> str:
 
 
 def _encode_vector(rows: Rows, name: str, width: int, out: NDArray[Any]) -> NDArray[Any]:
-    column = rows.table[name].combine_chunks()
-    missing = column.is_null().to_numpy(zero_copy_only=False)
+    cells = rows.table[name] if is_list(rows.table[name].type) else as_text(rows, name)
+    missing = cells.is_null().to_numpy(zero_copy_only=False)
     if missing.all():
         return missing
-    if not (is_list(column.type) and is_numeric(column.type.value_type)):
+    if (column := texts.as_vectors(rows, name)) is None:
         raise DataError(
             f"{rows.where(0, name)} must hold lists of {width} numbers, as in training."
         )

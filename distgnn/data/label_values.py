@@ -20,9 +20,10 @@ FLAGS = {
 _NO_LABEL = (
     *("unknown", "unk", "unlabelled", "unlabeled", "no label", "not labelled", "not labeled"),
     *("missing", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "?", "-"),
+    *("not available", "not known", "(blank)", "(null)", "??", "???", "--", "–", "—"),
 )
-# Also a severity, and North America.
-_DOUBTFUL = ("none", "na")
+# Also a severity, North America, and states that a case may be in.
+_DOUBTFUL = ("none", "na", "tbd", "undefined", "unclassified", "unassigned")
 _PLACEHOLDERS = (-1, -99, -100, -999, -9999)
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
 _FEW_CLASSES = 20
@@ -80,6 +81,8 @@ def require_found(place: str, config: DataConfig, found: bool) -> None:
 def _usual(place: str, values: pa.Array, counts: NDArray[Any], config: DataConfig) -> NDArray[Any]:
     words, numbers = _read(values)
     found, doubtful = _among(words, _NO_LABEL), _among(words, _DOUBTFUL)
+    if _among(words, ["+", "++"]).any():  # a scale of signs
+        found &= ~_among(words, ["-", "--"])
     placeholder = np.isin(numbers, _PLACEHOLDERS)
     rest = ~(found | doubtful | placeholder)
     numeric = rest & ~np.isnan(numbers)

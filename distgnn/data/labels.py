@@ -27,6 +27,7 @@ from distgnn.data.tables.cells import (
 )
 from distgnn.data.tables.rows import Rows, first, index_of, listed, quoted
 from distgnn.data.tables.table import Table
+from distgnn.data.text import are_printed_lists, as_lists, as_vectors
 from distgnn.errors import DataError
 
 _FIX = ", or set data.label_kind"
@@ -105,6 +106,10 @@ def _from_column(
 ) -> Labels:
     text, fraction = as_categories(rows, name), numbers.fraction(rows, name)
     kind, current = config.label_kind, config.version > 1
+    if current and kind in (None, "multilabel") and are_printed_lists(text):
+        are_flags = pc.all(pc.match_substring_regex(text, r"^\[[01](, [01])+\]$")).as_py()
+        flags = as_vectors(rows, name) if are_flags else None
+        return _from_lists(place, name, flags or as_lists(rows, name, ","))
     if kind == "multilabel" or (kind is None and pc.any(pc.match_substring(text, "|")).as_py()):
         separator = r"\|" if pc.any(pc.match_substring(text, "|")).as_py() else "[;,]"
         return _from_lists(place, name, pc.split_pattern_regex(text, rf"\s*{separator}\s*"))
@@ -150,6 +155,8 @@ def _one_spelling(text: pa.Array, notes: list[str]) -> pa.Array:
     spellings = values.take(np.argsort(-counts.to_numpy(), kind="stable"))
     plain = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(spellings, "NFKC")), ". ")
     keys = pc.if_else(pc.greater(pc.utf8_length(plain), 1), plain, spellings)
+    if {*(words := plain.to_pylist())} <= {*FLAGS} and any(len(word) > 1 for word in words):
+        keys = pa.array([FLAGS[word] for word in words])  # yes, Y, true and 1
     usual = spellings.take(index_of(keys, keys))
     if others := spellings.filter(pc.not_equal(spellings, usual)).to_pylist():
         notes.append(f"These are taken as other spellings of a class: {listed(others)}.")

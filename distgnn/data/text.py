@@ -7,13 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgnn.data.tables.cells import as_text, is_list, normalised
+from distgnn.data.tables.cells import as_text, is_list, is_numeric, is_text, normalised
 from distgnn.data.tables.rows import Rows, index_of
 
 _FLAGS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"), ("0.0", "1.0"))
 # Chinese and Japanese have no spaces, so each character is a word. \w lacks Indic vowel signs.
 _UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
 _WORD = f"[{_UNSPACED}]|(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0eff])+"
+_NUMBER = r"-?\d+(\.\d*)?([eE][+-]?\d+)?"
+_VECTOR = rf"^(\[\s*{_NUMBER}([,\s]\s*{_NUMBER})+\s*\]|{_NUMBER}(;{_NUMBER}){{2,}})$"
 _FEWEST_WORDS, _MOST_WORDS, _MOST_VALUES = 256, 4096, 1 << 28
 
 
@@ -49,14 +51,40 @@ def flag_values(text: pa.Array) -> NDArray[Any]:
     return np.where(found < 0, np.nan, found % 2)
 
 
-def parts_of(rows: Rows, name: str, separator: str | None) -> tuple[NDArray[Any], pa.Array]:
-    """Split each cell, unless it is a list already. Returns each part's row, and the parts."""
+def are_printed_lists(text: pa.Array) -> bool:
+    """Whether every cell is a list as pandas writes it, such as ['a', 'b'] or [0, 1]."""
+    lists = pc.match_substring_regex(text, r"""^\[(['"].*['"]|\d+(, \d+)*)?\]$""")
+    return bool(pc.all(lists).as_py())
+
+
+def as_vectors(rows: Rows, name: str) -> pa.Array | None:
+    """Lists of numbers: typed ones, or text such as [0.5, 2] or Neo4j's 0.5;2, of one length."""
+    column = rows.table[name].combine_chunks()
+    if not is_text(column.type):
+        return column if is_list(column.type) and is_numeric(column.type.value_type) else None
+    if not pc.all(pc.match_substring_regex(text := as_text(rows, name), _VECTOR)).as_py():
+        return None
+    lists = pc.split_pattern_regex(pc.utf8_trim(text, "[] \n"), r"[,;\s]+")
+    if len(pc.list_value_length(lists).drop_null().unique()) > 1:
+        return None
+    return lists.cast(pa.large_list(pa.float64()))
+
+
+def as_lists(rows: Rows, name: str, separator: str | None) -> pa.Array:
+    """Split each cell into trimmed text, unless it is a list already."""
     lists = rows.table[name].combine_chunks()
     if not is_list(lists.type):
         # pandas writes a list as ['a', 'b'].
         text = pc.replace_substring_regex(as_text(rows, name), r"^\[(.*)\]$", r"\1")
         lists = pc.split_pattern_regex(text, f"[{separator or '|;,'}]")
     parts = pc.utf8_trim(normalised(lists.flatten().cast(pa.large_string())), " \t'\"")
+    offsets = np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy()))
+    return pa.LargeListArray.from_arrays(offsets, parts, mask=lists.is_null())
+
+
+def parts_of(rows: Rows, name: str, separator: str | None) -> tuple[NDArray[Any], pa.Array]:
+    """Each part's row, and the parts that are not empty."""
+    parts = (lists := as_lists(rows, name, separator)).flatten()
     filled = pc.not_equal(parts, "").fill_null(False)
     return pc.list_parent_indices(lists).filter(filled).to_numpy(), parts.filter(filled)
 

@@ -11,6 +11,8 @@ from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.encoding import encoding_of
 from distgnn.data.layout import Layout
+from distgnn.errors import DataError
+from tests.data.table_samples import read
 
 ROWS = 400
 RANDOM = np.random.default_rng(0)
@@ -103,3 +105,18 @@ def test_weights_have_no_unit_and_counts_stay():
     heavier = condition(DENSE, [*WEIGHTS, *[1e9] * 5], trained).weights
     np.testing.assert_allclose(heavier, [*trained.weights, *[trained.weights.max()] * 5], rtol=1e-6)
     assert condition(DENSE, counts := [1, 1, 0, 1, 2, 18]).weights.tolist() == counts
+
+
+@pytest.mark.parametrize("x", [DENSE + 1.7e9, np.int64(1000 * DENSE) + 10**12, DENSE * 1e-50])
+def test_a_matrix_is_scaled_before_it_is_rounded_to_float32(tmp_path, x):
+    np.save(path := tmp_path / "x.npy", x)
+    nodes = "id\n" + "".join(f"{row}\n" for row in range(ROWS))
+    data = read(tmp_path, nodes, "source,target\n0,1\n", feature_file=str(path))
+    found = conditioned(data, DataConfig(name="demo"), None).features
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, norm.ppf((rankdata(DENSE, axis=0) - 0.5) / ROWS), atol=0.125)
+
+
+def test_weights_that_all_vanish_are_refused():
+    with pytest.raises(DataError, match="Every edge weight is 0, or too small"):
+        condition(DENSE, WEIGHTS * 1e-60)

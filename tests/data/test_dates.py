@@ -24,7 +24,7 @@ def read(cells, day_first=None):
         *("%m/%d/%y", "%d-%m-%Y", "%d %B %Y", "%b %d, %Y", "%d-%b-%y", "%d%b%Y", "%A, %B %d, %Y"),
         *("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f%z", "%m/%d/%Y %I:%M %p", "%d/%m/%Y, %H:%M"),
         *("%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S %z %Y", "%Y%m%dT%H%M%S", "%Y-%b-%d"),
-        "%Y-%m-%d %H:%M CET",
+        *("%Y-%m-%d %H:%M CET", "%Y-%m-%dT%H:%M+00:00[Europe/London]"),
     ],
 )
 def test_every_spelling_gives_the_same_seconds(spelling):
@@ -35,6 +35,7 @@ def test_every_spelling_gives_the_same_seconds(spelling):
 
 def test_typed_columns_zones_and_mixed_spellings():
     np.testing.assert_equal(read([date(2024, 3, 4), None]), [DAYS[0], np.nan])
+    assert read(["03/2024"]).tolist() == read(["2024-03-01"]).tolist()
     assert read(MOMENTS).tolist() == [moment.timestamp() for moment in MOMENTS]
     assert read(["2024-03-04T02:00+02:00", "Dec 25th, 1999"]).tolist() == DAYS
     assert read(["2024-03-04", "25/12/1999", "04/03/2024"]).tolist() == [*DAYS, DAYS[0]]

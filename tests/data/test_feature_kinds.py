@@ -73,6 +73,23 @@ def test_lists_are_split_into_their_parts(tmp_path, spell):
     }
 
 
+@pytest.mark.parametrize(
+    "spell", [str, lambda x: str(np.array(x)), lambda x: ";".join(map(str, x))]
+)
+def test_a_vector_may_be_written_as_text(tmp_path, spell):
+    vectors = cycled([0.5, -2, 1e-3], None, [1, 0, 0])
+    typed = read_frame(tmp_path, {"v": vectors}, parquet=True)
+    for encoding in (None, saved(typed)):
+        data = read_frame(tmp_path, {"v": [x and spell(x) for x in vectors]}, encoding=encoding)
+        assert by_name(data) == by_name(typed)
+
+
+def test_long_numbers_are_features_unless_they_are_codes(tmp_path):
+    columns = {"opened": 1_600_000_000 + 977 * ROW, "revenue": 10**9 + 10**7 * ROW**2}
+    data = read_frame(tmp_path, columns | {"phone": 4_790_000_000 + 977 * ROW})
+    assert data.feature_names == [*columns]
+
+
 def test_text_that_is_asked_for_becomes_weighted_words(tmp_path):
     bios = [f"{'Jazz' if row % 4 else 'Café'} fan, no{row}" for row in ROW]
     data = read_frame(tmp_path, {"bio": bios}, features="bio")
@@ -85,8 +102,15 @@ def test_text_that_is_asked_for_becomes_weighted_words(tmp_path):
 
 def test_new_values_are_bounded_and_named(tmp_path):
     columns = {"days": ROW / 2, "views": VIEWS, "level": 5, "land": "NO1"}
+    columns |= {"tags": "a|b", "zone": cycled("x", None)}
     data = read_frame(tmp_path, columns)
-    moved = {"days": ROW / 2 * 86_400, "level": 500, "land": "SE3"}
+    moved = {
+        "days": ROW / 2 * 86_400,
+        "level": 500,
+        "land": "SE3",
+        "tags": "a",
+        "zone": cycled("y", None),
+    }
     new = read_frame(tmp_path, columns | moved, encoding=saved(data))
     np.testing.assert_equal(new.features[:, 1:], data.features[:, 1:])
     assert new.features[:, 0].max() == data.features[:, 0].max()

@@ -38,6 +38,9 @@ def read_npz(folder, labels, features=NOISE[:, None], **keys):
         (["cat", "dog", "-1", "NA"], {}, ["cat", "dog", None, None]),
         (["True", "FALSE", "None", "?"], {}, [True, False, None, None]),
         (["Fraud", "Fraud", "FRAUD.", "ok"], {}, ["Fraud", "Fraud", "Fraud", "ok"]),
+        (["a", "b", "(blank)", "Not available"], {}, ["a", "b", None, None]),
+        (["yes", "no", "yes", "Y", "no", "0"], {}, ["yes", "no", "yes", "yes", "no", "no"]),
+        (["+", "-", "0", "?"], {}, ["+", "-", "0", None]),
         ([-1, 1], {}, [-1, 1]),
         ([-2, -1, 0, 1], {}, [-2, -1, 0, 1]),
         (["none", "attack"], {}, ["none", "attack"]),
@@ -58,6 +61,7 @@ def test_labels_come_back_as_they_were_meant(tmp_path, cells, keys, expected):
     ("cells", "keys", "message"),
     [
         (["mild", "none", "severe"], {}, r"'none' may be a class.*data.unlabelled to \['none'\]"),
+        (["fraud", "legit", "TBD"], {}, "'TBD' may be a class"),
         (["EU", "NA", "APAC"], {}, "'NA' may be a class"),
         ([0.5, 1.5, 2.5, -1, -1], {}, "may be a quantity"),
         (["a", "b", "unknown"], {"unlabelled": "unkown"}, "has no label 'unkown'"),
@@ -76,6 +80,12 @@ def test_parquet_labels_keep_their_type(tmp_path, cells):
     pd.DataFrame({"id": range(ROWS), "y": column(*cells)}).to_parquet(tmp_path / "nodes.parquet")
     data = read(tmp_path, {}, nodes=str(tmp_path / "nodes.parquet"))
     assert repr(as_given(data)) == repr(column(*cells))
+
+
+@pytest.mark.parametrize("cells", [(["a"], ["b", "a"], [], None), ([1, 0], [1, 1], [0, 0], None)])
+def test_lists_that_pandas_printed_are_several_labels(tmp_path, cells):
+    found = read(tmp_path, {"y": column(*cells)}).label_values
+    np.testing.assert_equal(found, column([1, 0], [1, 1], [0, 0], [np.nan, np.nan]))
 
 
 def test_one_of_several_labels_may_be_unknown(tmp_path):
@@ -132,6 +142,7 @@ EVERY_SEVENTH = np.arange(ROWS) % 7 == 0
         (FRAUD, {"leak": np.where(EVERY_SEVENTH, np.nan, FRAUD == "ok")}),
         (KIND, {"leak": pd.Series(KIND).map({"a": 7, "b": 2, "c": 4})}),
         (KIND, {"leak": np.where(EVERY_SEVENTH, None, KIND)}),
+        (KIND, {"leak": np.where(np.arange(ROWS) % 3, None, KIND)}),
         (KIND, {"leak_b": KIND == "b", "leak_c": KIND == "c"}),
         (np.exp(NOISE[::-1]), {"leak": -100 * NOISE[::-1]}),
     ],

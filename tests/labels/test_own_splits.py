@@ -34,6 +34,10 @@ def parts(data):
         {"train_mask": TRAIN, "val_mask": VALID},
         {"phase": np.char.upper(PART)},
         {"split": PART, **MASKS},
+        {f"{name}:boolean": mask for name, mask in MASKS.items()},
+        {"train_idx": TRAIN, "val_idx": VALID, "test_idx": TEST},
+        {part: np.where(part == PART, "x", "") for part in SPLIT_NAMES[1:]},
+        {"usage": np.select([TRAIN, VALID], ["Training set", "eval"], "Test set")},
     ],
 )
 @pytest.mark.parametrize("reader", [read, read_collection])
@@ -61,6 +65,8 @@ def test_columns_that_only_look_like_a_split_are_features(tmp_path):
         (MASKS | {"test_mask": ~VALID}, "line .*in both the train and the test part"),
         (MASKS | {"test_mask": 2 * TEST}, "'test_mask' is not a mask"),
         ({"one": PART, "other": PART[::-1]}, "several splits that differ: 'one', 'other'"),
+        ({"split": np.where(TEST, "test", "")}, "'split' may be the split or a feature"),
+        ({"set": np.where(TEST, "eval", "train")}, "no labelled row is marked test"),
         ({"is_test": TEST}, "'is_test' may be the split or a feature"),
         ({"split": np.where(VALID, "tune", PART)}, "'tune' is not train"),
     ],

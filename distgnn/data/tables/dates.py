@@ -15,7 +15,9 @@ from distgnn.errors import DataError
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
 _YEAR_FIRST = r"\d{4}([-/.]\d\d?[-/.]\d\d?|-(0[1-9]|1[0-2])$|\d{4}T\d{4,6}Z?$)"
-_YEAR_LAST = r"\d\d?([-/]\d\d?[-/]\d\d(\d\d)?|\.\d\d?\.\d{4}|\.\d\d\.\d\d)"
+_YEAR_LAST = (
+    r"\d\d?([-/]\d\d?[-/]\d\d(\d\d)?|\.\d\d?\.\d{4}|\.\d\d\.\d\d)|(0[1-9]|1[0-2])/(19|20)\d\d"
+)
 _IN_WORDS = (
     rf"([a-z]+,? )?({_DAY}[- ]?{_MONTH}[-, ]*\d\d(\d\d)?|{_MONTH}[- ]({_DAY}[-, ]+)?\d{{4}}"
     rf"|{_MONTH} +{_DAY} [\d:]+ (\S+ )?\d{{4}}|\d{{4}}[- ]{_MONTH}[- ]{_DAY})"
@@ -91,6 +93,7 @@ def _parse(values: pa.Array, day_first: bool | None) -> NDArray[Any]:
     )
     # pandas knows no names of zones, and those are ambiguous.
     values = pc.replace_substring_regex(values, r"(:\d\d( ?[AP]M)?) [A-Z]{2,3}T\b", r"\1")
+    values = pc.replace_substring_regex(values, r"\[[\w/+-]+\]$", "")  # as Neo4j and Java add
     text = pc.if_else(valid, values, None).to_pandas()
     seconds = np.full(len(text), np.nan)
     for spelling in ("ISO8601", *_common_spellings(text.dropna()[:1].tolist()), "mixed"):

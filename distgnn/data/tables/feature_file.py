@@ -14,12 +14,13 @@ from distgnn.data.tables.rows import index_of, listed, quoted
 from distgnn.errors import DataError
 
 _FEWER = "Reduce the features first."
+_SAMPLE_ROWS = 1000
 
 
 def read_feature_file(
     path: Path, ids: pa.Array, rows: NDArray[Any] | None, width: int | None, notes: list[str]
 ) -> NDArray[Any]:
-    """float32 [nodes, width]. `rows` is each node's row in its table; `width` a trained model's."""
+    """[nodes, width]. `rows` is each node's row in its table; `width` a trained model's."""
     if path.suffix.lower() == ".json":
         return _index_lists(path, ids, width, notes)
     matrix = _matrix(path)
@@ -43,7 +44,7 @@ def read_feature_file(
 
 
 def dense_features(where: Path | str, matrix: Any) -> NDArray[Any]:
-    """A NumPy or SciPy matrix as checked float32."""
+    """Check a NumPy or SciPy matrix. It becomes float32, or float64 if that would blur it."""
     if matrix.ndim not in (1, 2) or matrix.dtype.kind not in "biuf":
         raise DataError(
             f"{where} holds {matrix.dtype} of shape {matrix.shape}, where a row of numbers for "
@@ -55,7 +56,19 @@ def dense_features(where: Path | str, matrix: Any) -> NDArray[Any]:
         values = matrix.astype(np.float32, copy=False)
     values = values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
     check_finite(where, values)
-    return values
+    return np.array(matrix, np.float64) if _is_blurred(matrix, values) else values
+
+
+def _is_blurred(matrix: Any, rounded: NDArray[Any]) -> bool:
+    """Whether rounding has merged many of a column's values, as it does beside a large offset."""
+    if scipy.sparse.issparse(matrix) or np.can_cast(matrix.dtype, rounded.dtype):
+        return False
+    step = max(1, len(rounded) // _SAMPLE_ROWS)
+    before, after = (
+        np.count_nonzero(np.diff(np.sort(x[::step], axis=0), axis=0), axis=0)
+        for x in (matrix, rounded)
+    )
+    return bool((after < 0.9 * before).any())
 
 
 def _matrix(path: Path) -> Any:

@@ -104,8 +104,7 @@ class Labelling:
             else:
                 values = np.where((codes := _codes(nodes, name)) < 0, np.nan, codes)
             rows = labelled & ~np.isnan(values)
-            if 2 * rows.sum() >= labelled.sum():
-                refuse_copies(nodes.where, [name], values[rows, None], target, owners[rows], config)
+            refuse_copies(nodes.where, [name], values[rows, None], target, owners[rows], config)
 
     @cached_property
     def _label_columns(self) -> tuple[Table, list[str]]:

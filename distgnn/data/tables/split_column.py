@@ -12,7 +12,7 @@ from distgnn.data.config import DataConfig
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID
 from distgnn.data.label_values import FLAGS
 from distgnn.data.tables.cells import as_text, is_list, is_text
-from distgnn.data.tables.rows import first, match_column, name_key, quoted
+from distgnn.data.tables.rows import column_key, first, match_column, name_key, quoted
 from distgnn.data.tables.table import Table
 from distgnn.errors import DataError
 
@@ -25,10 +25,20 @@ _CODES = {
     **_PARTS,
     **dict.fromkeys(("", "none", "unused", "unlabelled", "unlabeled", "na", "n/a", "null"), UNUSED),
 }
-_MORE_CODES = _CODES | {"holdout": TEST} | dict.fromkeys(("unknown", "nan", "predict"), UNUSED)
-_MASK = re.compile(rf"(is|in|.*mask|split)?\.?({'|'.join(_PARTS)})\.?(masks?|set|split|flag)?(\d*)")
+_MORE_CODES = {
+    **_CODES,
+    **{part + noun: code for part, code in _PARTS.items() for noun in ("set", "data")},
+    **dict.fromkeys(("eval", "evaluation"), VALID),
+    **dict.fromkeys(("holdout", "heldout"), TEST),
+    **dict.fromkeys(("unknown", "nan", "predict"), UNUSED),
+}
+_MARKS = FLAGS | {"x": True}
+_MASK = re.compile(
+    rf"(is|in|.*mask|split)?\.?({'|'.join(_PARTS)})\.?"
+    r"(masks?|set|split|flag|idx|index|ids|nodes)?(\d*)"
+)
 _USUAL_NAME = re.compile(r"(.*split|(sub|data)?set|part(ition)?|fold|mask)\d*")
-_FEW_PARTS, _HEAD = 5, 100
+_FEW_PARTS, _HEAD = 6, 100
 
 
 class SplitColumns(NamedTuple):
@@ -56,7 +66,7 @@ def find_splits(table: Table, config: DataConfig) -> list[SplitColumns]:
     families: dict[tuple[str, ...], dict[str, int]] = {}
     found = []
     for name in (name for name in table.names if name not in taken):
-        if mask := _MASK.fullmatch(name_key(name)):
+        if mask := _MASK.fullmatch(column_key(name)):
             before, part, after, number = mask.groups("")
             if "mask" in mask[0] or (name not in chosen and _flags(table, name) is not None):
                 families.setdefault((before + after, number), {})[name] = _PARTS[part]
@@ -72,19 +82,19 @@ def find_splits(table: Table, config: DataConfig) -> list[SplitColumns]:
 
 
 def _column_of_names(table: Table, name: str) -> SplitColumns | None:
-    column, usual = table.rows.table[name], _USUAL_NAME.fullmatch(name_key(name))
+    column, usual = table.rows.table[name], _USUAL_NAME.fullmatch(column_key(name))
     if is_list(column.type) or not (usual or is_text(column.type)):
         return None
     head = (name_key(str(value)) for value in column[:_HEAD].drop_null().unique().to_pylist())
     if not usual and not all(word in _MORE_CODES for word in head):
         return None
-    distinct = as_text(table.rows, name).unique().drop_null()
+    distinct = as_text(table.rows, name).fill_null("").unique()
     if not 2 <= len(distinct) <= len(_MORE_CODES):
         return None
     codes = {_MORE_CODES.get(name_key(value)) for value in distinct.to_pylist()}
     if TRAIN in codes and codes & {VALID, TEST} and (usual or None not in codes):
         return SplitColumns((name,))
-    if name_key(name) == "split" and len(distinct) <= _FEW_PARTS:
+    if column_key(name) == "split" and len(distinct) <= _FEW_PARTS:
         return SplitColumns((name,), certain=False)
     return None
 
@@ -126,9 +136,9 @@ def _from_masks(table: Table, split: SplitColumns) -> NDArray[Any]:
 
 
 def _flags(table: Table, name: str) -> NDArray[Any] | None:
-    """Read a column of true, false and empty cells, or return None."""
+    """Read a column of true or x, false and empty cells, or return None."""
     if is_list(table.rows.table[name].type):
         return None
     text = pc.utf8_lower(as_text(table.rows, name)).fill_null("0")
-    places = pc.index_in(text, pa.array(list(FLAGS), text.type))
-    return None if places.null_count else np.array(list(FLAGS.values()))[places.to_numpy()]
+    places = pc.index_in(text, pa.array(list(_MARKS), text.type))
+    return None if places.null_count else np.array(list(_MARKS.values()))[places.to_numpy()]
