@@ -5,8 +5,9 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-# For each round: its share of the budget that is left, the epochs it goes up to, and who goes on.
-ROUNDS = ((0.35, 100, 3), (0.4, 300, 2), (0.5, 1000, 1))
+# For each round: its share of the budget that is left, the multiple of an entrant's trial epochs
+# that it goes up to, and how many go on.
+ROUNDS = ((0.35, 1, 4), (0.35, 2, 2), (0.5, 4, 1))
 _WINDOW = 10
 
 
@@ -15,6 +16,7 @@ class Entrant:
     """A candidate's standing in the race."""
 
     name: str
+    trial_epochs: int
     most_epochs: int
     epoch_seconds: float
     may_win: bool = True
@@ -33,6 +35,10 @@ class Entrant:
         starts = range(len(self.merits) - count + 1)
         return max(statistics.fmean(self.merits[start : start + count]) for start in starts)
 
+    @property
+    def trial_seconds(self) -> float:
+        return self.trial_epochs * self.epoch_seconds
+
     def reach(self, seconds: float) -> int:
         """Return the epoch that so many more seconds take it to."""
         return min(self.most_epochs, self.epochs + max(0, int(seconds / self.epoch_seconds)))
@@ -49,12 +55,13 @@ def run_race(entrants: Sequence[Entrant], seconds: float, heat: Heat) -> tuple[E
         return seconds - sum(entrant.spent for entrant in entrants)
 
     alive = [entrant for entrant in entrants if not entrant.failure]
-    for share, last_epoch, survivors in ROUNDS:
+    for share, multiple, survivors in ROUNDS:
         kept = left() * (1 - share)
         # The cheapest go first, so that the others get what those leave.
-        due = sorted((e for e in alive if not e.stopped), key=lambda e: e.epoch_seconds)
+        due = sorted((e for e in alive if not e.stopped), key=lambda e: e.trial_seconds)
         for done, entrant in enumerate(due):
-            epochs = max(1, min(last_epoch, entrant.reach((left() - kept) / (len(due) - done))))
+            affordable = entrant.reach((left() - kept) / (len(due) - done))
+            epochs = max(1, min(multiple * entrant.trial_epochs, affordable))
             if epochs > entrant.epochs:
                 heat(entrant, epochs)
         # One that was dropped comes back if those ahead of it have failed.

@@ -66,11 +66,11 @@ def _choose(job: AutoJob, heats: Heats) -> Choice:
 
 
 def _entrant(candidate: Candidate, heats: Heats) -> Entrant:
-    name, most = candidate.name, candidate.job.train.epochs
+    name, epochs = candidate.name, (candidate.trial_epochs, candidate.job.train.epochs)
     fit = heats.once(candidate, "memory", partial(_fit_in_memory, candidate, heats.comm))
     if failure := fit["failure"]:
         heats.progress.note(f"  {name} is out. {failure}")
-    return Entrant(name, most, candidate.epoch_seconds, candidate.may_win, failure=failure)
+    return Entrant(name, *epochs, candidate.epoch_seconds, candidate.may_win, failure=failure)
 
 
 def _fit_in_memory(candidate: Candidate, comm: Communicator) -> dict[str, Any]:

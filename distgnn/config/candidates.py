@@ -22,6 +22,7 @@ class Candidate:
     prepared: Prepared
     epoch_seconds: float = 0.0
     """The cost model's."""
+    trial_epochs: int = 1
     may_win: bool = True
 
 
@@ -58,7 +59,8 @@ def candidates_of(
             refusals.append(refusal)
             continue
         if all(own != other.job for other in found):
-            found.append(Candidate(recipe.name, own, prepared, recipe.epoch_seconds(own), may_win))
+            pace = recipe.epoch_seconds(own), recipe.trial_epochs
+            found.append(Candidate(recipe.name, own, prepared, *pace, may_win))
     if not found:
         raise refusals[0]
     return found

@@ -22,6 +22,8 @@ class Recipe:
     """Estimates one core's time for an epoch of its job, from sizes alone."""
     baseline: bool = False
     """Whether it races for comparison even where it lacks one of the user's keys."""
+    trial_epochs: int = 50
+    """After how many epochs it can first be judged."""
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,24 @@
 """Estimates of one core's seconds for an epoch on nodes, with its evaluation.
 
 They read sizes and no clock, so that a race takes the same course on any machine and any number of
-workers. `python -m benchmarks.auto --costs` compares them with measured times.
+workers. The constants were fitted to measured epochs.
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
 
-# Seconds for a forward pass over one unit of each kind of work. Backward takes twice that.
-_MULTIPLY_ADD, _NEIGHBOUR_VALUE, _ACTIVATION, _SHAPE_VALUE, _LAYER = 2e-11, 1e-10, 1e-9, 1e-9, 2e-4
+# Seconds in one pass. A step has three, or two for a first layer, and an evaluation has one.
+_MULTIPLY_ADD = 3.2e-11
+_NEIGHBOUR_VALUE = 1.2e-10
+_HIDDEN_VALUE = 2.5e-9
+_HIDDEN_ROW = 1.5e-7
+_CURVE_VALUE = 6e-10
+# Seconds in one step.
+_LAYER = 1.2e-3
+_PARAMETER = 1.5e-8
 
 
 @dataclass(frozen=True)
@@ -27,21 +33,46 @@ class Size:
 
     def stack(self, job: "Job") -> float:
         model: Any = job.model
-        widths = [self.features + model.embedding, *[model.hidden] * model.layers]
-        products = sum(a * b for a, b in pairwise(widths)) * (2 if model.name == "sage" else 1)
-        neighbours = 2 * self.edges * sum(widths[2:]) if model.uses_edges else 0
-        forward = self.nodes * (products * _MULTIPLY_ADD + sum(widths[1:]) * _ACTIVATION)
-        forward += neighbours * _NEIGHBOUR_VALUE + model.layers * _LAYER
-        return forward * (3 + 1 / job.train.eval_every)
+        maps = 2 if model.skip or model.name == "sage" else 1
+        hidden = model.layers - (not model.linear_head)
+        first = maps * self._inputs(job) * model.hidden
+        later = maps * max(0, hidden - 1) * model.hidden**2 + model.hidden * self.outputs
+        row = later * _MULTIPLY_ADD + hidden * model.hidden * _HIDDEN_VALUE
+        row += max(0, hidden - 1) * _HIDDEN_ROW
+        if model.input_dropout:
+            row += self.features * _HIDDEN_VALUE / 4
+        if model.uses_edges:
+            spread = hidden - bool(model.hops)
+            row += 2 * self.edges / self.nodes * spread * model.hidden * _NEIGHBOUR_VALUE
+        training = self.training if job.train.batch_size else self.nodes
+        work = self._passes(job, training, self.nodes, first * _MULTIPLY_ADD, row)
+        return work + self._steps(job, model.layers + 1, first + later)
 
     def sign(self, job: "Job") -> float:
         model: Any = job.model
-        products = (self.features + model.layers * model.hidden) * model.hidden
-        row = (model.order + 1) * (products * _MULTIPLY_ADD + model.hidden * _ACTIVATION)
-        return self._rows(job) * row + 4 * (model.order + 2) * _LAYER
+        hops = model.order + 1
+        first = hops * self._inputs(job) * model.hidden
+        later = hops * model.hidden * (model.hidden * (model.layers - 1) + self.outputs)
+        values = hops * (model.layers + model.hop_attention) * model.hidden
+        row = later * _MULTIPLY_ADD + values * _HIDDEN_VALUE
+        work = self._passes(job, self.training, self.scored, first * _MULTIPLY_ADD, row)
+        return work + self._steps(job, hops * model.layers + 1, first + later)
 
     def gnamrff(self, job: "Job") -> float:
-        return self._rows(job) * self.features * self.outputs * _SHAPE_VALUE + 20 * _LAYER
+        model: Any = job.model
+        curves = self._inputs(job) * (model.order + 1 if model.form == "hops" else 1)
+        row = curves * (self.outputs + 4) * _CURVE_VALUE
+        work = self._passes(job, self.training, self.scored, 0, row)
+        return work + self._steps(job, 4, 2 * curves * model.frequencies * self.outputs)
 
-    def _rows(self, job: "Job") -> float:
-        return 3 * self.training + self.scored / job.train.eval_every
+    def _inputs(self, job: "Job") -> int:
+        return self.features + int(getattr(job.model, "embedding", 0))
+
+    def _passes(self, job: "Job", training: int, scored: int, first: float, later: float) -> float:
+        """`first` and `later` are a row's seconds in one pass of the first and the other layers."""
+        return training * (2 * first + 3 * later) + scored * (first + later) / job.train.eval_every
+
+    def _steps(self, job: "Job", layers: int, parameters: int) -> float:
+        steps = -(-self.training // (job.train.batch_size or self.training or 1))
+        parameters += self.nodes * (self._inputs(job) - self.features)
+        return max(1, steps) * (layers * _LAYER + parameters * _PARAMETER)

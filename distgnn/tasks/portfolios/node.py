@@ -1,7 +1,7 @@
-"""The portfolio for the nodes of one graph."""
+"""The portfolio for the nodes of one graph. It depends on the graph's sizes alone."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,30 +17,66 @@ from distgnn.tasks.portfolios.costs import Size
 if TYPE_CHECKING:
     from distgnn.config.job import Job
 
-_GCN_EPOCHS, _LEAST_SECONDS = 1200, 40
+_GCN_EPOCHS, _LEAST_SECONDS = 1100, 36
+# With more training nodes than this, the models that can do so train in batches.
+_MANY_LABELS, _STEPS, _LEAST_BATCH = 16_384, 48, 2048
+# Each cached hop is a dense copy of the features.
+_WIDE = 4096
 _UNTIL_STALE = {"epochs": 2000, "patience": 100}
+_ANNEALED = {"epochs": 2000, "plateau": 50, "patience": 125}
 
 
 def node_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
     parts = np.bincount(run_split(graph, job.data, 0), minlength=len(SPLIT_NAMES)).tolist()
     counts = graph.info["nodes"], graph.info["edges"], data.features, data.classes
-    size = Size(*counts, parts[TRAIN], parts[VALID] + parts[TEST])
-    narrow, decayed = {"layers": 2, "hidden": 64}, _UNTIL_STALE | {"weight_decay": 5e-4}
-    deep = {"name": "sage", "layers": 8, "hidden": 64, "dropout": 0.2, "residual": True}
-    recipes = (
-        Recipe("plain gcn", {"name": "gcn", **narrow, "norm": "none"}, decayed, size.stack),
-        Recipe("shallow sage", {"name": "sage", "hidden": 128}, _UNTIL_STALE, size.stack),
-        Recipe("deep sage", deep, _UNTIL_STALE, size.stack),
-        Recipe("sign", {"name": "sign", "hidden": 64}, _UNTIL_STALE, size.sign),
-        Recipe("gnamrff", {"name": "gnamrff"}, _UNTIL_STALE, size.gnamrff),
-        Recipe("mlp", {"name": "mlp", **narrow, "norm": "none"}, decayed, size.stack, True),
-    )
+    size = Size(*counts, max(1, parts[TRAIN]), parts[VALID] + parts[TEST])
     guess = "mean label" if data.label_kind == "regression" else "majority class"
     constant = ConstantConfig(name=guess, label_kind=data.label_kind)
-    return Portfolio(recipes, budget(job, size), constant)
+    return Portfolio((*_message_passing(size), *_on_rows(size)), budget(job, size), constant)
 
 
 def budget(job: "Job", size: Size) -> float:
     """Return the seconds of some epochs of the default `gcn`, or more on a small graph."""
     gcn = replace(job, model=StackConfig(name="gcn"), train=type(job.train)())
     return max(_LEAST_SECONDS, _GCN_EPOCHS * size.stack(gcn))
+
+
+def _message_passing(size: Size) -> list[Recipe]:
+    plain = {"name": "gcn", "layers": 2, "hidden": 64, "norm": "none", "dropout": 0.6}
+    plain["input_dropout"] = 0.6 if size.features > size.training else 0.0
+    blocks = {"hidden": 128, "linear_head": True}
+    gcn = blocks | {"name": "gcn", "layers": 3, "norm": "layer", "dropout": 0.5}
+    sage = blocks | {"name": "sage", "layers": 3, "residual": True, "dropout": 0.4}
+    deep = sage | {"layers": 12, "hidden": 32, "dropout": 0.2}
+    return [
+        Recipe("plain gcn", plain, _UNTIL_STALE | _decay(size), size.stack),
+        Recipe("gcn blocks", gcn, _ANNEALED, size.stack),
+        Recipe("sage blocks", sage, _ANNEALED, size.stack),
+        Recipe("deep sage blocks", deep, _ANNEALED | {"lr": 0.03}, size.stack),
+    ]
+
+
+def _on_rows(size: Size) -> list[Recipe]:
+    """Return the models that read only a node's own features, or its cached hops."""
+    order = 2 if size.features > _WIDE else 4
+    sign = {"name": "sign", "order": order, "hidden": 64}
+    gnamrff = {"name": "gnamrff", "order": order, "frequencies": 30}
+    mlp = {"name": "mlp", "layers": 2, "hidden": 64, "norm": "none"}
+    train: dict[str, Any] = dict(_UNTIL_STALE)
+    decay, rate, trial = _decay(size), {"lr": 0.03}, 50
+    if size.training > _MANY_LABELS:
+        sign |= {"layers": 2, "hidden": 128, "hop_attention": True, "dropout": 0.3}
+        train = {"epochs": 300, "lr": 0.003, "plateau": 6, "patience": 20}
+        train["batch_size"] = max(_LEAST_BATCH, size.training // _STEPS)
+        train["eval_every"] = min(4, max(1, size.scored // (3 * size.training)))
+        decay, rate, trial = {}, {}, 8
+    return [
+        Recipe("sign", sign, train | decay, size.sign, trial_epochs=trial),
+        Recipe("gnamrff", gnamrff, train | rate, size.gnamrff, trial_epochs=trial),
+        Recipe("mlp", mlp, train | decay, size.stack, baseline=True, trial_epochs=trial),
+    ]
+
+
+def _decay(size: Size) -> dict[str, float]:
+    """Against the summed loss this is a fixed prior, which more labels outweigh."""
+    return {"weight_decay": float(f"{min(5e-3, 0.5 / size.training):.1g}")}
