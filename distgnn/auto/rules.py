@@ -55,13 +55,16 @@ def run_race(entrants: Sequence[Entrant], seconds: float, heat: Heat) -> tuple[E
         return seconds - sum(entrant.spent for entrant in entrants)
 
     alive = [entrant for entrant in entrants if not entrant.failure]
+    typical = statistics.median_low(entrant.trial_seconds for entrant in entrants)
     for share, multiple, survivors in ROUNDS:
         kept = left() * (1 - share)
         # The cheapest go first, so that the others get what those leave.
         due = sorted((e for e in alive if not e.stopped), key=lambda e: e.trial_seconds)
         for done, entrant in enumerate(due):
+            # A cheap one may start slowly, so it gets the time of a typical one.
+            usual = entrant.reach(multiple * typical - entrant.spent)
             affordable = entrant.reach((left() - kept) / (len(due) - done))
-            epochs = max(1, min(multiple * entrant.trial_epochs, affordable))
+            epochs = max(1, min(max(multiple * entrant.trial_epochs, usual), affordable))
             if epochs > entrant.epochs:
                 heat(entrant, epochs)
         # One that was dropped comes back if those ahead of it have failed.

@@ -45,7 +45,7 @@ def _message_passing(size: Size) -> list[Recipe]:
     plain = {"name": "gcn", "layers": 2, "hidden": 64, "norm": "none", "dropout": 0.6}
     plain["input_dropout"] = 0.6 if size.features > size.training else 0.0
     blocks = {"hidden": 128, "linear_head": True}
-    gcn = blocks | {"name": "gcn", "layers": 3, "norm": "layer", "dropout": 0.5}
+    gcn = blocks | {"name": "gcn", "layers": 3, "dropout": 0.5}
     sage = blocks | {"name": "sage", "layers": 3, "residual": True, "dropout": 0.4}
     deep = sage | {"layers": 12, "hidden": 32, "dropout": 0.2}
     return [
