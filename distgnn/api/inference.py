@@ -11,6 +11,8 @@ import pyarrow as pa
 from markupsafe import Markup
 
 from distgnn.config.files import overridden
+from distgnn.data.sides import SOURCE
+from distgnn.explain.ids import find_ids
 from distgnn.explain.request import ExplainRequest
 from distgnn.explain.tables import explanation
 from distgnn.launch import choose
@@ -52,7 +54,11 @@ def predict(
         if request.all_edges:
             inputs = choose.near_the_data(inputs.job, partial(with_all_edges, inputs), progress)
         pairs = pairs_stage(request.pairs, inputs, progress) if request.pairs else None
-        work = partial(predict_on_worker, inputs, replace(request, cached_pairs=pairs))
+        asked = replace(request, cached_pairs=pairs)
+        if request.sources:
+            numbers = find_ids(inputs.prepared.graph, request.sources, SOURCE)
+            asked = replace(asked, source_numbers=tuple(numbers.tolist()))
+        work = partial(predict_on_worker, inputs, asked)
         launch = launcher(inputs.job, None)
         with staged_output(target, inputs, overwrite) as (folder, name):
             return int(launch(partial(work, folder, name), progress, Event()))

@@ -56,17 +56,28 @@ class Run:
         top: int | None = None,
         near: bool = False,
         all_edges: bool = False,
+        exact: bool = False,
+        sources: Any = None,
         **overrides: Any,
     ) -> pd.DataFrame:
         """Return what `distgnn predict` writes, for the training graph or for a new one.
 
         A new graph is `graph`, of any kind that `train` takes, or files: `data={"edges": ...}`.
         `pairs` is a file, a DataFrame or a sequence of pairs of ids.
+        `sources` is one id or several.
         """
         with tempfile.TemporaryDirectory() as scratch, self._with(graph, overrides) as settings:
             out, file = f"{scratch}/answer.parquet", _as_file(pairs, Path(scratch))
             request = PredictRequest(
-                probabilities, vectors, file, _as_int(top), near, all_edges, threshold
+                probabilities,
+                vectors,
+                file,
+                _as_int(top),
+                near,
+                all_edges,
+                threshold,
+                exact,
+                _as_texts(sources),
             )
             inference.predict(self.run_dir, out, request, settings, self._trusted, LoggedProgress())
             return pyarrow.parquet.read_table(out).to_pandas()

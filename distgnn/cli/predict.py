@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -5,6 +6,7 @@ import typer
 from distgnn.cli.arguments import Overwrite, RunArgument, TrustCode
 from distgnn.cli.display import terminal_progress
 from distgnn.config.files import parse_overrides
+from distgnn.errors import JobError
 from distgnn.progress import Progress
 
 
@@ -30,11 +32,20 @@ def predict(
         str | None, typer.Option(metavar="FILE", help="Links: score this table's pairs of ids.")
     ] = None,
     top: Annotated[
-        int | None, typer.Option(metavar="K", help="Links: list each node's K best new links.")
+        int | None, typer.Option(metavar="K", help="Links: list each source's K best new links.")
     ] = None,
     near: Annotated[
         bool, typer.Option("--near", help="With --top: try only nodes that share a neighbour.")
     ] = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="With --top: score all pairs, not a shortlist.")
+    ] = False,
+    sources: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B|@FILE", help="With --top: only these ids, or a file's, one a line."
+        ),
+    ] = None,
     all_edges: Annotated[
         bool, typer.Option("--all-edges", help="Links: also use the edges that training held out.")
     ] = False,
@@ -49,8 +60,24 @@ def predict(
     if torchrun.is_secondary_rank():  # only rank 0 opens the run and prints
         api.predict(run_dir, out, PredictRequest(), {}, trust_code, Progress())
         return
-    request = PredictRequest(probabilities, vectors, pairs, top, near, all_edges, threshold)
+    request = PredictRequest(
+        probabilities, vectors, pairs, top, near, all_edges, threshold, exact, _ids(sources)
+    )
     settings = parse_overrides(overrides or [])
     with terminal_progress() as progress:
         rows = api.predict(run_dir, out, request, settings, trust_code, progress, overwrite)
     print(f"Wrote {rows:,} rows to {out}")
+
+
+def _ids(given: str | None) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    ids = given.split(",")
+    if given.startswith("@"):
+        try:
+            ids = Path(given[1:]).expanduser().read_text("utf-8-sig").splitlines()
+        except (OSError, UnicodeError) as error:
+            raise JobError(
+                f"--sources: cannot read {given[1:]} as UTF-8 text ({error})."
+            ) from error
+    return tuple(filter(None, map(str.strip, ids)))

@@ -35,6 +35,8 @@ class TrainConfig:
     batch_size: int | None = None
     steps: int | None = None
     negatives: int = 1
+    link_loss: Literal["logistic", "ranking"] | None = None
+    """None is logistic, unless the metric ranks each source's targets."""
     hide_edges: bool | None = None
     tensorboard: bool = False
 

@@ -10,11 +10,13 @@ from distgnn.errors import JobError, require
 LabelKind = Literal["multiclass", "binary", "multilabel", "regression"]
 LabelValue = bool | int | float | str
 
-_PATHS = ("path", "edges", "nodes", "graphs", "feature_file")
+_PATHS = ("path", "edges", "nodes", "target_nodes", "graphs", "feature_file")
 _FEATURE_FILES = (".npy", ".npz", ".json")
 _ONE_GRAPH_ONLY = {
     "weight": "Name the column in data.edge_features.",
     "feature_file": "Put the features in columns of data.nodes.",
+    "bipartite": "Leave it out.",
+    "target_nodes": "List all nodes in data.nodes.",
     "header": "Leave it out, and give every table a header.",
 }
 
@@ -28,6 +30,10 @@ class DataConfig:
     edges: str | None = None
     """A table of edges; wins over both."""
     nodes: str | None = None
+    bipartite: bool | None = None
+    """Whether an edge joins two kinds of node, with ids of their own. None infers it."""
+    target_nodes: str | None = None
+    """The table of the second kind. `nodes` is then that of the first."""
     graphs: str | None = None
     """A table with a row for each graph."""
     graph_id: str | None = None
@@ -40,7 +46,7 @@ class DataConfig:
     leak_check: bool = True
     split_column: str | None = None
     time: str | None = None
-    """The column by which the labels are split, with the earliest for training."""
+    """The column by which the labels, or else the edges, are split: the earliest train."""
     id: str | None = None
     source: str | None = None
     target: str | None = None
@@ -94,16 +100,20 @@ class DataConfig:
         return bool(self.split_column) and not isinstance(self.split, tuple)
 
     @property
+    def splits_edges(self) -> bool:
+        """Whether `time` and `split_column` are columns of the edge table."""
+        return not (self.label or self.graph_id) and (self.version > 1 or bool(self.time))
+
+    @property
     def decimal_mark(self) -> str | None:
         return self.decimal and {"point": ".", "comma": ","}[self.decimal]
 
     def __post_init__(self) -> None:
         if self.edges:
             self._check_tables()
-        elif self.nodes or self.graphs:
+        elif given := [key for key in ("nodes", "target_nodes", "graphs") if getattr(self, key)]:
             raise JobError(
-                f"data.{'nodes' if self.nodes else 'graphs'} is set, but data.edges is not. Set it "
-                "to the table of edges."
+                f"data.{given[0]} is set, but data.edges is not. Set it to the table of edges."
             )
         elif not self.path:
             _check_name(self.name)
@@ -122,7 +132,7 @@ class DataConfig:
         require(most is None or most >= 3, "data.max_graphs", most, "3 or more")
 
     def _check_tables(self) -> None:
-        if self.time and not self.label:
+        if self.time and self.graph_id and not self.label:
             raise JobError("data.time splits the labels. Set data.label, or leave data.time out.")
         for name in self.feature_columns or ():
             if name.lower().endswith(_FEATURE_FILES):

@@ -97,5 +97,9 @@ class Dataset:
     scales: dict[str, Any] = field(default_factory=dict)
     """How the other features and the weights were scaled: see `data.conditioning`."""
     collection: Collection | None = None
+    sides: NDArray[Any] | None = None
+    """int8 [nodes], if the graph is bipartite: see `data.sides`."""
+    edge_parts: NDArray[Any] | None = None
+    """int8 [edges] of split codes, if a column or the time splits the edges."""
     split_error: str | None = None
     """Why the set's own split cannot be read. It stops only a job that would use that split."""

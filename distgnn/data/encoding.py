@@ -21,6 +21,7 @@ def encoding_of(data: Dataset, directed: bool, degrees: bool) -> dict[str, Any]:
     graphs = data.collection
     return {
         **({"level": graphs.level, "edge_columns": graphs.edge_columns} if graphs else {}),
+        **({} if data.sides is None else {"bipartite": True}),
         "version": VERSION,
         "columns": data.columns,
         "file_width": data.features.shape[1] - len(all_feature_names(data.columns)),
@@ -51,6 +52,11 @@ def as_trained(name: str, data: Dataset, encoding: Mapping[str, Any]) -> Dataset
         raise DataError(
             f"{name} has a plain matrix of features, but the model encodes the columns "
             f"{listed(encoded)}. Give the graph as tables, with data.edges and data.nodes."
+        )
+    if encoding.get("bipartite") and data.sides is None and not encoding["classes"]:
+        raise DataError(
+            f"The model links two kinds of node, and {name} does not tell them apart. Give the "
+            "graph as tables, with data.edges."
         )
     width = len(all_feature_names(encoding["columns"])) + encoding["file_width"]
     if data.features.shape[1] != width:

@@ -6,37 +6,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID, LinkSplit
+from distgnn.data.sides import Sides
 from distgnn.errors import DataError
 
 DEFAULT_METRIC = "hits@100"
+DEFAULT_FRACTIONS = (0.7, 0.1, 0.2)
 
 
 def split_links(
-    pairs: NDArray[Any], nodes: int, fractions: tuple[float, float, float], seed: int
+    pairs: NDArray[Any], sides: Sides, choice: tuple[float, float, float] | NDArray[Any], seed: int
 ) -> tuple[NDArray[Any], LinkSplit]:
     """Split the edges into training pairs and held-out pairs, each in sorted order.
 
-    `pairs` is int32 [edges, 2]: distinct, sorted, and with u < v in each row.
+    `pairs` is int32 [edges, 2]: distinct, oriented by `sides`, and sorted. `choice` is three
+    fractions, or each pair's split code.
     """
-    cuts = np.rint(np.cumsum([0, *fractions, 1]) * len(pairs)).astype(np.int64)
-    train, valid, test, unused = np.diff(np.minimum(cuts, len(pairs))).tolist()
-    for code, size in ((TRAIN, train), (VALID, valid), (TEST, test)):
-        if size == 0:
-            raise DataError(
-                f"The graph is too small for data.split {list(fractions)}: its {len(pairs):,} "
-                f"edges leave the {SPLIT_NAMES[code]} part empty. Raise that fraction, or use a "
-                "larger graph."
-            )
-    non_edges = int(nodes) * (int(nodes) - 1) // 2 - len(pairs)
-    if non_edges < valid + test:
-        raise DataError(
-            f"The graph is too dense for data.split {list(fractions)}: it needs {valid + test:,} "
-            f"pairs that are not edges, and has {non_edges:,}. Lower the valid and test fractions."
-        )
-
     random = np.random.default_rng(seed)
-    part = _shuffled(random, {TRAIN: train, VALID: valid, TEST: test, UNUSED: unused})
-    negatives = _nth_non_edges(pairs, nodes, _distinct_below(random, non_edges, valid + test))
+    part = _at_random(len(pairs), choice, random) if isinstance(choice, tuple) else choice
+    valid, test = (int(np.count_nonzero(part == code)) for code in (VALID, TEST))
+    n = len(sides.sources)
+    non_edges = (n * len(sides.targets) if sides.bipartite else n * (n - 1) // 2) - len(pairs)
+    if non_edges < valid + test:
+        split = f"data.split {list(choice)}" if isinstance(choice, tuple) else "its split"
+        raise DataError(
+            f"The graph is too dense for {split}: it needs {valid + test:,} pairs that are not "
+            f"edges, and has {non_edges:,}. Lower the valid and test fractions."
+        )
+    ranks = _distinct_below(random, non_edges, valid + test)
+    if sides.bipartite:
+        negatives = _nth_non_edges_across(pairs, sides, ranks)
+    else:
+        negatives = _nth_non_edges(pairs, sides.nodes, ranks)
     negative_part = _shuffled(random, {VALID: valid, TEST: test})
     return pairs[part == TRAIN], LinkSplit(
         valid=pairs[part == VALID],
@@ -46,6 +46,21 @@ def split_links(
         valid_weights=None,
         metrics=[DEFAULT_METRIC],
     )
+
+
+def _at_random(
+    edges: int, fractions: tuple[float, float, float], random: np.random.Generator
+) -> NDArray[Any]:
+    cuts = np.rint(np.cumsum([0, *fractions, 1]) * edges).astype(np.int64)
+    train, valid, test, unused = np.diff(np.minimum(cuts, edges)).tolist()
+    for code, size in ((TRAIN, train), (VALID, valid), (TEST, test)):
+        if size == 0:
+            raise DataError(
+                f"The graph is too small for data.split {list(fractions)}: its {edges:,} "
+                f"edges leave the {SPLIT_NAMES[code]} part empty. Raise that fraction, or use a "
+                "larger graph."
+            )
+    return _shuffled(random, {TRAIN: train, VALID: valid, TEST: test, UNUSED: unused})
 
 
 def _shuffled(random: np.random.Generator, counts: dict[int, int]) -> NDArray[Any]:
@@ -64,6 +79,15 @@ def _distinct_below(random: np.random.Generator, limit: int, count: int) -> NDAr
         chosen.sort()
         chosen = chosen[np.append(True, chosen[1:] != chosen[:-1])]
     return chosen
+
+
+def _nth_non_edges_across(pairs: NDArray[Any], sides: Sides, ranks: NDArray[Any]) -> NDArray[Any]:
+    """Do as `_nth_non_edges` does, for the pairs of a source and a target."""
+    width = len(sides.targets)
+    places = sides.source_place[pairs[:, 0]] * width + sides.target_place[pairs[:, 1]]
+    position = ranks + np.searchsorted(places - np.arange(len(pairs)), ranks, side="right")
+    ends = sides.sources[position // width], sides.targets[position % width]
+    return np.column_stack(ends).astype(np.int32)
 
 
 def _nth_non_edges(pairs: NDArray[Any], nodes: int, ranks: NDArray[Any]) -> NDArray[Any]:

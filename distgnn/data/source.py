@@ -33,7 +33,7 @@ def locate(
     # A new graph's labels are dropped, so none of them is unclear.
     reading = config if encoding is None else replace(config, unlabelled=())
     source = _find(Request(reading, progress, encoding), downloads)
-    keys = (*_COMMON_KEYS, *TABLE_KEYS, *(() if config.edges else ("feature_file",)))
+    keys = (*_COMMON_KEYS, *TABLE_KEYS, "bipartite", *(() if config.edges else ("feature_file",)))
     given = {key: getattr(config, key) for key in keys}
     given = {key: value for key, value in given.items() if value != getattr(DataConfig, key)}
     if unused := [key for key in given if key not in (*_COMMON_KEYS, *source.keys)]:

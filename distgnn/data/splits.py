@@ -103,6 +103,7 @@ def time_split(
     config: DataConfig,
     written: Callable[[float], str],
     notes: list[str],
+    what: str = "labels",
 ) -> NDArray[Any]:
     """Train on the earliest labels, and validate and test on those that follow.
 
@@ -114,7 +115,7 @@ def time_split(
     distinct, step, sizes = np.unique(times[rows], return_inverse=True, return_counts=True)
     if len(distinct) < len(fractions):
         raise DataError(
-            f"{place}: the labels have {len(distinct)} different time(s), but training, validation "
+            f"{place}: the {what} have {len(distinct)} different time(s), but training, validation "
             "and testing need one each. Set data.time to another column, or leave it out."
         )
     ends: list[int] = []

@@ -19,7 +19,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.kernels.paths import PAIR_FEATURES
 from distgnn.models.links.additive import AdditiveLinks, CurveSum
 from distgnn.models.links.decoders import log_features
-from distgnn.prepare.formats import user_ids
+from distgnn.prepare.formats import end_ids
 from distgnn.progress import Progress
 from distgnn.runs.restore import ModelInputs, restored_task
 from distgnn.tasks.link import LinkTask
@@ -87,7 +87,9 @@ class LinkTerms:
             rows.append({"feature": OTHERS, "contribution": terms[order[top:]].sum()})
         table = pa.Table.from_pylist(rows, _TERMS)
         for place, (end, node) in enumerate(zip(_ENDS, pair, strict=True)):
-            table = table.add_column(place, end, user_ids(self._entry, np.full(len(rows), node)))
+            table = table.add_column(
+                place, end, end_ids(place, self._entry, np.full(len(rows), node))
+            )
         return table
 
     def importance(self) -> pa.Table:
@@ -149,5 +151,5 @@ def _terms_of(curves: CurveSum, x: torch.Tensor) -> Array:
 def _pairs_named(inputs: ModelInputs, ids: Sequence[str]) -> Array:
     if len(ids) % 2:
         raise JobError("A link run explains pairs of nodes. Give --ids A,B, or A,B,C,D for two.")
-    pairs = find_ids(inputs.prepared.graph, ids).reshape(-1, 2)
+    pairs = np.column_stack([find_ids(inputs.prepared.graph, ids[end::2], end) for end in (0, 1)])
     return np.array(list(dict.fromkeys(map(tuple, pairs))))

@@ -126,6 +126,16 @@ class PairLoader:
         return PairFeatures(self._partition.adjacency, self.feature_count, self.graph.comm.device)
 
 
+def all_rows(graph: Graph, z: Tensor) -> Tensor:
+    """Collect every worker's rows of z on each worker, by original id."""
+    assert graph.partition is not None
+    if not z.shape[1]:
+        return z.new_empty(graph.nodes, 0)
+    if graph.comm.world_size > 1:
+        z = fetch_rows(z, np.arange(graph.nodes), graph.bounds, graph.comm)
+    return z[upload(graph.partition.position.astype(np.int64), z.device)]
+
+
 def _distinct(nodes: Array, count: int) -> tuple[Array, Array]:
     """Return the distinct nodes, sorted, and each node's place in them. All are below `count`."""
     if count > _SORTING_PAYS * nodes.size:

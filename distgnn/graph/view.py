@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from distgnn.data.sides import Sides
 from distgnn.distributed.communicator import Communicator
 from distgnn.distributed.halo import ShardedOperator
 from distgnn.graph.convolution import convolve_with_skip
@@ -68,6 +69,7 @@ class Graph:
         """`owned` is the partition to take a share of or, if the model needs no edges, node ids."""
         self.comm, self.dtype, self.hops = comm, dtype, hops
         self.nodes = len(hops.features)
+        self.sides = Sides(self.nodes)
         self.step = 0
         """Set by the task before each training step; dropout masks are a function of it."""
         self.recomputing = False

@@ -33,12 +33,18 @@ class DataInfo:
     label_kind: LabelKind = "multiclass"
     link_set: bool = False
     """Whether it is a link benchmark, with a split of its own."""
+    sides: tuple[int, int] | None = None
+    """The numbers of sources and of targets, if the graph is bipartite."""
     level: Level | None = None
     """What a collection labels. None for one graph, which has none of the fields below."""
     metric: str | None = None
     one_hot: bool = False
     edge_features: int = 0
     edge_one_hot: bool = False
+
+    @property
+    def bipartite(self) -> bool:
+        return self.sides is not None
 
     @property
     def pooled(self) -> bool:
@@ -50,6 +56,7 @@ class DataInfo:
         """Read it from the `info` of a graph's cache entry."""
         keys = ("label_kind", "level", "metric", "one_hot", "edge_features", "edge_one_hot")
         given = {key: info[key] for key in keys if key in info}
+        given["sides"] = tuple(info["sides"]) if "sides" in info else None
         return cls(
             name, info["features"], len(info["classes"]), link_set="metrics" in info, **given
         )

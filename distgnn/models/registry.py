@@ -6,8 +6,10 @@ from distgnn.models.custom.config import CustomConfig
 from distgnn.models.gnamrff import GnamrffConfig
 from distgnn.models.labelprop import LabelPropConfig
 from distgnn.models.layers import LAYERS
+from distgnn.models.links.filter import FilterConfig, PopularityConfig
 from distgnn.models.links.gae import GaeConfig
 from distgnn.models.links.heuristics import HEURISTICS, HeuristicConfig
+from distgnn.models.links.lightgcn import LightGcnConfig
 from distgnn.models.sign import SignConfig
 from distgnn.models.stack import StackConfig
 
@@ -17,6 +19,9 @@ MODELS: dict[str, type[ModelConfig]] = {
     "gnamrff": GnamrffConfig,
     "sign": SignConfig,
     "gae": GaeConfig,
+    "lightgcn": LightGcnConfig,
+    "filter": FilterConfig,
+    "popularity": PopularityConfig,
     "labelprop": LabelPropConfig,
     **dict.fromkeys(HEURISTICS, HeuristicConfig),
 }

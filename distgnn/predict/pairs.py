@@ -12,7 +12,7 @@ from distgnn.cache.remote import open_cache
 from distgnn.data.tables import graph as tables
 from distgnn.data.tables.files import parts_of
 from distgnn.data.tables.pairs import read_pairs
-from distgnn.prepare.formats import user_ids
+from distgnn.prepare.formats import read_sides, user_ids
 from distgnn.progress import Progress
 from distgnn.runs.restore import ModelInputs
 from distgnn.storage.address import is_remote
@@ -27,9 +27,12 @@ def pairs_stage(address: str, inputs: ModelInputs, progress: Progress) -> Entry:
 
     @unchanged(checksums)
     def build(writer: EntryWriter) -> None:
-        ids = user_ids(graph, np.arange(graph.info["nodes"])).cast(pa.large_string())
+        sides = read_sides(graph)
+        sources = sides.sources if sides.bipartite else sides.sources[:0]
+        nodes = np.concatenate([sources, sides.targets], dtype=np.int32)
+        ids = user_ids(graph, nodes).cast(pa.large_string())
         writer.info["notes"] = notes = list[str]()
-        writer.add("pairs", read_pairs(parts, ids, ends, notes))
+        writer.add("pairs", nodes[read_pairs(parts, ids, len(sources), ends, notes)])
 
     key = [tables.VERSION, graph.name, ends, cache.content_key(checksums)]
     entry = cache.get("pairs", key, f"the pairs of {Path(address).name}", build)

@@ -5,6 +5,8 @@ import pyarrow as pa
 
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.data.dataset import LinkSplit
+from distgnn.data.sides import SOURCE, TARGET, Sides
+from distgnn.data.tables.cells import as_integers_or_text
 from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency, Array
 
 _ADJACENCY = ("indptr", "indices", "weights", "degrees")
@@ -42,6 +44,24 @@ def write_ids(writer: EntryWriter, ids: pa.Array | None, prefix: str = "") -> No
 def user_ids(graph: Entry, numbers: Array) -> pa.Array:
     """The ids by which the user knows these nodes of a graph entry: integers or text."""
     return _read_ids(graph, "", graph.info["nodes"], numbers)
+
+
+def write_sides(writer: EntryWriter, codes: Array, ids: pa.Array) -> None:
+    """Store the sides, and the type of each one's ids, since `write_ids` has one for all."""
+    writer.add("sides", codes)
+    own = (ids.filter(codes == side).cast(pa.large_string()) for side in (SOURCE, TARGET))
+    writer.info["sides"] = [int(np.count_nonzero(codes == side)) for side in (SOURCE, TARGET)]
+    writer.info["side_ids"] = [str(as_integers_or_text(some).type) for some in own]
+
+
+def read_sides(graph: Entry) -> Sides:
+    return Sides(graph.info["nodes"], graph["sides"] if "sides" in graph.info else None)
+
+
+def end_ids(side: int, graph: Entry, numbers: Array) -> pa.Array:
+    """The ids of these sources or targets, in the type that their side has."""
+    ids, types = user_ids(graph, numbers), graph.info.get("side_ids")
+    return ids.cast(types[side]) if types else ids
 
 
 def graph_ids(graph: Entry, numbers: Array) -> pa.Array:

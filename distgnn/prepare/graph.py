@@ -12,7 +12,8 @@ from distgnn.data.encoding import degree_features, encoding_of
 from distgnn.data.features import Column
 from distgnn.data.formats.base import Source
 from distgnn.kernels.adjacency import Adjacency, Array
-from distgnn.prepare.formats import write_adjacency, write_ids, write_links
+from distgnn.prepare.formats import write_adjacency, write_ids, write_links, write_sides
+from distgnn.prepare.links import write_edge_parts
 from distgnn.prepare.split import has_labels
 
 VERSION = 2
@@ -46,6 +47,13 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
         if data.label_values is not None:
             writer.add("label_values", data.label_values)
         write_ids(writer, data.ids)
+        if data.sides is not None:
+            write_sides(writer, data.sides, data.ids)
+            data.notes.append(
+                "Bipartite: {:,} sources and {:,} targets.".format(*writer.info["sides"])
+            )
+        if data.edge_parts is not None:
+            write_edge_parts(writer, data)
         if data.links:
             write_links(writer, data.edges, data.links)
         writer.info |= {"features": features.shape[1], "feature_names": names}

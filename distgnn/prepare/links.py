@@ -7,40 +7,74 @@ import torch
 
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
-from distgnn.data.link_split import split_links
+from distgnn.data.config import DataConfig
+from distgnn.data.dataset import TRAIN, UNUSED, Dataset
+from distgnn.data.link_split import DEFAULT_FRACTIONS, split_links
 from distgnn.errors import JobError
-from distgnn.kernels.adjacency import Adjacency, Array
+from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency, Array
 from distgnn.kernels.paths import PairFeatures
-from distgnn.prepare.formats import read_adjacency, read_links, write_adjacency, write_links
+from distgnn.prepare.formats import (
+    read_adjacency,
+    read_links,
+    read_sides,
+    write_adjacency,
+    write_links,
+)
 
 VERSION = 1
-DEFAULT_FRACTIONS = (0.7, 0.1, 0.2)
 _PAIRS_AT_ONCE = 1 << 18
 
 
-def links_stage(
-    cache: Cache, graph: Entry, split: int | tuple[float, float, float] | None, seed: int, name: str
-) -> Entry:
+def write_edge_parts(writer: EntryWriter, data: Dataset) -> None:
+    """Store the graph's own split. Only training rows give weights, so no later one leaks."""
+    used, training = data.edge_parts != UNUSED, data.edge_parts == TRAIN
+    assert data.edge_parts is not None
+    writer.add("split_edges", data.edges[used])
+    writer.add("split_codes", data.edge_parts[used])
+    writer.add("training_weights", NO_WEIGHTS if data.weights is None else data.weights[training])
+    writer.info["edge_parts"] = np.bincount(data.edge_parts).tolist()
+
+
+def uses_edge_parts(graph: Entry, config: DataConfig) -> bool:
+    """Fractions win over a column of parts. With `data.time`, the parts were cut by them."""
+    return "edge_parts" in graph.info and (bool(config.time) or not isinstance(config.split, tuple))
+
+
+def links_stage(cache: Cache, graph: Entry, config: DataConfig, name: str) -> Entry:
     """An entry with the training graph and the held-out pairs: the set's own, or a seeded split."""
+    split, seed, own = config.split, config.split_seed, uses_edge_parts(graph, config)
     if "metrics" in graph.info and split in (None, 0):
         return graph
-    if isinstance(split, int):
+    if isinstance(split, int) and (split or not own):
         raise JobError(
             f"data.split is {split}, but {name} has no such split of its links. Leave it out, "
             f"or give fractions such as {list(DEFAULT_FRACTIONS)}."
         )
-    fractions = split or DEFAULT_FRACTIONS
+    fractions = split if isinstance(split, tuple) else DEFAULT_FRACTIONS
 
     def build(writer: EntryWriter) -> None:
-        whole = read_adjacency(graph)
-        pairs, held_out = split_links(whole.pairs()[0], whole.nodes, fractions, seed)
-        weights = whole.weights[whole.find(pairs)] if len(whole.weights) else None
-        write_adjacency(writer, Adjacency.from_edges(pairs, whole.nodes, weights))
+        whole, sides = read_adjacency(graph), read_sides(graph)
+        pairs = whole.pairs()[0]
+        if sides.bipartite:
+            pairs = sides.oriented(pairs)
+            pairs = pairs[np.lexsort(pairs.T[::-1])]
+        if own:
+            rows, codes = sides.oriented(graph["split_edges"]), graph["split_codes"]
+            parts = np.full(len(whole.indices), UNUSED, np.int8)
+            parts[whole.find(rows)] = codes
+            pairs, held_out = split_links(pairs, sides, parts[whole.find(pairs)], seed)
+            rows, weights = rows[codes == TRAIN], graph["training_weights"]
+        else:
+            pairs, held_out = split_links(pairs, sides, fractions, seed)
+            rows, weights = (
+                pairs,
+                whole.weights[whole.find(pairs)] if len(whole.weights) else NO_WEIGHTS,
+            )
+        write_adjacency(writer, Adjacency.from_edges(rows, whole.nodes, weights, add_up=False))
         write_links(writer, pairs, held_out)
 
-    return cache.get(
-        "links", [VERSION, graph.name, fractions, seed], f"a link split of {name}", build
-    )
+    key = [VERSION, graph.name, "own" if own else fractions, seed]
+    return cache.get("links", key, f"a link split of {name}", build)
 
 
 def valid_edges_stage(cache: Cache, links: Entry, partition: Entry, name: str) -> Entry:

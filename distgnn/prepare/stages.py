@@ -56,7 +56,7 @@ class Prepared:
 def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepared:
     links = partition = valid_edges = pair_features = None
     if needs.links:
-        links = links_stage(cache, graph, needs.links.split, needs.links.split_seed, name)
+        links = links_stage(cache, graph, needs.links, name)
     edges = links or graph  # later stages never see the held-out edges
     if edges is not graph:
         name = f"the training links of {name}"

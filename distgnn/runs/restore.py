@@ -22,12 +22,12 @@ from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DataError, StorageError
 from distgnn.models.base import DataInfo
 from distgnn.models.embedding import sharded_parameters
-from distgnn.prepare.formats import user_ids
 from distgnn.prepare.graph import graph_stage
 from distgnn.prepare.source import open_source
 from distgnn.prepare.stages import Prepared, prepare_stages
 from distgnn.progress import Progress
 from distgnn.runs.saved import SavedRun
+from distgnn.runs.tables import as_table
 from distgnn.tasks.base import Task
 from distgnn.tasks.registry import task_type
 from distgnn.training.trainer import compute_context
@@ -151,14 +151,25 @@ def restored_task(inputs: ModelInputs, comm: Communicator, progress: Progress) -
             yield task
 
 
+def _with_side(nodes: pa.Table) -> pa.Array:
+    """Join each node's side to its id, which the other side may have too."""
+    side, ids = (nodes[name].cast(pa.string()).fill_null("") for name in ("side", "id"))
+    return pc.binary_join_element_wise(side, ids, " ").combine_chunks()
+
+
 def _own_rows(learned: Tensor, ids: Tensor, inputs: ModelInputs, progress: Progress) -> Tensor:
     """Pick this worker's learned vectors: in a new graph by id, and the mean for a new id."""
     if not inputs.new:
         return learned[ids]
     graph = inputs.prepared.graph
-    now = user_ids(graph, np.arange(graph.info["nodes"])).cast(pa.large_string())
-    then = inputs.saved.folder.read_table("ids.parquet")["id"].cast(pa.large_string())
-    found = pc.index_in(now, then.combine_chunks())
+    tables = (
+        as_table({"id": np.arange(graph.info["nodes"])}, graph),
+        inputs.saved.folder.read_table("ids.parquet"),
+    )
+    now, then = (table["id"].cast(pa.large_string()).combine_chunks() for table in tables)
+    if all("side" in table.column_names for table in tables):
+        now, then = (_with_side(table) for table in tables)
+    found = pc.index_in(now, then)
     if found.null_count == len(now):
         raise DataError(
             "The model learned a vector for each node id, and the new graph has none of those "

@@ -15,7 +15,16 @@ from distgnn.runs.folder import RunFolder
 from distgnn.storage.address import is_remote
 
 _SOURCES = ("name", "path", "edges")
-_TABLE_KEYS = ("nodes", "graphs", "feature_file", "graph_id", "id", "source", "target")
+_TABLE_KEYS = (
+    "nodes",
+    "target_nodes",
+    "graphs",
+    "feature_file",
+    "graph_id",
+    "id",
+    "source",
+    "target",
+)
 _TEXT_KEYS = ("header", "decimal", "day_first")
 _COLUMN_KEYS = ("label", "split_column", "time", "features", "edge_features", "weight")
 # These say where data lies and how it is written. All else is part of what the model learned.
@@ -87,7 +96,7 @@ def _replaced_by(given: Mapping[str, Any], job: Job) -> dict[str, None]:
     """Unset the training data's keys that do not carry over to the data that is given."""
     if "path" in given or "name" in given:
         columns = _COLUMN_KEYS if job.data.edges or "name" in given else ()
-        return dict.fromkeys(("path", "edges", *_TABLE_KEYS, *_TEXT_KEYS, *columns))
+        return dict.fromkeys(("path", "edges", *_TABLE_KEYS, *_TEXT_KEYS, *columns, "bipartite"))
     if "edges" in given and not job.data.edges:
         return dict.fromkeys(("name", "path", *_COLUMN_KEYS))
     if "nodes" in given and not given["nodes"]:

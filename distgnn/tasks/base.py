@@ -34,6 +34,7 @@ LINK_KEYS = (
     "model.decoder_layers",
     "model.three_step_paths",
     "train.negatives",
+    "train.link_loss",
     "train.steps",
     "train.hide_edges",
 )
@@ -51,6 +52,10 @@ class PredictRequest:
     near: bool = False
     all_edges: bool = False
     threshold: float | None = None
+    exact: bool = False
+    sources: tuple[str, ...] | None = None
+    source_numbers: tuple[int, ...] | None = None
+    """The nodes that `sources` names, once they have been looked up."""
     cached_pairs: Entry | None = None
     """The file `pairs`, once it has been read into the cache."""
 
@@ -64,6 +69,11 @@ class PredictRequest:
         require(in_range, "--threshold", self.threshold, "a probability, above 0 and below 1")
         if self.near and not self.top:
             raise JobError("--near narrows the search of --top. Add --top K.")
+        if (self.exact or self.sources is not None) and not self.top:
+            raise JobError(f"--{'exact' if self.exact else 'sources'} is for --top. Add --top K.")
+        if self.exact and self.near:
+            raise JobError("--exact scores all pairs, and --near only some. Leave one out.")
+        require(self.sources != (), "--sources", "", "at least one id")
 
     def allow_only(self, flags: tuple[str, ...], run: str) -> None:
         for name, value in vars(self).items():

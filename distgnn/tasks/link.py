@@ -18,16 +18,17 @@ from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.models.base import DataInfo
 from distgnn.models.links.model import PairModel
-from distgnn.prepare.formats import read_adjacency, read_links
+from distgnn.prepare.formats import read_adjacency, read_links, read_sides
 from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks.base import Columns, PredictRequest, Task, gather_by_id, seeded_model
 from distgnn.tasks.held_out import HeldOut, score_pairs
-from distgnn.tasks.link_steps import EdgeBatches, logistic_loss
+from distgnn.tasks.link_steps import EdgeBatches, logistic_loss, ranking_loss
 from distgnn.tasks.portfolios.base import Portfolio
-from distgnn.tasks.portfolios.link import link_portfolio
-from distgnn.tasks.ranking import check_metric
-from distgnn.tasks.top_links import top_links
+from distgnn.tasks.portfolios.recommend import portfolio_for_links
+from distgnn.tasks.ranking import check_list_metric, check_metric, default_list_metric, ranks_lists
+from distgnn.tasks.suggestions.recall import ListMetrics
+from distgnn.tasks.suggestions.top import top_links
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -57,6 +58,15 @@ class LinkTask(Task):
                 f"data.split divides the training edges of {data.name} anew; its own split and "
                 "metric are unused."
             )
+        if job.data.time and job.data.label:
+            raise JobError(
+                "data.time splits the labels while data.label is set. To split the links by time, "
+                "leave data.label out."
+            )
+        if data.sides and not job.train.metric:
+            job = job.with_values("train", metric=default_list_metric(data.sides[1]))
+        if ranks_lists(job.train.metric) and not job.train.link_loss:
+            job = job.with_values("train", link_loss="ranking")
         job = job.ignoring(["model.correct_and_smooth"], "the nodes of one graph", progress)
         hide = job.model.hides_edges if job.train.hide_edges is None else job.train.hide_edges
         size = job.train.batch_size or _DEFAULT_BATCH
@@ -72,7 +82,10 @@ class LinkTask(Task):
         assert prepared.links
         split, edges = _read_split(job, prepared.links), prepared.links.info["edges"]
         for metric in split.metrics:
-            check_metric(metric, min(len(split.valid_negatives), len(split.test_negatives)))
+            if ranks_lists(metric):
+                check_list_metric(metric, len(read_sides(prepared.graph).targets))
+            else:
+                check_metric(metric, min(len(split.valid_negatives), len(split.test_negatives)))
         if not job.train.hide_edges or (job.train.batch_size or 0) <= edges / 2:
             return job
         # A batch that hides most of the training edges leaves the model nothing to learn from.
@@ -84,14 +97,18 @@ class LinkTask(Task):
 
     @classmethod
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
-        request.allow_only(("vectors", "pairs", "top", "near", "all_edges"), "a link model")
+        request.allow_only(
+            ("vectors", "pairs", "top", "near", "exact", "sources", "all_edges"), "a link model"
+        )
+        if request.near and data.bipartite:
+            raise JobError("A source and a target share no neighbour. Leave --near out.")
         asked = sum(map(bool, (request.pairs, request.top, request.vectors)))
         if asked > 1 or (not asked and (new or request.all_edges)):
             raise JobError("For this link model, give one of --pairs FILE, --top K and --vectors.")
 
     @classmethod
     def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
-        return link_portfolio(job, data, graph)
+        return portfolio_for_links(job, data, graph)
 
     def __init__(
         self, job: "Job", prepared: Prepared, comm: Communicator, run: int, new: bool
@@ -99,6 +116,7 @@ class LinkTask(Task):
         links, config = prepared.links, job.model
         assert links
         graph = open_view(prepared, comm, job.train.torch_dtype, None, config.treats_rows_alone)
+        graph.sides = read_sides(prepared.graph)
         self.model = seeded_model(job, run, comm, lambda: config.link_model(graph))
         self.graph, self._entry = graph, prepared.graph
         self.test_pairs = pairs = PairLoader(graph, config.pair_feature_count)
@@ -110,7 +128,12 @@ class LinkTask(Task):
             return
         split, cached = _read_split(job, links), prepared.pair_features
         self._batches = EdgeBatches(pairs, links["pairs"], cached, job.train, run)
-        self._held_out = HeldOut(split, {"valid": pairs, "test": self.test_pairs}, cached)
+        self._loss = ranking_loss if job.train.link_loss == "ranking" else logistic_loss
+        loaders = {"valid": pairs, "test": self.test_pairs}
+        self._held_out = HeldOut(split, loaders, cached)
+        self._metrics = self._held_out.metrics
+        if ranks_lists(split.metrics[0]):
+            self._metrics = ListMetrics(read_adjacency(links), split, loaders).metrics
         self.steps = len(self._batches) if list(self.model.parameters()) else 0
         self.metric = split.metrics[0]
 
@@ -120,10 +143,10 @@ class LinkTask(Task):
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
         for index in range(first, self.steps):
             self.graph.step = (epoch - 1) * self.steps + index
-            yield logistic_loss(self.model, self._batches.draw(epoch, index))
+            yield self._loss(self.model, self._batches.draw(epoch, index))
 
     def evaluate(self) -> dict[str, float]:
-        return self._held_out.metrics(self.model)
+        return self._metrics(self.model)
 
     def predictions(self) -> Columns:
         return self._held_out.table(self.model)
@@ -141,7 +164,7 @@ class LinkTask(Task):
                 yield {"source": ends[:, 0], "target": ends[:, 1], "score": scores}
         elif request.top:
             known = _known_links(entry)
-            yield from top_links(loader, model, known, request.top, request.near, finite, progress)
+            yield from top_links(loader, model, known, request, finite, progress)
         elif request.vectors:
             z = finite(model.node_vectors(graph))
             for ids, (vectors,) in gather_by_id(graph, z.shape[1], lambda rows: [z[rows]]):

@@ -53,11 +53,26 @@ class EdgeBatches:
         edges, mine = self._edges[order], graph.comm.share(len(places))
         if self._train.hide_edges:
             graph = graph.with_edges(partition.adjacency.without(partition.position[edges]))
-        negatives = sampling.negative_sets(places[mine], partition, each, self._seed, epoch)
+        kept, name = None, (self._seed, epoch)
+        if self._train.link_loss == "ranking" and graph.sides.bipartite:
+            kept = edges[mine, 0]
+        elif self._train.link_loss == "ranking":
+            kept = sampling.either_end(edges[mine], places[mine], random_key(*name, "ends"))
+        negatives = sampling.negative_sets(places[mine], partition, graph.sides, kept, each, *name)
         ids = ((1 + each) * places[mine] + np.arange(1 + each)[:, None]).ravel()
         cached = None if self._features is None else self._features[order[mine]]
         pairs = self._loader(np.concatenate([edges[mine], *negatives]), ids, cached, graph)
         return EdgeBatch(graph, pairs, each, len(places))
+
+
+def ranking_loss(model: PairModel, batch: EdgeBatch) -> Tensor:
+    """Return this worker's share of the edges' mean −log softmax among their own negatives.
+
+    With one negative, that is the loss of Bayesian personalised ranking (BPR).
+    """
+    scores = model(batch.graph)(batch.pairs)
+    scores = scores.view(1 + batch.negatives, len(scores) // (1 + batch.negatives))
+    return (scores.logsumexp(0) - scores[0]).sum() / batch.edges
 
 
 def logistic_loss(model: PairModel, batch: EdgeBatch) -> Tensor:

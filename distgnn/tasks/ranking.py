@@ -7,6 +7,25 @@ import numpy as np
 from distgnn.errors import JobError
 from distgnn.kernels.adjacency import Array
 
+LIST_METRICS = ("recall", "ndcg")
+
+
+def ranks_lists(metric: str | None) -> bool:
+    """Whether each source ranks all targets for this metric: see `suggestions/recall.py`."""
+    return bool(re.fullmatch(rf"({'|'.join(LIST_METRICS)})@[1-9]\d*", metric or ""))
+
+
+def default_list_metric(targets: int) -> str:
+    """Return recall@20, or a smaller K where 20 would be much of the targets."""
+    return f"recall@{20 if targets >= 50 else max(1, targets // 5)}"
+
+
+def check_list_metric(metric: str, targets: int) -> None:
+    if int(metric.partition("@")[2]) >= targets:
+        raise JobError(
+            f"train.metric is {metric}, but there are only {targets} targets to rank. Lower K."
+        )
+
 
 def check_metric(metric: str, negatives: int) -> None:
     if hits := re.fullmatch(r"hits@([1-9]\d*)", metric):
@@ -18,7 +37,8 @@ def check_metric(metric: str, negatives: int) -> None:
             )
     elif metric not in ("mrr", "auc"):
         raise JobError(
-            f"train.metric is {metric!r}, but links take hits@K (as hits@50), mrr or auc."
+            f"train.metric is {metric!r}, but links take hits@K (as hits@50), mrr or auc, or "
+            "recall@K or ndcg@K."
         )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from distgnn.data.sides import Sides
 from distgnn.graph.shard import Partition
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.random import mix, random_bits, random_key
@@ -28,20 +29,37 @@ def shuffled(places: Array, count: int, key: int) -> Array:
     return values.numpy()
 
 
-def negative_sets(places: Array, partition: Partition, count: int, *name: int) -> list[Array]:
+def negative_sets(
+    places: Array, partition: Partition, sides: Sides, kept: Array | None, count: int, *name: int
+) -> list[Array]:
     """Draw `count` negatives for each place. `name` is that of the epoch."""
     further = (random_key(*name, "negatives", number) for number in range(1, count))
-    return [negatives(places, partition, key) for key in (random_key(*name, "negatives"), *further)]
+    keys = (random_key(*name, "negatives"), *further)
+    return [negatives(places, partition, sides, key, kept) for key in keys]
 
 
-def negatives(places: Array, partition: Partition, key: int) -> Array:
-    """Draw, for each place, a uniform pair of original ids: no self-loop or training edge."""
-    graph = partition.adjacency
+def negatives(
+    places: Array, partition: Partition, sides: Sides, key: int, kept: Array | None = None
+) -> Array:
+    """Draw, for each place, a uniform source and target: no self-loop or training edge.
+
+    With `kept`, those are the sources, and only the targets are drawn.
+    """
+    graph, counts = partition.adjacency, np.array([len(sides.sources), len(sides.targets)])
     pairs, due = np.empty((len(places), 2), np.int64), np.arange(len(places))
     for draw in range(_DRAWS):
         bits = random_bits(random_key(key, draw), torch.from_numpy(places[due]), 2)
-        pairs[due] = drawn = (bits * graph.nodes >> 32).numpy()
-        due = due[(drawn[:, 0] == drawn[:, 1]) | (graph.find(partition.position[drawn]) >= 0)]
+        u, v = (bits.numpy() * counts >> 32).T
+        source, target = sides.sources[u] if kept is None else kept[due], sides.targets[v]
+        pairs[due] = drawn = np.column_stack([source, target])
+        due = due[(source == target) | (graph.find(partition.position[drawn]) >= 0)]
         if not len(due):
             break
     return pairs
+
+
+def either_end(edges: Array, places: Array, key: int) -> Array:
+    """Draw one end of the edge at each place."""
+    return edges[
+        np.arange(len(edges)), random_bits(key, torch.from_numpy(places), 1)[:, 0].numpy() >> 31
+    ]

@@ -73,7 +73,7 @@ def numbers(data):
 def test_the_ends_are_found(tmp_path, header, row, with_nodes):
     prefix = "n" * ("n{u}" in row)
     nodes = "id\n" + "".join(f"{prefix}{node}\n" for node in NODES)
-    data = read(tmp_path, nodes if with_nodes else None, table(header, row))
+    data = read(tmp_path, nodes if with_nodes else None, table(header, row), bipartite=False)
     assert (numbers(data), data.nodes) == (PAIRS, len(NODES))
 
 
@@ -92,7 +92,8 @@ def test_three_columns_that_may_be_ends_take_the_keys(tmp_path, header, row):
     with pytest.raises(DataError, match=r"may be any two of .*data\.source and data\.target"):
         read(tmp_path, None, table(header, row))
     names = header.split(",") if header else ["column 1", "column 2", "column 3"]
-    data = read(tmp_path, None, table(header, row), source=names[2], target=names[0])
+    keys = {"source": names[2], "target": names[0], "bipartite": False}
+    data = read(tmp_path, None, table(header, row), **keys)
     cells = table("", row).split("\n")[0].replace(" ", ",").split(",")
     assert (len(data.edges), *map(str, listed_edges(data)[0])) == (70, cells[2], cells[0])
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from distgnn.data.link_split import split_links
+from distgnn.data.sides import Sides
 from distgnn.errors import DataError
 
 FRACTIONS = (0.7, 0.1, 0.2)
@@ -31,7 +32,7 @@ def as_set(*arrays):
     ids=["sparse", "dense", "some unused", "takes every non-edge", "positions beyond int32"],
 )
 def test_parts_are_disjoint_and_negatives_are_no_edges(pairs, nodes, fractions):
-    train, links = split_links(pairs, nodes, fractions, seed=0)
+    train, links = split_links(pairs, Sides(nodes), fractions, seed=0)
     positives = (train, links.valid, links.test)
     negatives = (links.valid_negatives, links.test_negatives)
     sizes = [round(fraction * len(pairs)) for fraction in fractions]
@@ -46,7 +47,7 @@ def test_parts_are_disjoint_and_negatives_are_no_edges(pairs, nodes, fractions):
 
 def test_the_seed_decides():
     pairs = random_pairs(60, 400)
-    first, again, other = (split_links(pairs, 60, FRACTIONS, seed)[1] for seed in (1, 1, 2))
+    first, again, other = (split_links(pairs, Sides(60), FRACTIONS, seed)[1] for seed in (1, 1, 2))
     for name in ("valid", "valid_negatives", "test", "test_negatives"):
         assert as_set(getattr(first, name)) == as_set(getattr(again, name))
         assert as_set(getattr(first, name)) != as_set(getattr(other, name))
@@ -56,7 +57,7 @@ def test_the_seed_decides():
 def test_every_non_edge_is_equally_likely(nodes):
     pairs, counts = random_pairs(nodes, 10), Counter()
     for seed in range(1000):
-        counts.update(as_set(split_links(pairs, nodes, FRACTIONS, seed)[1].test_negatives))
+        counts.update(as_set(split_links(pairs, Sides(nodes), FRACTIONS, seed)[1].test_negatives))
     assert set(counts) == set(combinations(range(nodes), 2)) - as_set(pairs)
     np.testing.assert_allclose(list(counts.values()), 2000 / len(counts), rtol=0.45)
 
@@ -67,4 +68,4 @@ def test_every_non_edge_is_equally_likely(nodes):
 )
 def test_unsuitable_graphs(nodes, edges, message):
     with pytest.raises(DataError, match=message):
-        split_links(random_pairs(nodes, edges), nodes, FRACTIONS, seed=0)
+        split_links(random_pairs(nodes, edges), Sides(nodes), FRACTIONS, seed=0)

@@ -71,7 +71,6 @@ def test_matrix_market_counts_from_one_and_keeps_isolated_nodes(tmp_path, symmet
         ("<graphml><graph><node id='1'>", "as GraphML: .*line"),
         ("*Vertices 2\n1 a\n2 b\n*Edges\n1 2\n", "as Pajek: .*GraphML"),
         ("graph [ edge [ source 1 target 2 ] ]", "as GML: .*undefined source"),
-        ("%%MatrixMarket matrix coordinate pattern general\n2 3 1\n1 3\n", "2 by 3"),
         ("%%MatrixMarket matrix coordinate pattern general\n3 3 2\n1 3\n", "as Matrix Market"),
         (
             "%%MatrixMarket matrix coordinate pattern general\n2000000000 2000000000 1\n1 3\n",

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from distgnn.errors import DataError, JobError
-from distgnn.tasks import top_links as top
+from distgnn.tasks.suggestions import search as top
 from tests.graphs import predictions
 from tests.users_tables import EDGES, IDS, write_tables
 

@@ -3,6 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from distgnn.data.sides import Sides
 from distgnn.tasks.sampling import negatives, shuffled
 from tests.graphs import dense_adjacency, random_edges, view_of
 
@@ -21,9 +22,9 @@ def test_orders_are_unrelated_to_the_places_and_to_each_other():
 def test_negatives_are_uniform_over_the_pairs_that_are_not_edges():
     edges = random_edges(12, 60)
     partition = view_of(edges, torch.zeros(12, 1)).partition
-    drawn = negatives(np.arange(100_000), partition, 7)
+    drawn = negatives(np.arange(100_000), partition, Sides(12), 7)
     counts = np.bincount(drawn[:, 0] * 12 + drawn[:, 1], minlength=144).reshape(12, 12)
     allowed = (dense_adjacency(edges, 12) + torch.eye(12) == 0).numpy()
     assert not counts[~allowed].any()
     np.testing.assert_allclose(counts[allowed], 100_000 / allowed.sum(), rtol=0.15)
-    assert (negatives(np.arange(500, 600), partition, 7) == drawn[500:600]).all()
+    assert (negatives(np.arange(500, 600), partition, Sides(12), 7) == drawn[500:600]).all()

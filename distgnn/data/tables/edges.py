@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 
 from distgnn.data.checks import check_nodes
 from distgnn.data.config import DataConfig
+from distgnn.data.sides import disjoint_sides
 from distgnn.data.tables.cells import Numbers, id_column, id_order, plain_ids
+from distgnn.data.tables.edge_split import find_split_column
 from distgnn.data.tables.files import TableFile
 from distgnn.data.tables.header import EdgeHeader
 from distgnn.data.tables.id_columns import find_ends
 from distgnn.data.tables.rows import Rows, find_column, first, holds_names, index_of, listed, quoted
+from distgnn.data.tables.table import Table
 from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError
 
@@ -31,10 +34,14 @@ class Edges(NamedTuple):
     weights: NDArray[Any] | None
     ids: pa.Array
     """Each node's id as text, in node order."""
+    names: list[str]
+    """Those of the source and the target column."""
+    split_by: Table | None
+    """The column of parts or of times, if one splits the edges."""
 
     def both_ways(self) -> "Edges":
         weights = None if self.weights is None else np.tile(self.weights, 2)
-        return Edges(np.vstack([self.pairs, self.pairs[:, ::-1]]), weights, self.ids)
+        return self._replace(pairs=np.vstack([self.pairs, self.pairs[:, ::-1]]), weights=weights)
 
 
 def read_edges(
@@ -43,21 +50,27 @@ def read_edges(
     ids: pa.Array | None,
     notes: list[str],
     advance: Advance,
+    split: bool = False,
+    sources: int = 0,
 ) -> Edges:
-    """Read edges between the node table's `ids` or, without those, between the ids they name."""
+    """Read edges between the node table's `ids` or, without those, between the ids they name.
+
+    With `split`, keep the column that splits them. If the first `sources` of the ids are those of
+    the sources, the rest are those of the targets.
+    """
     for file in files:
         file.find_header(EdgeHeader(config, ids, notes), notes)
     known = pa.array([], pa.large_string()) if ids is None else ids
     numbers = Numbers(config.decimal_mark, files[0].delimiter)
-    pairs, weights = list[NDArray[Any]](), []
+    pairs, weights, splitting = list[NDArray[Any]](), [], []
 
     def batch_rows() -> int:
         """Each batch hashes all known ids again, so it needs more rows than there are ids."""
         return max(MIN_BATCH_ROWS, 3 * len(known))
 
-    columns = _columns(files[0], config, ids, notes)
+    (source, target), weight, split_by = _columns(files[0], config, ids, split, notes)
+    columns = list(dict.fromkeys([source, target, *weight, *split_by]))
     for rows in _batched(_pieces(files, columns, advance), batch_rows):
-        source, target, *weight = rows.table.column_names
         ends = [id_column(rows, source, "data.source"), id_column(rows, target, "data.target")]
         if ids is None:
             if not pairs:
@@ -69,10 +82,12 @@ def read_edges(
             check_nodes(config.edges, len(known))
             found = pa.chunked_array([chunk.indices for chunk in coded.chunks])[-2 * len(rows) :]
         else:
-            found = _among(ids, ends, rows, config, is_first=not pairs)
+            found = _among(ids, sources, ends, rows, config, is_first=not pairs)
         pairs.append(found.to_numpy().reshape(2, -1).T)
         if weight:
             weights.append(_weights(rows, weight[0], numbers))
+        if split_by:
+            splitting.append(replace(rows, table=rows.table.select(split_by)))
     if not pairs:
         raise DataError(f"{config.edges} lists no edge. Set data.edges to the table of edges.")
     if not files[0].has_header and config.version > 1:
@@ -80,7 +95,6 @@ def read_edges(
     if ids is None:
         spelt = known if config.version == 1 else plain_ids(known)
         known = spelt if spelt is known else spelt.unique()
-        _check_odd_ids(known, config, notes)
         order = id_order(known)
         position = np.empty(len(order), np.int32)
         position[order] = np.arange(len(order))
@@ -90,17 +104,37 @@ def read_edges(
             pairs[index] = position[piece]
     joined = np.empty((sum(map(len, pairs)), 2), np.int32)
     np.concatenate(pairs, out=joined)
-    return Edges(joined, np.concatenate(weights) if weights else None, known)
+    if ids is None:
+        for some in _kinds_of_id(known, joined, config):
+            _check_odd_ids(some, config, notes)
+    table = Table(str(config.edges), Rows.joined(splitting), numbers) if splitting else None
+    joined_weights = np.concatenate(weights) if weights else None
+    return Edges(joined, joined_weights, known, [source, target], table)
+
+
+def _kinds_of_id(ids: pa.Array, pairs: NDArray[Any], config: DataConfig) -> list[pa.Array]:
+    """The ids of each end, if the ends are two kinds of node, or else all ids."""
+    inferred = config.bipartite is None and disjoint_sides(pairs, len(ids)) is not None
+    if not (config.bipartite or inferred):
+        return [ids]
+    return [ids.filter(np.bincount(end, minlength=len(ids)) > 0) for end in pairs.T]
 
 
 def _among(
-    ids: pa.Array, ends: list[pa.Array], rows: Rows, config: DataConfig, is_first: bool
+    ids: pa.Array,
+    sources: int,
+    ends: list[pa.Array],
+    rows: Rows,
+    config: DataConfig,
+    is_first: bool,
 ) -> pa.ChunkedArray:
     """The node of each source, and then of each target."""
-    found = pc.index_in(pa.chunked_array(ends), ids)
-    if found.null_count:
-        plain = pa.chunked_array(list(map(plain_ids, ends)))
-        found = pc.coalesce(found, pc.index_in(plain, plain_ids(ids)))
+    own = (ids[:sources], ids[sources:]) if sources else (ids, ids)
+    if sources:
+        later = pc.add(_index_in(ends[1:], own[1]), pa.scalar(sources, pa.int32()))
+        found = pa.chunked_array([*_index_in(ends[:1], own[0]).chunks, *later.chunks])
+    else:
+        found = _index_in(ends, ids)
     if not found.null_count:
         return found
     unknown = found.is_null().to_numpy().reshape(2, -1).T
@@ -109,11 +143,20 @@ def _among(
     raise DataError(
         f"{rows.where(row, name)}: {quoted(ends[side][row].as_py())} is "
         f"not an id in {config.nodes or config.edges}, whose ids are like "
-        f"{listed(ids[:3].to_pylist())}. Add that node or remove the edge; or name the right "
-        "columns with data.id, data.source and data.target"
+        f"{listed(own[side][:3].to_pylist())}. Add that node or remove the edge; or name the right "
+        "columns with data.id, data.source and data.target; or, for two kinds of node, set "
+        "data.bipartite=true"
         + ("; or, if this is the header, start the title above with '# '" * may_be_header)
         + "."
     )
+
+
+def _index_in(ends: list[pa.Array], ids: pa.Array) -> pa.ChunkedArray:
+    found = pc.index_in(pa.chunked_array(ends), ids)
+    if not found.null_count:
+        return found
+    plain = pa.chunked_array(list(map(plain_ids, ends)))
+    return pc.coalesce(found, pc.index_in(plain, plain_ids(ids)))
 
 
 def _refuse_half_pairs(rows: Rows, ends: list[pa.Array]) -> None:
@@ -213,20 +256,25 @@ def _pieces(files: Sequence[TableFile], columns: list[str], advance: Advance) ->
 
 
 def _columns(
-    file: TableFile, config: DataConfig, ids: pa.Array | None, notes: list[str]
-) -> list[str]:
-    """The names of the source column, the target column and any weight column."""
+    file: TableFile, config: DataConfig, ids: pa.Array | None, split: bool, notes: list[str]
+) -> tuple[list[str], list[str], list[str]]:
+    """Name the two ends, any column of weights, and any column that splits the edges."""
     names = file.names
     weight = [find_column(file.path, names, config.weight, "data.weight")] if config.weight else []
+    key = "time" if config.time else "split_column"
+    wanted = getattr(config, key) if split else None
+    split_by = [find_column(file.path, names, wanted, f"data.{key}")] if wanted else []
     is_index = file.starts_with_index and len(names) > 2 and not (config.source and config.target)
-    free = [name for name in names[is_index:] if name not in weight]
+    free = [name for name in names[is_index:] if name not in weight + split_by]
     ends = find_ends(
         file.path, free, config, lambda: next(file.read(free, lambda _: None), None), ids
     )
-    file.refuse_repeated_names(ends + weight)
-    if unused := [name for name in free if name not in ends]:
+    file.refuse_repeated_names(ends + weight + split_by)
+    if split and not wanted:
+        split_by = find_split_column(file, [name for name in free if name not in ends])
+    if unused := [name for name in free if name not in ends + split_by]:
         hint = "" if weight else " data.weight can name a column of weights."
         notes.append(
             f"Edges go from {quoted(ends[0])} to {quoted(ends[1])}; unused: {listed(unused)}.{hint}"
         )
-    return ends + weight
+    return ends, weight, [] if config.split_column and not config.splits_by_column else split_by

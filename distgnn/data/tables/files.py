@@ -13,7 +13,7 @@ import pyarrow.parquet
 
 from distgnn.data.checks import damaged
 from distgnn.data.tables import graph_files, literals, workbook
-from distgnn.data.tables.header import HeaderRule, find_header
+from distgnn.data.tables.header import HeaderRule, find_header, konect_kind
 from distgnn.data.tables.rows import Rows, quoted, unnamed
 from distgnn.data.tables.text import TextTable
 from distgnn.data.tables.text_blocks import Advance, utf8_blocks
@@ -52,6 +52,10 @@ class TableFile(ABC):
     delimiter: str | None = None
     nodes: "TableFile | None" = None
     """The table of nodes, if the file holds a whole graph."""
+    targets: "TableFile | None" = None
+    """That of the second kind of node, if the graph has two."""
+    bipartite = False
+    """Whether the file says that its ends are of two kinds."""
     undirected = False
     """Whether the file says that its edges go both ways."""
 
@@ -113,6 +117,9 @@ def open_file(path: Path, role: str, notes: list[str]) -> TableFile:
             for table, unit in ((graph.edges, "edge"), (graph.nodes, "node"))
         )
         edges.nodes = nodes
+        if (targets := graph.targets) is not None:
+            rows = Rows.of(targets, f"{path}, column", np.arange(len(targets)) + 1)
+            edges.targets = _LoadedFile(path, rows)
         return edges if role == "edges" else nodes
     if role == "edges" and (form := literals.form_of(start)):
         return _LoadedFile(path, literals.read_literals(path, form, notes))
@@ -123,6 +130,7 @@ class _TextFile(TableFile):
     def __init__(self, text: TextTable) -> None:
         super().__init__(text.path, [""] * text.width)
         self._text, self._first_line, self.delimiter = text, 1, text.delimiter
+        self.bipartite = bool(text.sample) and konect_kind(text) == "bip"
 
     def find_header(self, rule: HeaderRule, notes: list[str]) -> None:
         self.header, self._first_line = find_header(self._text, rule, notes)

@@ -7,13 +7,13 @@ import pyarrow as pa
 
 from distgnn.data.tables.graph_files import column_of, from_networkx
 
-_KEYS = ("edges", "nodes", "graphs")
+_KEYS = ("edges", "nodes", "graphs", "target_nodes")
 
 
 def tables_in(graph: Any, data: Mapping[str, Any]) -> dict[str, pa.Table]:
     """The tables in memory, by their key of `data`: those among its values, and any in `graph`."""
     if _is_from("networkx", graph):
-        edges, nodes = from_networkx(graph)
+        edges, nodes, _ = from_networkx(graph)
         own = {"edges": edges} | ({} if data.get("nodes") is not None else {"nodes": nodes})
         return own | tables_in(None, data)
     if isinstance(graph, tuple | list):
@@ -41,7 +41,7 @@ def _as_table(frame: Any, key: str) -> pa.Table:
     """The index comes first. One without a name may hold ids only for nodes, as in a CSV file."""
     index = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     index = [level for level in index if level.name not in frame.columns]
-    index = [level for level in index if level.name is not None or key == "nodes" or len(index) > 1]
+    index = [level for level in index if level.name is not None or "nodes" in key or len(index) > 1]
     columns = [*index, *(column for _, column in frame.items())]
     names = ["" if column.name is None else str(column.name) for column in columns]
     names = [f"level {i}" if not name and len(index) > 1 else name for i, name in enumerate(names)]

@@ -1,35 +1,30 @@
 """Reads one graph from a user's tables: edges, and optionally nodes and a feature file."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgnn.data.checks import check_nodes
-from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
-from distgnn.data.features import all_feature_names, encode_columns, fit_columns
+from distgnn.data.features import all_feature_names
 from distgnn.data.formats.base import Request, Source
 from distgnn.data.labels import no_labels
-from distgnn.data.tables.cells import as_integers_or_text, check_distinct, heads_numbers, id_order
-from distgnn.data.tables.edges import read_edges
+from distgnn.data.sides import disjoint_sides
+from distgnn.data.tables.cells import as_integers_or_text
+from distgnn.data.tables.edge_split import split_edges
+from distgnn.data.tables.edges import Edges, read_edges
 from distgnn.data.tables.feature_file import read_feature_file
 from distgnn.data.tables.files import TableFile, open_file, parts_of
-from distgnn.data.tables.header import NodeHeader
-from distgnn.data.tables.id_columns import is_id_name
-from distgnn.data.tables.labelling import Labelling
-from distgnn.data.tables.rows import name_key, quoted
+from distgnn.data.tables.node_table import node_fields, read_nodes, refuse_false_nodes
+from distgnn.data.tables.sides import in_one_table, inferred_sides, joined_fields, side_by_side
 from distgnn.data.tables.table import (
     KEYS,
-    Table,
-    read_table,
     require_no_node_columns,
     tables_name,
 )
@@ -38,17 +33,22 @@ from distgnn.errors import DataError
 
 # Part of the cache key. Raise it whenever the same files would be read differently.
 VERSION = 1
-_TOTAL = re.compile(r"((grand)?totals?|sum|summe|gesamt):?")
+_NODE_KEYS = ("nodes", "target_nodes")
 
 
-@dataclass(frozen=True)
-class _Nodes:
-    table: Table
-    """In node order."""
-    order: NDArray[Any]
-    """Each node's row in the file."""
-    id_name: str
-    ids: pa.Array
+class _Files(NamedTuple):
+    edges: list[TableFile]
+    nodes: list[TableFile]
+    targets: list[TableFile]
+
+
+class _Graph(NamedTuple):
+    edges: Edges
+    fields: dict[str, Any]
+    """Those of the `Dataset` that come from tables of nodes."""
+    sides: NDArray[Any] | None
+    order: NDArray[Any] | None = None
+    """Each node's row in the one table of nodes."""
 
 
 def source(request: Request) -> Source:
@@ -58,15 +58,15 @@ def source(request: Request) -> Source:
         raise DataError(f"data.feature_file: there is no file {matrix}. Check the path.")
     edges = parts_of(config.edges or "", "data.edges")
     nodes = parts_of(config.nodes, "data.nodes") if config.nodes else ()
+    targets = parts_of(config.target_nodes, "data.target_nodes") if config.target_nodes else ()
     format = f"tables-{VERSION}-{len(edges)}-{len(nodes)}-{config.splits_by_column}"
-    files = (*edges, *nodes, matrix) if matrix else (*edges, *nodes)
-    read = partial(_read, edges, nodes, matrix, request)
-    return Source(tables_name(config), format, files, "node", read, keys=KEYS)
+    format += f"-{len(targets)}" * bool(targets)
+    files = (*edges, *nodes, *targets, *filter(None, [matrix]))
+    read = partial(_read, (edges, nodes, targets), matrix, request)
+    return Source(tables_name(config), format, files, "node", read, keys=(*KEYS, "bipartite"))
 
 
-def _read(
-    edge_parts: Sequence[Path], node_parts: Sequence[Path], matrix: Path | None, request: Request
-) -> Dataset:
+def _read(parts: Sequence[Sequence[Path]], matrix: Path | None, request: Request) -> Dataset:
     config, encoding, notes = request.config, request.encoding, list[str]()
     width = encoding["file_width"] if encoding else None
     if encoding and bool(width) != bool(matrix):
@@ -76,28 +76,26 @@ def _read(
             if width
             else "The model was trained without data.feature_file. Leave it out."
         )
-    size = sum(path.stat().st_size for path in (*edge_parts, *node_parts))
+    size = sum(path.stat().st_size for path in chain(*parts))
     with request.progress.stage("Reading the tables", size) as advance:
-        edge_files = [open_file(path, "edges", notes) for path in edge_parts]
-        node_files = [open_file(path, "nodes", notes) for path in node_parts]
-        node_files = node_files or [file.nodes for file in edge_files if file.nodes]
-        if not node_files:
-            require_no_node_columns(config, encoding)
-        nodes = (
-            _read_nodes(node_files, edge_files[0], request, notes, advance) if node_files else None
-        )
-        # Before the edges, which may take minutes, so that a wrong column is named at once.
-        fields = _node_fields(nodes, request, notes) if nodes else {}
-        edges = read_edges(edge_files, config, nodes.ids if nodes else None, notes, advance)
-    if edge_files[0].undirected and (encoding["directed"] if encoding else config.directed):
-        edges = edges.both_ways()
-    if nodes and node_parts:
-        _refuse_header(nodes, edges.pairs)
-        _refuse_totals(nodes, edges.pairs)
+        files = _open(parts, notes)
+        config = replace(config, bipartite=_is_bipartite(files, request))
+        read = _two_kinds if config.bipartite else _one_id_space
+        edges, fields, sides, order = read(files, replace(request, config=config), notes, advance)
+    parts_of_edges = None
+    if edges.split_by:
+        parts_of_edges = split_edges(edges.split_by, edges.pairs, config, notes)
+    if files.edges[0].undirected and (encoding["directed"] if encoding else config.directed):
+        edges, parts_of_edges = edges.both_ways(), None
     count, names = len(edges.ids), all_feature_names(fields.get("columns", []))
     features = fields.pop("features", np.empty((count, 0), np.float32))
     if matrix:
-        extra = read_feature_file(matrix, edges.ids, nodes.order if nodes else None, width, notes)
+        if sides is not None and len(edges.ids.unique()) < count:
+            raise DataError(
+                "data.feature_file needs an id for each node, but sources and targets share ids. "
+                "Put the vectors in a column of data.nodes or data.target_nodes."
+            )
+        extra = read_feature_file(matrix, edges.ids, order, width, notes)
         features = np.hstack([features, extra]) if names else extra
         names += [f"{matrix.stem}[{index}]" for index in range(extra.shape[1])]
     if hashes := pc.sum(pc.starts_with(edges.ids, "#")).as_py():
@@ -112,78 +110,93 @@ def _read(
         repeats_add_up=False,
         ids=as_integers_or_text(edges.ids),
         notes=list(dict.fromkeys(notes)),
+        sides=sides,
+        edge_parts=parts_of_edges,
         **no_labels(count)._asdict() | fields,
     )
 
 
-def _read_nodes(
-    files: Sequence[TableFile],
-    edges: TableFile,
-    request: Request,
-    notes: list[str],
-    advance: Advance,
-) -> _Nodes:
+def _open(parts: Sequence[Sequence[Path]], notes: list[str]) -> _Files:
+    edges, nodes, targets = (
+        [open_file(path, role, notes) for path in paths]
+        for paths, role in zip(parts, ("edges", "nodes", "nodes"), strict=True)
+    )
+    nodes = nodes or [file.nodes for file in edges if file.nodes]
+    return _Files(edges, nodes, targets or [file.targets for file in edges if file.targets])
+
+
+def _is_bipartite(files: _Files, request: Request) -> bool | None:
+    """What the model, the job or the file says. None leaves it to the ids."""
     config = request.config
-    wanted = [config.id, config.split_column, *config.labels, *(config.feature_columns or ())]
-    if request.encoding:
-        wanted = [config.id, *(column["name"] for column in request.encoding["columns"])]
-    ends = edges.sample()
-    rule = NodeHeader([name for name in wanted if name], {x for c in ends for x in c[1:]}, notes)
-    table = read_table(config.nodes or config.edges or "", files, rule, config, notes, advance)
-    for file in files:
-        file.refuse_repeated_names()
-    check_nodes(table.where, len(table.rows))
-    id_name = table.id_column(table.names, config, ends, notes)
-    ids = table.ids(id_name, "data.id")
-    check_distinct(table.rows, id_name, ids)
-    order = id_order(ids)
-    table = table.take(order)
-    table.numbers.detect_marks(table.rows, [name for name in table.names if name != id_name])
-    return _Nodes(table, order, id_name, ids.take(order))
-
-
-def _refuse_header(nodes: _Nodes, pairs: NDArray[Any]) -> None:
-    """A title as wide as the table passes for its header, and the header for a node."""
-    node, columns = int(nodes.order.argmin()), nodes.table.rows.table.columns
-    words = all(isinstance(cell := c[node].as_py(), str) and cell[:1].isalpha() for c in columns)
-    if not words or node in pairs:
-        return
-    named = is_id_name(first_id := nodes.ids[node].as_py()) or name_key(first_id) == "name"
-    if named or any(heads_numbers(column.combine_chunks(), node) for column in columns):
+    said, encoding = config.bipartite, request.encoding
+    if encoding and not (encoding["classes"] and encoding.get("bipartite")):
+        said = encoding.get("bipartite", False)  # a model of labels needs no inferred sides
+    if files.targets and said is False:
         raise DataError(
-            f"{nodes.table.rows.where(node)}: {quoted(first_id)} has no edge, and its row seems "
-            "to be the header. Start the title above it with '# ', or move it down if it is a node."
+            f"{config.target_nodes or config.edges} makes the targets a second kind of node, but "
+            f"{'the model knows one' if request.encoding else 'data.bipartite is false'}."
         )
+    if said is None and config.version == 1:
+        return bool(files.targets)
+    return True if said is None and (files.targets or files.edges[0].bipartite) else said
 
 
-def _refuse_totals(nodes: _Nodes, pairs: NDArray[Any]) -> None:
-    """A last row called Total is a node only if it has an edge."""
-    node = int(nodes.order.argmax())
-    if _TOTAL.fullmatch(name_key(name := nodes.ids[node].as_py())) and node not in pairs:
-        raise DataError(
-            f"{nodes.table.rows.where(node)}: {quoted(name)} has no edge, and seems to be a row of "
-            "totals. Remove it, or move it up if it is a node."
-        )
+def _one_id_space(files: _Files, request: Request, notes: list[str], advance: Advance) -> _Graph:
+    config, nodes, fields = request.config, None, {}
+    if files.nodes:
+        nodes = read_nodes(files.nodes, files.edges[0], request, notes, advance)
+        # Before the edges, which may take minutes, so that a wrong column is named at once.
+        fields = node_fields(nodes, request, notes)
+    else:
+        require_no_node_columns(config, request.encoding)
+    ids = nodes.ids if nodes else None
+    edges = read_edges(files.edges, config, ids, notes, advance, _splits_edges(request))
+    if nodes and config.nodes:
+        refuse_false_nodes(nodes, edges.pairs)
+    sides = inferred_sides(edges, nodes, config, notes) if config.bipartite is None else None
+    return _Graph(edges, fields, sides, nodes.order if nodes else None)
 
 
-def _node_fields(nodes: _Nodes, request: Request, notes: list[str]) -> dict[str, Any]:
-    """The fields of the `Dataset` that come from the node table."""
-    encoding = request.encoding
-    fields = {"columns": encoding["columns"]} if encoding else _fit(nodes, request.config, notes)
-    return fields | {
-        "features": encode_columns(nodes.table, fields["columns"], notes, request.config)
-    }
+def _two_kinds(files: _Files, request: Request, notes: list[str], advance: Advance) -> _Graph:
+    config = request.config
+    edges = read_edges(files.edges, config, None, notes, advance, _splits_edges(request))
+    requests = [_for_side(request, of_targets) for of_targets in (False, True)]
+    tables = [
+        read_nodes(own, files.edges[0], asked, notes, advance, end) if own else None
+        for own, asked, end in zip(files[1:], requests, edges.names, strict=True)
+    ]
+    if (nodes := tables[0]) and not tables[1] and (whole := in_one_table(edges, nodes)):
+        sides = disjoint_sides(whole.pairs, len(whole.ids))
+        return _Graph(whole, node_fields(nodes, request, notes), sides, nodes.order)
+    edges, sides = side_by_side(edges, tables, config)
+    counts, fields = np.bincount(sides).tolist(), list[dict[str, Any]]()
+    for side, (nodes, asked) in enumerate(zip(tables, requests, strict=True)):
+        own, other = nodes and nodes.table, tables[1 - side]
+        if config.feature_columns is not None:  # one that neither table has is refused
+            columns = config.feature_columns
+            mine = (
+                c for c in columns if (own and own.has(c)) or not (other and other.table.has(c))
+            )
+            asked = replace(asked, config=replace(asked.config, features=tuple(mine)))
+        if nodes:
+            refuse_false_nodes(nodes, edges.pairs[:, side] - side * counts[0])
+        else:
+            require_no_node_columns(asked.config, asked.encoding, _NODE_KEYS[side])
+        fields.append(node_fields(nodes, asked, notes) if nodes else {})
+    return _Graph(edges, joined_fields(fields, counts), sides)
 
 
-def _fit(nodes: _Nodes, config: DataConfig, notes: list[str]) -> dict[str, Any]:
-    """Read the labels and the split, and compute the encodings of the other columns."""
-    table = nodes.table
-    labels = [table.column(name, "data.label") for name in config.labels]
-    if nodes.id_name in labels:
-        raise DataError(f"{table.where}: the label {nodes.id_name!r} is also the id. Set data.id.")
-    labelling = Labelling(config, notes, table)
-    fields = labelling.fields() if labels else {}
-    roles = labelling.roles() | {nodes.id_name: "the id"}
-    columns = fit_columns(table, config.feature_columns, roles, notes, config)
-    labelling.refuse_copies(columns)
-    return fields | {"columns": columns}
+def _for_side(request: Request, of_targets: bool) -> Request:
+    """Make the request by which one side's table is read. The keys for labels are the sources'."""
+    config, encoding = replace(request.config, features=None), request.encoding
+    if of_targets:
+        unset: dict[str, Any] = dict.fromkeys(("id", "label", "split_column", "time"))
+        config = replace(config, nodes=config.target_nodes, **unset)
+    if encoding:
+        columns = [c for c in encoding["columns"] if ("of_targets" in c) == of_targets]
+        encoding = {**encoding, "columns": columns}
+    return replace(request, config=config, encoding=encoding)
+
+
+def _splits_edges(request: Request) -> bool:
+    return request.training and request.config.splits_edges

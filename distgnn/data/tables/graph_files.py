@@ -24,6 +24,8 @@ class GraphTables(NamedTuple):
     """`source`, `target` and the attributes. An undirected edge has one row."""
     nodes: pa.Table
     """`id` and the attributes."""
+    targets: pa.Table | None = None
+    """The columns of a rectangular matrix, whose rows are `nodes`."""
 
 
 def format_of(start: bytes) -> str | None:
@@ -103,16 +105,17 @@ def _gml(text: bytes) -> GraphTables:
 def _matrix_market(text: bytes) -> GraphTables:
     text = b"%%" + text.lstrip().lstrip(b"%")  # Network Repository writes one
     rows, columns, entries, _, field, symmetry = scipy.io.mminfo(io.BytesIO(text))
-    if rows != columns:
-        raise ValueError(f"it is {rows:,} by {columns:,}, and an adjacency matrix is square")
-    if entries > len(text) or rows > 2 * entries + MAX_ISOLATED_NODES:
+    if entries > len(text) or max(rows, columns) > 2 * entries + MAX_ISOLATED_NODES:
         raise ValueError(f"its {rows:,} rows and {entries:,} entries are more than it holds")
     matrix = scipy.sparse.coo_array(scipy.io.mmread(io.BytesIO(text)))
     metadata = None if symmetry == "general" else UNDIRECTED
     matrix = scipy.sparse.tril(matrix) if metadata else matrix
     edges = {"source": matrix.row + 1, "target": matrix.col + 1}
     edges |= {"weight": matrix.data} if field in ("real", "integer") else {}
-    return GraphTables(pa.table(edges, metadata=metadata), pa.table({"id": np.arange(1, rows + 1)}))
+    nodes, targets = (pa.table({"id": np.arange(1, count + 1)}) for count in (rows, columns))
+    return GraphTables(
+        pa.table(edges, metadata=metadata), nodes, None if rows == columns else targets
+    )
 
 
 def _unsupported(text: bytes) -> GraphTables:

@@ -35,7 +35,7 @@ def find_header(text: TextTable, rule: HeaderRule, notes: list[str]) -> tuple[li
     data, name = text.sample, text.path.name
     if not data:
         raise DataError(f"{text.path} holds no rows, or starts with an unclosed quote.")
-    if text.remarks and _KONECT.fullmatch(" ".join(text.remarks[0].cells)):
+    if konect_kind(text):
         return (_KONECT_COLUMNS + [""] * text.width)[: text.width], 1
     top, is_header = _top_record(text, rule, notes)
     if above := [r for r in data if r.line < top.line and not r.cells[0].startswith(COMMENT_MARKS)]:
@@ -49,6 +49,12 @@ def find_header(text: TextTable, rule: HeaderRule, notes: list[str]) -> tuple[li
     while len(cells) > text.width and not cells[-1]:
         cells.pop()
     return cells, top.line + 1 + sum(cell.count("\n") for cell in top.cells)
+
+
+def konect_kind(text: TextTable) -> str | None:
+    """What the first line of a KONECT file says: sym, asym or bip."""
+    found = _KONECT.fullmatch(" ".join(text.remarks[0].cells)) if text.remarks else None
+    return found[1] if found else None
 
 
 def _top_record(text: TextTable, rule: HeaderRule, notes: list[str]) -> tuple[Record, bool]:

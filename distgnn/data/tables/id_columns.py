@@ -89,6 +89,11 @@ def say_ends(cells: Sequence[str]) -> bool:
     return any(pair.rank < (0, len(_SURE_OPPOSITES)) for pair in _named_pairs(cells))
 
 
+def are_opposites(names: Sequence[str]) -> bool:
+    """Whether these differ as from_user and to_user do."""
+    return bool(_named_pairs(names))
+
+
 def are_usual_ends(cells: Sequence[str]) -> bool:
     """Whether these cells are likelier names, such as user and item, than ids."""
     usual = [c for c in map(_key, cells) if _KINDS_OF_NODE.fullmatch(c) or _is_measure(c)]

@@ -19,9 +19,16 @@ _FIX = "--pairs takes a table with the header source,target and two of the graph
 
 
 def read_pairs(
-    paths: Sequence[Path], ids: pa.Array, ends: tuple[str | None, str | None], notes: list[str]
+    paths: Sequence[Path],
+    ids: pa.Array,
+    sources: int,
+    ends: tuple[str | None, str | None],
+    notes: list[str],
 ) -> NDArray[Any]:
-    """[pairs, 2] of node numbers. The file may name its columns as the graph's `ends`."""
+    """[pairs, 2] of places in `ids`. The file may name its columns as the graph's `ends`.
+
+    For `sources`, see `read_edges`.
+    """
     config = DataConfig(edges=str(paths[0]), nodes="the graph")
     named = DataConfig(edges=config.edges, nodes=config.nodes, source=ends[0], target=ends[1])
     try:
@@ -29,7 +36,7 @@ def read_pairs(
         files[0].find_header(EdgeHeader(named, ids, []), [])
         if holds_names(files[0].names, list(filter(None, ends))):
             config = named
-        pairs = read_edges(files, config, ids, notes, lambda _: None).pairs
+        pairs = read_edges(files, config, ids, notes, lambda _: None, sources=sources).pairs
     except DataError as error:  # advice about data.* keys does not apply to this file
         problem, _, advice = str(error).rpartition(". ")
         if not problem or "data." not in advice:

@@ -57,6 +57,13 @@ def is_split(distinct: pa.Array) -> bool:
     return None not in codes and TRAIN in codes and bool(codes & {VALID, TEST})
 
 
+def starts_as_split(column: pa.ChunkedArray) -> bool:
+    """Whether the first cells all name parts."""
+    head = column[:_HEAD].drop_null().unique().to_pylist() if is_text(column.type) else []
+    words = set(map(name_key, head))
+    return words <= _MORE_CODES.keys() and not words.isdisjoint(_PARTS)
+
+
 def find_splits(table: Table, config: DataConfig) -> list[SplitColumns]:
     """Find the columns that look like a split, apart from the label and the time."""
     if config.version == 1:

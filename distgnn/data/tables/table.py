@@ -76,14 +76,16 @@ def tables_name(config: DataConfig) -> str:
     return stem.removesuffix("edges").rstrip("_- ") or "tables"
 
 
-def require_no_node_columns(config: DataConfig, encoding: Encoding | None) -> None:
+def require_no_node_columns(
+    config: DataConfig, encoding: Encoding | None, table: str = "nodes"
+) -> None:
     """Check that the job can do without a table of nodes."""
     for key in ("id", "features", *(() if config.graphs else ("label", "split_column"))):
-        if getattr(config, key):
+        if getattr(config, key) and not (key == "split_column" and config.splits_edges):
             raise JobError(f"data.{key} names a column of data.nodes. Set that to a table.")
     if encoding and encoding["columns"]:
         names = listed([column["name"] for column in encoding["columns"]])
-        raise DataError(f"The model was trained on {names}. Set data.nodes to a table with them.")
+        raise DataError(f"The model was trained on {names}. Set data.{table} to a table with them.")
 
 
 def read_table(

@@ -25,6 +25,11 @@ class HeuristicConfig(ModelConfig):
         return len(PAIR_FEATURES) - 1
 
     def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
+        if data.bipartite:
+            progress.note(
+                f"A source and a target share no neighbour, so {self.name} scores every pair 0. "
+                "Use model.name=filter."
+            )
         return job.with_values("train", epochs=1, runs=1)  # every run has the same split
 
     def link_model(self, graph: Graph) -> PairModel:

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
 
-from distgnn.graph.pairs import Pairs
+from distgnn.graph.pairs import Pairs, all_rows
 from distgnn.graph.view import Graph
+from distgnn.kernels.adjacency import Array
+from distgnn.kernels.mapped import upload
+from distgnn.kernels.matmul import product
 from distgnn.models.base import Model
 from distgnn.models.links.decoders import DECODERS
 
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
     from distgnn.models.trained import TrainedConfig
 
 Scorer = Callable[[Pairs], Tensor]
+Grid = Callable[[Array], Tensor]
+"""Maps the original ids of some sources to the scores [all targets, those sources]."""
 
 
 class PairModel(Model):
@@ -30,6 +35,14 @@ class PairModel(Model):
 
     def node_vectors(self, graph: Graph) -> Tensor:
         raise NotImplementedError
+
+    def grid(self, graph: Graph, finite: Callable[[Tensor], Tensor]) -> Grid | None:
+        """Return a quick way to score every target, if there is one. `finite` checks vectors."""
+        if not self.is_dot_product:
+            return None
+        z = all_rows(graph, finite(self.node_vectors(graph)))
+        of_targets = z[upload(graph.sides.targets, z.device)] if graph.sides.bipartite else z
+        return lambda sources: product(of_targets, z[upload(sources, z.device)].T)
 
 
 class LinkModel(PairModel):

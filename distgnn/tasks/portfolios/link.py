@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from distgnn.cache.entry import Entry
+from distgnn.data.link_split import DEFAULT_FRACTIONS
 from distgnn.models.base import DataInfo
 from distgnn.models.links.heuristics import HEURISTICS
-from distgnn.prepare.links import DEFAULT_FRACTIONS
 from distgnn.tasks.portfolios.base import Portfolio, Recipe
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class LinkSize:
 
 
 def link_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
-    size = _size(job, data, graph)
+    size = link_size(job, data, graph)
     seconds = max(_LEAST_SECONDS, _SECONDS_PER_EDGE * size.edges)
     affordable = size.three_steps() < seconds / _AMPLE_EPOCHS
     paths: dict[str, Any] = {"pair_features": True, "three_step_paths": affordable}
@@ -111,7 +111,7 @@ def link_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
     return Portfolio(tuple(recipes), seconds)
 
 
-def _size(job: "Job", data: DataInfo, graph: Entry) -> LinkSize:
+def link_size(job: "Job", data: DataInfo, graph: Entry) -> LinkSize:
     split = job.data.split
     share = split[0] if isinstance(split, tuple) else 1 if data.link_set else DEFAULT_FRACTIONS[0]
     degrees = share * np.diff(graph["indptr"])

@@ -1,0 +1,126 @@
+"""Tells whether an edge table joins two kinds of node, and numbers each kind by its own ids."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distgnn.data.config import DataConfig
+from distgnn.data.dataset import UNLABELLED, UNUSED
+from distgnn.data.sides import SOURCE, TARGET, disjoint_sides
+from distgnn.data.tables.cells import as_integers_or_text, id_order, plain_ids
+from distgnn.data.tables.edges import Edges
+from distgnn.data.tables.id_columns import are_opposites
+from distgnn.data.tables.node_table import Nodes
+from distgnn.data.tables.rows import first, index_of, is_unnamed, listed, name_key, quoted
+from distgnn.errors import DataError
+
+# A word that says how a node stands to another of its kind, or nothing about its kind.
+_ROLE = re.compile(
+    r".{0,2}\d*|from.*|who|whom|row|col(umn)?|first|second|one|two|index|.*(source|target|src|dst"
+    r"|dest|node|vertex|other|friend|neighbo|follow|manager|boss|supervisor|parent|child|partner"
+    r"|contact|peer|cit(ed|es|ing)|refer|link|related|knows|mention|repl|retweet|trust|winner"
+    r"|loser|home|away|sender|rec(eiver|ipient)|coauthor|next|prev).*"
+)
+_ITEM = re.compile(r"item|movie|film|product|book|song|track|artist|place|venue|tag|business")
+# Text ids of two kinds seldom coincide, so beyond this share they are of one kind.
+_BY_CHANCE = 0.1
+# For each field about labels: its axis of nodes, and its value for a node without a label.
+_UNLABELLED = {"labels": (0, UNLABELLED), "label_values": (0, np.nan), "splits": (1, UNUSED)}
+
+
+def inferred_sides(
+    edges: Edges, nodes: Nodes | None, config: DataConfig, notes: list[str]
+) -> NDArray[Any] | None:
+    """Return the sides if the columns share no id. Refuse to guess where their names differ."""
+    source, target = map(quoted, edges.names)
+    if (codes := disjoint_sides(edges.pairs, len(edges.ids))) is not None:
+        if not config.labels:
+            notes.append(
+                f"{source} and {target} share no id, so they are two kinds of node. "
+                "data.bipartite can say otherwise."
+            )
+        return codes
+    kinds = [_kind(name) for name in edges.names]
+    if not _name_two_things(edges.names) or (nodes and _kind(nodes.id_name) not in kinds):
+        return None
+    ends = [np.bincount(end, minlength=len(edges.ids)) > 0 for end in edges.pairs.T]
+    both = edges.ids.filter(ends[0] & ends[1])
+    numbered = pa.types.is_integer(as_integers_or_text(both).type)
+    few = len(both) < _BY_CHANCE * min(map(np.count_nonzero, ends))
+    if numbered or few or any(map(_ITEM.fullmatch, kinds)):
+        raise DataError(
+            f"{config.edges}: {source} and {target} seem to be different things, but "
+            f"{quoted(both[0].as_py())} is in both. Set data.bipartite=true if each has ids of its "
+            "own, as users and items do, or data.bipartite=false if they are one kind of node."
+        )
+    return None
+
+
+def in_one_table(edges: Edges, nodes: Nodes) -> Edges | None:
+    """Number the edges by a table that lists both sides, if this one does."""
+    found = _find(edges.ids, nodes.ids)
+    if found.min() < 0 or disjoint_sides(edges.pairs, len(edges.ids)) is None:
+        return None
+    return edges._replace(pairs=found[edges.pairs], ids=nodes.ids)
+
+
+def side_by_side(
+    edges: Edges, tables: Sequence[Nodes | None], config: DataConfig
+) -> tuple[Edges, NDArray[Any]]:
+    """Number the sources and then the targets, each by its table if it has one. Add the sides."""
+    pairs, ids = np.empty_like(edges.pairs), list[pa.Array]()
+    for side, (end, nodes) in enumerate(zip(edges.pairs.T, tables, strict=True)):
+        used = np.bincount(end, minlength=len(edges.ids)) > 0
+        own = edges.ids.filter(used)
+        own = nodes.ids if nodes else own.take(id_order(own))
+        found = _find(edges.ids, own)
+        if nodes and (unknown := first(used & (found < 0))) is not None:
+            raise DataError(
+                f"{config.edges}, column {edges.names[side]!r}: "
+                f"{quoted(edges.ids[unknown].as_py())} is not in the column {nodes.id_name!r} of "
+                f"{nodes.table.where}, whose ids are like {listed(own[:3].to_pylist())}. Add that "
+                "node, or remove its edges. data.nodes lists the sources, and data.target_nodes "
+                "the targets."
+            )
+        pairs[:, side] = found[end] + sum(map(len, ids))
+        ids.append(own)
+    codes = np.repeat(np.array([SOURCE, TARGET], np.int8), list(map(len, ids)))
+    return edges._replace(pairs=pairs, ids=pa.concat_arrays(ids)), codes
+
+
+def joined_fields(fields: Sequence[dict[str, Any]], counts: Sequence[int]) -> dict[str, Any]:
+    """Give each side its own features, which are 0 on the other. Only sources have labels."""
+    source, target = fields
+    top, bottom = (
+        side.get("features", np.empty((count, 0), np.float32))
+        for side, count in zip(fields, counts, strict=True)
+    )
+    features = np.zeros((sum(counts), top.shape[1] + bottom.shape[1]), np.float32)
+    features[: len(top), : top.shape[1]], features[len(top) :, top.shape[1] :] = top, bottom
+    marked = [column | {"of_targets": True} for column in target.get("columns", [])]
+    joined = source | {"features": features, "columns": source.get("columns", []) + marked}
+    for name, (axis, value) in _UNLABELLED.items():
+        if (array := source.get(name)) is not None:
+            widths = [(0, len(bottom) * (index == axis)) for index in range(array.ndim)]
+            joined[name] = np.pad(array, widths, constant_values=value)
+    return joined
+
+
+def _find(ids: pa.Array, among: pa.Array) -> NDArray[Any]:
+    found = index_of(ids, among)
+    return np.where(found < 0, index_of(ids, plain_ids(among)), found)
+
+
+def _kind(name: str) -> str:
+    return re.sub(r"s?(id|idx|index|key|name|no|nr|code)?$", "", name_key(name), count=1)
+
+
+def _name_two_things(names: Sequence[str]) -> bool:
+    one, other = kinds = [re.sub(r"[\d.]+$", "", _kind(name)) for name in names]
+    if any(map(is_unnamed, names)) or are_opposites(names) or one in other or other in one:
+        return False
+    return not any(map(_ROLE.fullmatch, kinds))
