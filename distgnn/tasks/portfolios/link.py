@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from distgnn.config.job import Job
 
 # Seconds for a forward pass over one unit of each kind of work. Backward takes twice that.
-_MULTIPLY_ADD, _NEIGHBOUR_VALUE, _VALUE, _CURVE = 2e-11, 1e-10, 1e-9, 6e-9
+_MULTIPLY_ADD, _NEIGHBOUR_VALUE, _VALUE, _CURVE = 2e-11, 1e-10, 1e-9, 1.2e-8
 _PAIR, _STEP = 5e-7, 4e-3
 _LEAST_SECONDS, _SECONDS_PER_EDGE = 200, 2e-4
 # A recipe or an option must leave room in the budget for so many epochs.
 _FEWEST_EPOCHS, _AMPLE_EPOCHS = 12, 50
+_FEW_EDGES_PER_FEATURE, _SPARSE_EDGES_PER_NODE = 10, 8
 _LARGEST_BATCH = 65_536
 
 
@@ -101,10 +102,15 @@ def link_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
         recipes.append(Recipe("sign", sign, until_stale(32, 0.005, 5), size.sign))
     # The others run the whole graph in each step, so an epoch must not have many.
     if size.edges <= _AMPLE_EPOCHS * _LARGEST_BATCH:
-        if data.features:
+        # Where common neighbours are many, their sum drowns the decoder's other inputs.
+        if data.features and size.edges < _SPARSE_EDGES_PER_NODE * size.nodes:
             ncn = {"name": "gcn", "layers": 1, "hidden": 128, "input_dropout": 0.5, "dropout": 0.2}
             ncn |= {"decoder": "ncn", "decoder_layers": 2} | paths
-            recipes.append(Recipe("ncn", ncn, until_stale(6, 0.01, 25), size.whole_graph))
+            schedule = until_stale(6, 0.01, 25)
+            if size.edges < _FEW_EDGES_PER_FEATURE * data.features:  # it would soon memorise them
+                ncn |= {"input_dropout": 0.7, "dropout": 0.3}
+                schedule = until_stale(6, 0.005, 40)
+            recipes.append(Recipe("ncn", ncn, schedule, size.whole_graph))
         gae = {"name": "gae", "hidden": 64, "embedding": 64} | paths
         recipes.append(Recipe("gae", gae, until_stale(16, 0.005, 10), size.whole_graph))
     recipes += (Recipe(name, {"name": name}, {}, size.heuristic, True) for name in HEURISTICS)
