@@ -94,12 +94,14 @@ def link_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
     recipes = []
     if size.curves() < seconds / _FEWEST_EPOCHS:
         additive = {"name": "gnamrff", "form": "pairs", "frequencies": 30} | paths
-        recipes.append(Recipe("gnamrff", additive, until_stale(32, 0.02, 5), size.additive))
+        recipes.append(
+            Recipe("gnamrff", additive, until_stale(32, 0.02, 5), size.additive, trial_epochs=3)
+        )
     if data.features:
         steps = max(1, size.edges / size.batch(32))
         fits = (h for h in (2, 1) if size.on_hops(h, 64, steps) < seconds / _AMPLE_EPOCHS)
         sign = {"name": "sign", "order": next(fits, 0), "hidden": 64, "dropout": 0.1} | paths
-        recipes.append(Recipe("sign", sign, until_stale(32, 0.005, 5), size.sign))
+        recipes.append(Recipe("sign", sign, until_stale(32, 0.005, 5), size.sign, trial_epochs=4))
     # The others run the whole graph in each step, so an epoch must not have many.
     if size.edges <= _AMPLE_EPOCHS * _LARGEST_BATCH:
         # Where common neighbours are many, their sum drowns the decoder's other inputs.
@@ -110,9 +112,11 @@ def link_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
             if size.edges < _FEW_EDGES_PER_FEATURE * data.features:  # it would soon memorise them
                 ncn |= {"input_dropout": 0.7, "dropout": 0.3}
                 schedule = until_stale(6, 0.005, 40)
-            recipes.append(Recipe("ncn", ncn, schedule, size.whole_graph))
+            recipes.append(Recipe("ncn", ncn, schedule, size.whole_graph, trial_epochs=12))
         gae = {"name": "gae", "hidden": 64, "embedding": 64} | paths
-        recipes.append(Recipe("gae", gae, until_stale(16, 0.005, 10), size.whole_graph))
+        recipes.append(
+            Recipe("gae", gae, until_stale(16, 0.005, 10), size.whole_graph, trial_epochs=4)
+        )
     recipes += (Recipe(name, {"name": name}, {}, size.heuristic, True) for name in HEURISTICS)
     return Portfolio(tuple(recipes), seconds)
 
