@@ -31,6 +31,8 @@ def node_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
     counts = graph.info["nodes"], graph.info["edges"], data.features, data.classes
     size = Size(*counts, max(1, parts[TRAIN]), parts[VALID] + parts[TEST])
     guess = "mean label" if data.label_kind == "regression" else "majority class"
+    if job.train.metric == "f1":  # whose threshold may give every node the rare class
+        guess = "constant guess"
     constant = ConstantConfig(name=guess, label_kind=data.label_kind)
     return Portfolio((*_message_passing(size), *_on_rows(size)), budget(job, size), constant)
 
