@@ -95,7 +95,7 @@ def drift(
         return None
 
     def span(low: float, high: float) -> str:
-        return show(low) if low == high else f"{show(low)} to {show(high)}"
+        return show(low) if show(low) == show(high) else f"{show(low)} to {show(high)}"
 
     (low, high), usual = scale["range"], scale["usual"]
     others = values if scale["rest"] is None else values[values != scale["rest"]]

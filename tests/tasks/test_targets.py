@@ -84,7 +84,8 @@ def test_directed_operators_are_pygs(job):
     from torch_geometric.nn.conv.gcn_conv import gcn_norm
     from torch_geometric.utils import coalesce, remove_self_loops
 
-    prepared = api.prepare(job, {"data.directed": True, "data.weight": "w"}, Progress()).prepared
+    keys = {"data.directed": True, "data.weight": "w", "data.scaling": "none"}
+    prepared = api.prepare(job, keys, Progress()).prepared
     ends, weights = torch.tensor(EDGES.T).long(), torch.arange(300.0).double() % 4 + 1
     ends, weights = gcn_norm(*remove_self_loops(*coalesce(ends, weights, reduce="max")), NODES)
     expected = torch.zeros(NODES, NODES).double().index_put((ends[1], ends[0]), weights)
