@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 from distgnn.data.config import DataConfig, LabelValue
 from distgnn.data.tables.cells import is_text
 from distgnn.data.tables.rows import listed, quoted
+from distgnn.data.text import FLAG_PAIRS
 from distgnn.errors import DataError
 
-FLAGS = {
-    **dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False),
-    **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True),
-}
+FLAGS = {word: bool(place) for pair in FLAG_PAIRS for place, word in enumerate(pair)}
 _NO_LABEL = (
     *("unknown", "unk", "unlabelled", "unlabeled", "no label", "not labelled", "not labeled"),
     *("missing", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "?", "-"),

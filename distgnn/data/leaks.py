@@ -19,7 +19,8 @@ from distgnn.data.tables.rows import listed
 from distgnn.errors import DataError
 
 # A match counts only if chance would give it less often than this. In a few rows, anything matches.
-_CHANCE = 1e-4
+# Small tables often have a 0/1 feature that matches, so numbers need more evidence than names.
+_CHANCE_OF_NUMBERS, _CHANCE_OF_NAMES = 1e-6, 1e-4
 _FEW_VALUES, _ROWS_AT_ONCE = 20, 256
 
 
@@ -42,10 +43,12 @@ def refuse_copies(
     target: Labels,
     owners: NDArray[Any] | None,
     config: DataConfig,
+    are_names: bool = False,
 ) -> None:
     """Refuse columns of `features` that copy a label. `owners` gives each row's label's row."""
     if not config.leak_check or config.version == 1 or not features.size:
         return
+    chance = _CHANCE_OF_NAMES if are_names else _CHANCE_OF_NUMBERS
     for label, values in _each_label(target):
         rows = np.flatnonzero(~np.isnan(values if owners is None else values[owners]))
         owner = rows if owners is None else owners[rows]
@@ -54,7 +57,7 @@ def refuse_copies(
             found = _in_step(features, rows[np.argsort(codes)], len(distinct))
         else:
             independent = codes if owners is None else codes[np.unique(owner, return_index=True)[1]]
-            if _log_chance(np.bincount(independent)) > math.log(_CHANCE / features.shape[1]):
+            if _log_chance(np.bincount(independent)) > math.log(chance / features.shape[1]):
                 continue
             found = _renamings(features, rows, codes, features[rows[firsts]])
         if len(found):

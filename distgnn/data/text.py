@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from distgnn.data.tables.cells import as_text, is_list, is_numeric, is_text, normalised
 from distgnn.data.tables.rows import Rows, index_of
 
-_FLAGS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"), ("0.0", "1.0"))
+FLAG_PAIRS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("0", "1"), ("0.0", "1.0"))
 # Chinese and Japanese have no spaces, so each character is a word. \w lacks Indic vowel signs.
 _UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
 _WORD = f"[{_UNSPACED}]|(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0eff])+"
@@ -42,12 +42,12 @@ def places(text: pa.Array, values: list[str]) -> NDArray[Any]:
 
 def is_flag(distinct: pa.Array) -> bool:
     """Whether these folded values are those of a yes/no column."""
-    return len(distinct) <= 2 and any(set(distinct.to_pylist()) <= set(pair) for pair in _FLAGS)
+    return len(distinct) <= 2 and any(set(distinct.to_pylist()) <= set(pair) for pair in FLAG_PAIRS)
 
 
 def flag_values(text: pa.Array) -> NDArray[Any]:
     """1 for yes, 0 for no, and NaN for anything else."""
-    found = places(text, [word for pair in _FLAGS for word in pair])
+    found = places(text, [word for pair in FLAG_PAIRS for word in pair])
     return np.where(found < 0, np.nan, found % 2)
 
 

@@ -154,6 +154,13 @@ def test_a_copy_of_the_label_is_refused_by_name(tmp_path, label, features):
     assert read(tmp_path, {"y": label, **features}, leak_check=False).features.shape[1] > 1
 
 
+def test_in_twenty_rows_names_are_a_copy_and_a_flag_is_not(tmp_path):
+    label = np.where(np.arange(ROWS) < 20, column("a", "b"), None)
+    assert "flag" in read(tmp_path, {"y": label, "flag": column(0, 1)}).feature_names
+    with pytest.raises(DataError, match="'leak' copies the label"):
+        read(tmp_path, {"y": label, "leak": column("a", "b")})
+
+
 def test_a_copy_in_a_matrix_is_refused_by_number(tmp_path):
     with pytest.raises(DataError, match="'feature 1' copies the label"):
         read_npz(tmp_path, FRAUD, np.column_stack([NOISE, FRAUD == "ok"]))

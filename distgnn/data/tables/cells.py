@@ -12,7 +12,7 @@ from distgnn.data.tables.rows import Rows, first, quoted
 from distgnn.errors import DataError
 
 # Missing values, only among numbers: as an id, a class or a category, "NA" is a value.
-_NO_NUMBER = r"(?i)^(na|n/a|n\.a\.|#n/a|#na|<na>|-?nan|null|none|\\n|[-–—?.])$"
+NO_NUMBER = r"(?i)^(na|n/a|n\.a\.|#n/a|#na|<na>|-?nan|null|none|\\n|[-–—?.])$"
 _CODE = r"^0\d+$"
 # Not 1,000 or 1.000, whose digits may be grouped.
 _FLOAT_ID = r"^-?(0|[1-9]\d*)([.,](\d{1,2}|\d{4,})|([.,]\d+)?[eE]\+\d\d)$"
@@ -214,7 +214,7 @@ def _cleaned(text: pa.Array) -> pa.Array:
     spaced = pc.match_substring_regex(text, _SPACED_GROUPS)
     if pc.any(spaced).as_py():
         text = pc.if_else(spaced, pc.replace_substring_regex(text, r"[^\d.,+-]", ""), text)
-    absent = pc.or_(pc.equal(text, ""), pc.match_substring_regex(text, _NO_NUMBER))
+    absent = pc.or_(pc.equal(text, ""), pc.match_substring_regex(text, NO_NUMBER))
     return pc.if_else(absent, None, text)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgnn.data.tables.cells import as_text, is_text
+from distgnn.data.tables.cells import NO_NUMBER, as_text, is_text
 from distgnn.data.tables.rows import Rows, first, index_of, quoted
 from distgnn.errors import DataError
 
@@ -23,7 +23,7 @@ _IN_WORDS = (
     rf"|{_MONTH} +{_DAY} [\d:]+ (\S+ )?\d{{4}}|\d{{4}}[- ]{_MONTH}[- ]{_DAY})"
 )
 DATE = rf"(?i)^({_YEAR_FIRST}|{_YEAR_LAST}|{_IN_WORDS})((T|,? +)\d\d?[:.]?\d\d.*)?$"
-_NO_DATE = r"(?i)^(nat|na|n/a|#n/a|<na>|nan|null|none|\\n|[-–—?.]|0000-00-00.*)$"
+_NO_DATE = rf"{NO_NUMBER}|^(nat|0000-00-00.*)$"
 _TWO_NUMBERS = r"^(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)[-/.](?P<rest>.*)"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _SAMPLE = 1000

@@ -104,7 +104,8 @@ class Labelling:
             else:
                 values = np.where((codes := _codes(nodes, name)) < 0, np.nan, codes)
             rows = labelled & ~np.isnan(values)
-            refuse_copies(nodes.where, [name], values[rows, None], target, owners[rows], config)
+            filled, are_names = values[rows, None], "values" in column
+            refuse_copies(nodes.where, [name], filled, target, owners[rows], config, are_names)
 
     @cached_property
     def _label_columns(self) -> tuple[Table, list[str]]:
