@@ -13,6 +13,9 @@ from distgnn.metrics import merit
 from distgnn.models.embedding import sharded_parameters
 from distgnn.training.optimizer import Adam, Schedule
 
+# A smaller fall of the training loss is no reason to keep later weights, or to train on.
+_LOSS_STEP = 0.01
+
 
 class Position(NamedTuple):
     epoch: int
@@ -38,6 +41,7 @@ class TrainingState:
         self.best: dict[str, Any] = {}
         """The epoch with the best validation score so far, and its scores."""
         self.best_weights: dict[str, Tensor] = {}
+        self._best_loss: float | None = None
 
     @property
     def position(self) -> Position:
@@ -66,9 +70,17 @@ class TrainingState:
         self._optimizer.step(grads, self.schedule.lr)
         return total_loss
 
-    def keep_if_best(self, scores: Mapping[str, float], metric: str) -> None:
-        if not self.best or merit(metric, scores["valid"]) > merit(metric, self.best["valid"]):
-            self.best = {"best_epoch": self.epoch, **scores}
+    def keep_if_best(
+        self, scores: Mapping[str, float], metric: str, loss: float | None = None
+    ) -> None:
+        """Keep the weights if validation has improved, or is perfect and the `loss` has fallen.
+
+        A small validation set can be ranked perfectly by a model that has hardly been trained.
+        """
+        now = merit(metric, scores["valid"])
+        fallen = loss is not None and loss < (self._best_loss or 0) - _LOSS_STEP
+        if not self.best or now > merit(metric, self.best["valid"]) or (now == 1 and fallen):
+            self.best, self._best_loss = {"best_epoch": self.epoch, **scores}, loss
             self.best_weights = {name: t.clone() for name, t in self.model.state_dict().items()}
 
     def gathered_best_weights(self) -> dict[str, Tensor]:
@@ -89,7 +101,7 @@ class TrainingState:
         """Return the rest of a checkpoint, as JSON values."""
         losses = torch.stack(self.losses).tolist() if self.losses else []
         notes = {"epoch": self.epoch, "losses": losses, "seconds": self.seconds, "best": self.best}
-        return notes | {"schedule": asdict(self.schedule)}
+        return notes | {"schedule": asdict(self.schedule), "best_loss": self._best_loss}
 
     @property
     def is_finished(self) -> bool:
@@ -102,7 +114,7 @@ class TrainingState:
             groups.setdefault(kind, {})[name] = tensor
         self.model.load_state_dict(groups["model"])
         self.epoch, self.seconds, self.best = notes["epoch"], notes["seconds"], notes["best"]
-        self.schedule = Schedule(**notes["schedule"])
+        self.schedule, self._best_loss = Schedule(**notes["schedule"]), notes.get("best_loss")
         self.losses = [next(self.model.parameters()).new_tensor(loss) for loss in notes["losses"]]
         self.best_weights = {name: t.to(self.comm.device) for name, t in groups["best"].items()}
         for kind, group in self._optimizer.state.items():

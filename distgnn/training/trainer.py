@@ -95,7 +95,7 @@ class Trainer:
             while not (state.is_finished or self.pruned):
                 record = self._train_epoch()
                 if state.epoch % config.eval_every == 0:
-                    record |= self._evaluate()
+                    record |= self._evaluate(record["loss"])
                     best_epoch = state.best["best_epoch"]
                     state.schedule = state.schedule.after(state.epoch, best_epoch, config)
                 self.history.append(record)
@@ -139,11 +139,13 @@ class Trainer:
         return record
 
     @torch.no_grad()
-    def _evaluate(self) -> dict[str, float]:
+    def _evaluate(self, loss: float | None = None) -> dict[str, float]:
         self.task.model.eval()
         scores = self.task.evaluate()
         self._stop_if_diverged("The model's outputs are", sum(scores.values()), self.state.epoch)
-        self.state.keep_if_best(scores, self.task.metric)
+        # Release 0.1.0 kept the first of equal epochs, and its runs go on as they began.
+        loss = loss if self.job.data.version > 1 else None
+        self.state.keep_if_best(scores, self.task.metric, loss)
         return scores
 
     def _stop_if_diverged(self, subject: str, value: float, epoch: int) -> None:

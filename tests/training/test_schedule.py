@@ -4,7 +4,7 @@ import torch
 
 from distgnn.config.job import TrainConfig
 from distgnn.training.optimizer import Schedule
-from tests.graphs import Recorder, history, losses, write_node_set
+from tests.graphs import Recorder, history, losses, predictions, random_edges, write_node_set
 
 
 def test_the_rate_follows_torchs_plateau_scheduler():
@@ -51,3 +51,26 @@ def test_a_resumed_run_halves_and_stops_where_an_uninterrupted_one_does(train, j
     assert losses(resumed) == losses(whole)
     constant = train(job, train__plateau=0, train__epochs=len(rates))
     assert losses(constant)[-1] != losses(whole)[-1]
+
+
+def test_a_perfect_score_at_once_does_not_keep_untrained_weights(train, tmp_path):
+    labels = (np.arange(120) % 5 == 0).astype(int)
+    features = np.random.default_rng(0).normal(size=(120, 4)) / 4 + labels[:, None]
+    np.savez(
+        path := tmp_path / "set.npz",
+        edges=random_edges(120, 200),
+        node_features=features,
+        node_labels=labels,
+    )
+    job = {
+        "data": {"path": str(path)},
+        "model": {"name": "gnamrff", "order": 0},
+        "train": {"epochs": 300, "patience": 10, "checkpoint_every": 2},
+    }
+    run = train(job)
+    assert history(run)[0]["valid"] == 1
+    assert (predictions(run).prediction == labels).all()
+    assert len(history(run)) == run.metrics["best_epoch"] + 10 < 300
+    with pytest.raises(KeyboardInterrupt):
+        train(job, Recorder(stop_at=4), run_dir=tmp_path / "cut")
+    assert train(job, run_dir=tmp_path / "cut").metrics["runs"] == run.metrics["runs"]
