@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 from distgnn.config.files import overridden
 from distgnn.config.job import AutoJob, Job
+from distgnn.config.search import value_of
 from distgnn.config.validate import validate
 from distgnn.errors import JobError
 from distgnn.models.registry import MODELS
@@ -40,21 +41,26 @@ class Race:
 def candidates_of(
     job: AutoJob,
     portfolio: Portfolio,
-    resolve: Callable[[Job], tuple[Job, Prepared]],
+    fill: Callable[[Job], Job],
+    prepare: Callable[[Progress, Job], tuple[Job, Prepared]],
     progress: Progress,
 ) -> list[Candidate]:
-    """Resolve each recipe that can take the user's keys. Only those that have them all may win."""
-    fewest = min((_lacking(job, recipe) for recipe in portfolio.recipes), key=len)
-    if fewest:
-        progress.note(f"Ignoring {', '.join(fewest)}: auto's candidates have no such setting.")
+    """Prepare each recipe that can take the user's keys. Only those that keep them all may win.
+
+    `fill` resolves a job's keys and builds nothing.
+    """
+    recipes = portfolio.recipes
+    unkept = [{*_lacking(job, recipe), *_reset(job, recipe, fill)} for recipe in recipes]
+    fewest = min(unkept, key=len)
+    if unknown := _lacking(job, recipes[unkept.index(fewest)]):
+        progress.note(f"Ignoring {', '.join(unknown)}: auto's candidates have no such setting.")
     found, refusals = list[Candidate](), []
-    for recipe in portfolio.recipes:
-        may_win = set(_lacking(job, recipe)) <= set(fewest)
+    for recipe, keys in zip(recipes, unkept, strict=True):
+        may_win = keys == fewest
         if not (may_win or (recipe.baseline and len(found) > 1)):
             continue
-        settings = job.settings() | {"model": recipe.model, "train": recipe.train}
         try:
-            own, prepared = resolve(validate(overridden(settings, job.given), Progress()))
+            own, prepared = prepare(progress if may_win else Progress(), _job_of(job, recipe))
         except JobError as refusal:  # such as a train.min_lr above this recipe's rate
             refusals.append(refusal)
             continue
@@ -66,6 +72,22 @@ def candidates_of(
     return found
 
 
+def _job_of(job: AutoJob, recipe: Recipe) -> Job:
+    settings = job.settings() | {"model": recipe.model, "train": recipe.train}
+    return validate(overridden(settings, job.given), Progress())
+
+
 def _lacking(job: AutoJob, recipe: Recipe) -> list[str]:
     own = {f"model.{field.name}" for field in fields(MODELS[recipe.model["name"]])}
     return [key for key in job.given if key.startswith("model.") and key not in own]
+
+
+def _reset(job: AutoJob, recipe: Recipe, fill: Callable[[Job], Job]) -> list[str]:
+    """Find the user's keys that the recipe's model has, but would not use on this data."""
+    try:
+        filled = fill(_job_of(job, recipe))
+    except JobError:  # `prepare` meets it again
+        return []
+    # train.epochs is only a limit.
+    given = {k: v for k, v in job.given.items() if v is not None and k != "train.epochs"}
+    return [key for key, value in given.items() if value_of(filled, key) != value]

@@ -74,8 +74,9 @@ def _resolve_auto(
     filled, info = resolve_keys(job, data, Progress()), data.graph.info
     job = replace(job, task=filled.task)
     portfolio = task_type(job, info).portfolio(filled, DataInfo.of(info, data.name), data.graph)
-    resolve_one = partial(_resolve_named, cache, data, progress)
-    first, *others = candidates = candidates_of(job, portfolio, resolve_one, progress)
+    fill = partial(resolve_keys, cached=data, progress=Progress())
+    prepare = partial(_resolve_named, cache, data)
+    first, *others = candidates = candidates_of(job, portfolio, fill, prepare, progress)
     if not others:
         progress.note(f"model.name is auto, which takes {first.name} for this job.")
         return first.job, first.prepared, None

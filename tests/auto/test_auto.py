@@ -2,6 +2,7 @@
 
 import json
 import signal
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -120,6 +121,15 @@ def test_only_candidates_with_the_users_keys_may_win(job):
     assert (only.race, only.job.model.name, only.job.model.frequencies) == (None, "gnamrff", 5)
     with pytest.raises(JobError, match=r"model\.layers is 0"):
         api.prepare(job, {"model.layers": 0}, Progress())
+
+
+@pytest.mark.parametrize("key", ["model.label_inputs", "train.batch_size"])
+def test_a_candidate_that_would_ignore_a_key_cannot_win(job, key):
+    value, seen = True if key.startswith("model") else 16, Recorder()
+    able = [c for c in api.prepare(job, {key: value}, seen).race.candidates if c.may_win]
+    assert len(able) > 1
+    assert all(attrgetter(key)(candidate.job) == value for candidate in able)
+    assert not any("Ignoring" in note for note in seen.notes)
 
 
 def test_candidates_that_diverge_or_do_not_fit_are_out(train, job, monkeypatch):
