@@ -85,10 +85,7 @@ def _with_named_model(settings: dict[str, Any], progress: Progress) -> dict[str,
     alone = settings | {"search": None, "run_dir": base and f"{base}/auto"}
     inputs = prepare(alone, {}, progress)
     job = open_run(train(alone, {}, progress).run_dir).job if inputs.race else inputs.job
-    chosen = settings | {key: job.settings()[key] for key in ("model", "train")}
-    if job.model.search_space or search.grid or (settings.get("search") or {}).get("space"):
-        return chosen
-    return overridden(chosen, {"search": {"space": search.job.model.search_space}})
+    return settings | {key: job.settings()[key] for key in ("model", "train")}
 
 
 def _open(

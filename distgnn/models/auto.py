@@ -11,6 +11,7 @@ from distgnn.errors import require
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.models.base import Model, ModelConfig
+from distgnn.models.trained import TrainedConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +24,7 @@ class AutoConfig(ModelConfig):
     tasks = ("node", "link")
     collection_tasks = ("graph", "node", "edge")
     trainable = True
-    # For a chosen model that has no space of its own.
-    search_space = {  # noqa: RUF012
-        "train.lr": {"log": [1e-3, 3e-2]},
-        "train.weight_decay": {"log": [1e-6, 1e-2]},
-        "model.dropout": {"range": [0.0, 0.8]},
-    }
+    search_space = TrainedConfig.search_space  # until the model is chosen
 
     def __post_init__(self) -> None:
         seconds = self.time_budget

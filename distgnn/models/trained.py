@@ -1,7 +1,8 @@
 """The config of every model that learns: its shared keys, and how it serves each task."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from distgnn.errors import JobError, require
 from distgnn.graph.diffusion import Spread
@@ -49,6 +50,11 @@ class TrainedConfig(SmoothingConfig):
     tasks = ("node", "link")
     collection_tasks: ClassVar[tuple[str, ...]] = ("graph", "node", "edge")
     trainable = True
+    search_space: ClassVar[Mapping[str, Any] | None] = {
+        "train.lr": {"log": [1e-3, 3e-2]},
+        "train.weight_decay": {"log": [1e-6, 1e-2]},
+        "model.dropout": {"range": [0.0, 0.8]},
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -72,4 +72,13 @@ def test_a_bad_search_is_refused_by_its_key(search, problem):
 
 def test_a_model_without_default_ranges_asks_for_some():
     with pytest.raises(JobError, match=r"search\.space is missing"):
-        read("model.name=gcn")
+        read("model.name=labelprop")
+
+
+@pytest.mark.parametrize("name", ["gcn", "sign"])
+def test_any_winner_of_a_race_can_be_tuned_as_it_is(name):
+    assert set(read(f"model.name={name}").space) == {
+        "train.lr",
+        "train.weight_decay",
+        "model.dropout",
+    }
