@@ -41,8 +41,8 @@ class ExplainRequest:
         if not (offered := job.model.explanations(job.task)):
             raise JobError(
                 f"This run's model, {job.model.name}, has no exact explanation. Train with "
-                "model.name=gnamrff for a term for each feature, or with model.lrga_rank=50 on a "
-                "built-in network for attention."
+                "model.name=gnamrff for a term for each feature, or with model.name=gcn and "
+                "model.lrga_rank=50 for attention."
             )
         fitting = [name for name in offered if all(key in _TAKES[name] for key in self._given())]
         fitting = [name for name in fitting if self.ids or "ids" not in _TAKES[name]]
