@@ -233,3 +233,9 @@ def test_a_run_of_the_first_release_keeps_its_ends_and_ids(tmp_path):
     assert edges("edge_id,source_id,target_id\n1,2,3\n") == [(1, 2)]
     assert edges("0,1\n5,5.0\n") == [("0", "1"), ("5", "5.0")]
     assert edges("src,dst\n1.0,2.0\n", "rank,id\n1.0,a\n2.0,b\n") == [("1.0", "2.0")]
+
+
+def test_two_equal_columns_are_not_taken_for_the_ends(tmp_path):
+    edges = table("SUID,interaction,name,shared name", "9{e},pp,n{u} (pp) n{v},n{u} (pp) n{v}")
+    with pytest.raises(DataError, match="'name', 'shared name' are equal"):
+        read(tmp_path, None, edges)

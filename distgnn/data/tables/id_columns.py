@@ -306,6 +306,11 @@ def _by_values(
         return best[0]
     found = None if len(best) > 1 else _likeliest(columns)
     if found and not (first_is_given and left[0] not in found):
+        if len(names) > 2 and as_text(rows, found[0]).equals(as_text(rows, found[1])):
+            raise DataError(
+                f"{where}: {listed(found)} are equal, so they are not an edge's ends. Give each "
+                "end a column, and name them in data.source and data.target."
+            )
         return found
     raise DataError(
         f"{where}: an edge's ends may be any two of {listed(left)}. Set data.source and "
