@@ -87,7 +87,8 @@ class Sign(Checkpointable):
         self.branches = nn.ModuleList(_Branch(config, inputs) for _ in range(hops))
         self.hop_attention = HopAttention(config.hidden) if config.hop_attention else None
         joined = config.hidden * (1 if self.hop_attention else hops)
-        first, *later = pairwise([joined, *[config.hidden] * (config.layers - (not rank)), outputs])
+        hidden = [config.hidden] * (config.layers if rank else config.layers - 1)
+        first, *later = pairwise([joined, *hidden, outputs])
         self.join = Linear(*first)
         self.head = nn.ModuleList(
             TrainingNodesLRGA(*pair, rank) if rank else Linear(*pair) for pair in later
@@ -95,15 +96,18 @@ class Sign(Checkpointable):
         self.masks = nn.ModuleList(_ChunkMasks(config.dropout) for _ in later)
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
-        together = self._config.lrga_rank and self.head[0].needs_all_rows
-        stored, done, parts = (1 - self.checkpoint_share) * len(graph.ids), 0, []
+        # While LRGA sums over the targets, the head must wait for all chunks.
+        head_waits = self._config.lrga_rank and self.head[0].needs_all_rows
+        rows_without_checkpoint = (1 - self.checkpoint_share) * len(graph.ids)
+        done, parts = 0, []
         for stack in self._hops(graph, x):
             for chunk in zip(*(hop.split(self.rows_at_once) for hop in stack), strict=True):
                 span = slice(done, done := done + len(chunk[0]))
-                stage = partial(self._joined if together else self._outputs, graph, span)
-                parts.append(checkpointed(graph, stage, *chunk, enabled=done > stored))
+                stage = partial(self._joined if head_waits else self._outputs, graph, span)
+                recomputed = done > rows_without_checkpoint
+                parts.append(checkpointed(graph, stage, *chunk, enabled=recomputed))
         out = parts[0] if len(parts) == 1 else torch.cat(parts)
-        return self._head(graph, slice(None), out) if together else out
+        return self._head(graph, slice(None), out) if head_waits else out
 
     def _outputs(self, graph: Graph, span: slice, *hops: Tensor) -> Tensor:
         return self._head(graph, span, self._joined(graph, span, *hops))

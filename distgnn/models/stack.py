@@ -111,8 +111,8 @@ class Stack(Checkpointable):
     def __init__(self, config: StackConfig, inputs: int, outputs: int) -> None:
         super().__init__()
         self._config, lrga = config, config.lrga_rank > 0
-        hidden = [config.hidden] * (config.layers - (not config.linear_head))
-        widths = [inputs, *hidden, outputs][: config.layers + 1]
+        hidden = [config.hidden] * (config.layers if config.linear_head else config.layers - 1)
+        widths = [inputs, *hidden] if config.linear_head else [inputs, *hidden, outputs]
         # Batch norm cancels a bias before it. Its gradient would be rounding error alone, which
         # Adam scales up to real steps that differ from one worker count to the next.
         self.layers = nn.ModuleList(
