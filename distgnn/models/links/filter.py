@@ -14,7 +14,7 @@ from distgnn.graph.view import Graph
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array, Operator
 from distgnn.kernels.mapped import upload
-from distgnn.kernels.matmul import inner_product, product
+from distgnn.kernels.matmul import inner_product, product, product_into
 from distgnn.kernels.precision import mixed_precision
 from distgnn.kernels.sparse import SparseMatrix
 from distgnn.models.base import DataInfo, ModelConfig
@@ -104,17 +104,16 @@ class GraphFilter:
         self._n = SparseMatrix(r.indptr, r.indices, values.astype(r.values.dtype), r.columns)
         v, shrink = self._singular_vectors(rank), self._tensor(right)[:, None]
         counts = degrees[self._sides.targets, None]
-        popularity = self._tensor(counts / (counts.max() or 1))
-        low = r.times(v * shrink) * low_pass if v.shape[1] else v.new_empty(r.rows, 0)
-        self._of_sources = torch.cat([low, v.new_full((r.rows, 1), _POPULARITY)], dim=1)
-        self._of_targets = torch.cat([v / shrink, popularity], dim=1)
+        self._popularity = self._tensor(_POPULARITY * counts / (counts.max() or 1))
+        self._of_sources = r.times(v * shrink) * low_pass if v.shape[1] else v.new_empty(r.rows, 0)
+        self._of_targets = v / shrink
 
     def grid(self, sources: Array) -> Tensor:
         places = self._sides.source_place[sources]
-        if not len(places):
-            return self._like.new_empty(len(self._of_targets), 0)
-        out = product(self._of_targets, self._of_sources[upload(places, self._like.device)].T)
-        return self._n.transposed.add_times(self._two_steps(places), out)
+        out = buffers.empty((self._n.columns, len(places)), self._like).copy_(self._popularity)
+        if (low := self._of_sources[upload(places, out.device)]).numel():
+            product_into(out, self._of_targets, low.T, accumulate=True)
+        return self._n.transposed.add_times(self._two_steps(places), out) if len(places) else out
 
     def scores(self, pairs: Pairs) -> Tensor:
         """Score pairs of a source and a target, without a whole grid."""
@@ -129,6 +128,7 @@ class GraphFilter:
             places = rows, u[rows], v[rows], pair, before, column[rows][pair] - start
             here, source, target, sums, *at = (upload(x, device) for x in places)
             low = (self._of_sources[source] * self._of_targets[target]).sum(1)
+            low += self._popularity[target, 0]
             out[here] = low.index_add_(0, sums, middle[tuple(at)] * self._tensor(weights))
         return out
 
