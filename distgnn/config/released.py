@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from distgnn.errors import JobError
-from distgnn.models.registry import config_type
 
 KEPT = {"data.version": 1, "model.form": "paper", "model.pair_features": False}
 """A key of `model` applies only to the models that have it."""
@@ -16,6 +15,8 @@ _WRITTEN_OUT = {"name", "path", "edges", "header", "decimal", "max_graphs", "val
 
 def kept(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the overrides under which this job runs as it did in that release."""
+    from distgnn.models.registry import config_type  # it imports torch, which --help need not
+
     model = settings.get("model")
     kind = config_type(model.get("name")) if isinstance(model, Mapping) else None
     return {

@@ -31,6 +31,11 @@ def add(a: Tensor, b: Tensor) -> Tensor:
     return _Add.apply(a, b)
 
 
+def fork(x: Tensor) -> tuple[Tensor, Tensor]:
+    """x for two branches, whose gradients are added in reused memory."""
+    return _Fork.apply(x)
+
+
 def products_for(x: Tensor, weight: Tensor) -> ModuleType:
     """Return the module whose products suit x Wᵀ and its gradients."""
     return narrow if narrow.is_narrow(x, weight) else matmul
@@ -67,6 +72,16 @@ class _Linear(torch.autograd.Function):
             x_grad = buffers.empty((grad.shape[0], weight.shape[1]), grad)
             ctx.products.product_into(x_grad, grad, weight)
         return grad if for_out else None, x_grad, weight_grad, bias_grad
+
+
+class _Fork(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x.view_as(x), x.view_as(x)
+
+    @staticmethod
+    def backward(ctx: Any, one: Tensor, other: Tensor) -> Tensor:
+        return add(one, other)
 
 
 class _Add(torch.autograd.Function):

@@ -11,7 +11,7 @@ from distgnn.errors import require
 from distgnn.graph.batch import Pool
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.adjacency import Norm
-from distgnn.kernels.dense import Linear, add
+from distgnn.kernels.dense import Linear, add, fork
 from distgnn.kernels.norm import recomputing_norms
 from distgnn.models.base import DataInfo, Model
 from distgnn.models.checkpointing import Checkpointable, checkpointed
@@ -147,9 +147,11 @@ class Stack(Checkpointable):
         if not index:
             x = self.input_dropout(graph.whole, x) if self.input_dropout else x
             return self.layers[0](graph, x)
-        out = self.layers[index](graph, self.between[index - 1](graph.whole, x))
-        residual = self._config.residual and index < len(self.between)
-        return add(out, graph.select(x)) if residual else out
+        layer, between = self.layers[index], self.between[index - 1]
+        if not (self._config.residual and index < len(self.between)):
+            return layer(graph, between(graph.whole, x))
+        x, kept = fork(graph.whole.select(x))
+        return add(layer(graph, between(graph.whole, x)), graph.select(kept))
 
     def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
         """Return the outputs, and the input to the head or else to the last layer."""

@@ -79,7 +79,7 @@ def test_damage_to_any_file_ends_in_the_same_data_or_names_the_file(disk, where,
 
 
 def test_a_manifest_that_says_bat_for_cat_is_not_believed(tmp_path):
-    config = DataConfig(**write_tables(tmp_path), label="kind")
+    config = DataConfig(**write_tables(tmp_path), label="kind", features=("a", "b", "town"))
     manifest = graph_of(tmp_path / "cache", config).folder / "entry.json"
     manifest.write_text(manifest.read_text().replace('"cat"', '"bat"'))
     assert graph_of(tmp_path / "cache", config).info["classes"] == ["cat", "dog", "eel"]
@@ -93,7 +93,7 @@ def test_an_input_that_is_swapped_while_it_is_parsed_leaves_no_entry(tmp_path, h
     )
     (link := tmp_path / "current").symlink_to(tmp_path / "original")
     file = link / "nodes.csv"
-    config = DataConfig(edges=tables["edges"], nodes=str(file), label="kind")
+    config = DataConfig(edges=tables["edges"], nodes=str(file), label="kind", features=("a", "b"))
     source, content = open_source(cache, config)
     reader, texts = source.reader, [file.read_bytes(), other.read_bytes()]
 

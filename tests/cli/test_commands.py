@@ -44,7 +44,7 @@ def test_prepare_train_and_cache(distgnn):
     assert "\x1b" not in output
     listing = distgnn("cache")[1]
     assert "hop 4 of demo" in listing
-    assert "5 entries" in listing
+    assert "6 entries" in listing
     assert distgnn("cache remove hops")[0] == 0
     assert "1 entries" in distgnn("cache list")[1]
     assert "no entry 'hops'" in distgnn("cache remove hops")[0]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.interpolate import CubicSpline
 import torch
 from scipy.sparse import coo_array, diags_array, eye_array
 
@@ -66,7 +67,7 @@ def test_curves_and_importance_agree_with_the_nodes_terms(trained, job, monkeypa
     terms, shapes = run.explain(ids=IDS).query("feature != '(intercept)'"), run.explain("shapes")
     chosen = "feature == 'a' and `class` == 'cat'" + " and hop == 2" * (form == "hops")
     curve, points = shapes.query(chosen), terms.query(chosen)
-    drawn = np.interp(points["filtered"], curve["value"], curve["contribution"])
+    drawn = CubicSpline(curve["value"], curve["contribution"])(points["filtered"])
     np.testing.assert_allclose(drawn, points["contribution"], atol=1e-3)
     assert curve["density"].sum() == pytest.approx(1)
     if form == "hops":

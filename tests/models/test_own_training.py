@@ -19,6 +19,7 @@ from tests.graphs import Recorder, dense_adjacency, history, losses, predictions
 from tests.users_tables import write_collection
 
 NAME, EPOCHS = "tests.models.users_models:Branches", 5
+STANDARDISED = {"scaling": "standard", "edge_features": None}
 # Each has isolated nodes; the second leaves two of three workers without any node.
 GRAPHS = {"ordinary": (120, 300), "too small to cut": (12, 14)}
 
@@ -119,7 +120,7 @@ def test_the_documented_examples_train_from_the_current_folder(train, tmp_path, 
 @pytest.mark.parametrize("label", ["kind", "role", "tour"], ids=["graphs", "nodes", "edges"])
 def test_it_trains_on_a_collection_as_on_each_graph_alone(train, tmp_path, label):
     job = job_for(None, 0.2, name="tests.models.users_models:Small", hidden=4)
-    job["data"] = write_collection(tmp_path) | {"label": label, "edge_features": None}
+    job["data"] = write_collection(tmp_path) | STANDARDISED | {"label": label}
     if label == "tour":
         job["data"] = {"name": "tsp", "max_graphs": 4}
     job["train"] |= {"batch_size": 4}
@@ -154,7 +155,7 @@ def test_only_a_parameter_that_cannot_change_the_output_loses_its_gradient():
 def test_batch_norm_on_a_collection_is_measured_at_the_saved_weights(train, tmp_path):
     job = job_for(None, 0.2, name="tests.models.users_models:BiasBeforeNorm")
     job["model"].pop("args")
-    job["data"] = write_collection(tmp_path) | {"label": "kind", "edge_features": None}
+    job["data"] = write_collection(tmp_path) | STANDARDISED | {"label": "kind"}
     job["train"] |= {"batch_size": 1000, "epochs": 1, "dtype": "float32"}
     run, on_two = train(job), train(job, cluster__workers=2)
     weights, others = (

@@ -89,7 +89,7 @@ def test_graphs_are_drawn_with_their_nodes_and_ids_stay_text(browser, train, tmp
         table.to_csv(data[key], index=False)
     run = train({"data": data, "model": GNAMRFF}, train__epochs=2)
     browser.open(run.path / "report.html")
-    assert_sound(browser, run.path / "report.html", plots=4)
+    assert_sound(browser, run.path / "report.html", plots=6)
     tested = pd.read_parquet(run.path / "predictions.parquet").query("split == 'test'")["id"]
     assert sorted(browser.each(".molecules b")) == sorted(f"Graph {name}" for name in tested)
     assert browser.each(".molecule text") == list("CNO") * len(tested)

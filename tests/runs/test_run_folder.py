@@ -144,8 +144,8 @@ def test_the_users_own_files_stay_and_all_results_are_equally_readable(train, jo
 
 def test_link_settings_on_a_node_job_are_ignored_aloud(train, job):
     run, seen = train(job), Recorder()
-    train(job, seen, train__batch_size=7, run_dir=run.path)
-    assert "Ignoring train.batch_size: it is for link prediction." in seen.notes
+    train(job, seen, train__steps=7, run_dir=run.path)
+    assert "Ignoring train.steps: it is for link prediction." in seen.notes
 
 
 def test_a_finished_run_is_not_trained_again(train, job):

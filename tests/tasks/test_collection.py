@@ -126,7 +126,8 @@ def test_gnamrff_pools_what_it_gives_for_the_graph_alone(tables, pool):
 
 
 def test_a_batch_has_its_graphs_own_edges_and_their_features(tables):
-    task, chosen = task_of(job_for(tables, "gatedgcn")), np.array([7, 0, 4])
+    job = job_for(tables | {"scaling": "standard"}, "gatedgcn")
+    task, chosen = task_of(job), np.array([7, 0, 4])
     batch = task.batch(chosen)
     edges, table = batch.incoming(), pd.read_csv(tables["edges"])
     found = np.zeros((batch.nodes, batch.nodes))

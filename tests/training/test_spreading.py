@@ -146,7 +146,7 @@ def test_labelprop_needs_no_features(train, tmp_path):
     ("model", "settings", "message"),
     [
         (LABELPROP, {"task": "link"}, "labelprop, which predicts nodes' classes"),
-        (LABELPROP, {"data__label": None}, "spreads nodes' labels, but tables has none"),
+        (LABELPROP, {"data__label": None, "data__split_column": None}, "but tables has none"),
         (LABELPROP, {"data__label": "price"}, "one class for each node, not a regression label"),
         (CORRECTED, {"data__label": "tags", "data__label_kind": "multilabel"}, "Set it to false"),
         (LABELPROP, {"model__smoothing": 1}, "model.smoothing is 1.0"),

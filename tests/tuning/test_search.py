@@ -64,7 +64,7 @@ def test_a_search_resumes_with_fewer_trials_at_once_and_repeats_no_point(job, tu
     [
         ("gcn", "model.heads", [1, 2]),
         ("mlp", "model.smoothing", {"range": [0, 0.9]}),
-        ("gnamrff", "train.batch_size", [8, 16]),
+        ("gcn", "train.batch_size", [8, 16]),
         ("labelprop", "train.lr", [0.1, 0.2]),
     ],
 )
