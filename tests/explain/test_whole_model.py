@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.interpolate import CubicSpline
 import torch
+from scipy.interpolate import CubicSpline
 from scipy.sparse import coo_array, diags_array, eye_array
 
 from distgnn.explain import curves
