@@ -46,6 +46,11 @@ class SignConfig(LabelInputsConfig, HopsConfig):
         rate = self.input_dropout
         require(0 <= rate < 1, "model.input_dropout", rate, "at least 0 and below 1")
         require(self.lrga_rank >= 0, "model.lrga_rank", self.lrga_rank, "0 (none) or more")
+        if self.lrga_rank and self.label_inputs:
+            raise JobError(
+                "With model.lrga_rank and model.label_inputs, a node of sign would attend to rows "
+                "that hold its own label. Leave one of them out."
+            )
 
     @property
     def network_title(self) -> str:

@@ -129,3 +129,8 @@ def test_a_model_without_neighbours_reads_no_labels(tmp_path, model):
     job = job_for(tmp_path, model | {"label_inputs": True})
     assert not api.prepare(job, {}, said := Recorder()).job.model.label_inputs
     assert any("Ignoring model.label_inputs" in note for note in said.notes)
+
+
+def test_sign_may_not_attend_to_rows_that_hold_a_nodes_own_label(tmp_path):
+    with pytest.raises(JobError, match="rows that hold its own label"):
+        api.prepare(job_for(tmp_path, SIGN | {"lrga_rank": 2}), {}, Progress())
