@@ -48,7 +48,9 @@ Heat = Callable[[Entrant, int], None]
 """Trains an entrant on, up to this epoch at most, and brings its standing up to date."""
 
 
-def run_race(entrants: Sequence[Entrant], seconds: float, heat: Heat) -> tuple[Entrant, int] | None:
+def run_race(
+    entrants: Sequence[Entrant], seconds: float, heat: Heat, validation_rows: int | None = None
+) -> tuple[Entrant, int] | None:
     """Return the winner and the epochs that it may train in all, unless every entrant failed."""
 
     def left() -> float:
@@ -69,8 +71,20 @@ def run_race(entrants: Sequence[Entrant], seconds: float, heat: Heat) -> tuple[E
                 heat(entrant, epochs)
         # One that was dropped comes back if those ahead of it have failed.
         able = [entrant for entrant in entrants if entrant.may_win and not entrant.failure]
-        alive = sorted(able, key=lambda entrant: -entrant.merit)[:survivors]
+        alive = _ranked(able, validation_rows)[:survivors]
     if not alive:
         return None
     # If it has stopped, the limit is for its other runs.
     return alive[0], alive[0].reach(seconds / 2 if alive[0].stopped else left())
+
+
+def _ranked(entrants: Sequence[Entrant], rows: int | None) -> list[Entrant]:
+    """Rank by merit, but keep the given order where a lead is under half a standard error."""
+    merits, ranked = [(entrant, entrant.merit) for entrant in entrants], []
+    while merits:
+        best = max(merit for _, merit in merits)
+        # A row's variance: that of a share or, for an error, that of a normal one's size.
+        variance = max(0, best * (1 - best)) if best >= 0 else best**2 / 2
+        enough = best - (math.sqrt(variance / rows) / 2 if rows else 0)
+        ranked.append(merits.pop(next(i for i, m in enumerate(merits) if m[1] >= enough))[0])
+    return ranked

@@ -50,7 +50,9 @@ def _choose(job: AutoJob, heats: Heats) -> Choice:
     if seconds:
         seconds /= job.train.runs
         _time(entrants, seconds * ROUNDS[0][0], heats)
-    if not (outcome := run_race(entrants, seconds or race.seconds, heats.run)):
+    if not (
+        outcome := run_race(entrants, seconds or race.seconds, heats.run, race.validation_rows)
+    ):
         raise TrainingError(f"No candidate could be trained. {entrants[0].failure}")
     winner, epochs = outcome
     heats.progress.note(f"Choosing {winner.name}.")

@@ -33,6 +33,7 @@ class Race:
     seconds: float
     """The budget, by the cost model."""
     constant: Candidate | None
+    validation_rows: int | None
 
     def named(self, name: str) -> Candidate:
         return next(candidate for candidate in self.candidates if candidate.name == name)

@@ -5,7 +5,7 @@ import pytest
 from distgnn.auto.rules import Entrant, run_race
 
 
-def race(curves, seconds, costs=None, may_not_win=()):
+def race(curves, seconds, costs=None, may_not_win=(), rows=None):
     """A curve maps an epoch to its score, or to None where the entrant fails."""
     costs = costs or {}
     entrants = [
@@ -17,7 +17,7 @@ def race(curves, seconds, costs=None, may_not_win=()):
         entrant.epochs, entrant.spent = epochs, epochs * entrant.epoch_seconds
         entrant.failure = "diverged" if None in entrant.merits else None
 
-    winner, epochs = run_race(entrants, seconds, heat)
+    winner, epochs = run_race(entrants, seconds, heat, rows)
     others = sum(entrant.spent for entrant in entrants if entrant is not winner)
     return winner.name, others + epochs * winner.epoch_seconds, {e.name: e.epochs for e in entrants}
 
@@ -33,6 +33,12 @@ def test_the_poor_are_dropped_early_and_the_winner_gets_what_is_left(seconds):
 def test_one_lucky_epoch_does_not_win():
     curves = {"lucky": lambda epoch: 0.9 if epoch == 7 else 0.7, "steady": lambda _: 0.8}
     assert race(curves, 1000)[0] == "steady"
+
+
+@pytest.mark.parametrize("scores", [(0.5, 0.51), (-10.0, -9.8)], ids=["share", "error"])
+def test_a_small_lead_counts_only_on_a_large_validation_set(scores):
+    curves = {"preferred": lambda _: scores[0], "ahead": lambda _: scores[1]}
+    assert [race(curves, 1000, rows=rows)[0] for rows in (100, 10_000)] == ["preferred", "ahead"]
 
 
 def test_a_cheap_one_has_time_to_start_slowly():

@@ -35,3 +35,5 @@ class Portfolio:
     """The budget of the race and of its winner's first run, by `Recipe.epoch_seconds`."""
     constant: ModelConfig | None = None
     """A model that learns nothing, to show beside the candidates. Its name is its title."""
+    validation_rows: int | None = None
+    """How many rows a validation score rests on, which says what lead is more than noise."""

@@ -22,6 +22,8 @@ _GCN_EPOCHS, _LEAST_SECONDS = 1100, 36
 _MANY_LABELS, _STEPS, _LEAST_BATCH = 16_384, 48, 2048
 # Each cached hop is a dense copy of the features.
 _WIDE = 4096
+# From this many features on, a model can spare half of them in each step.
+_REDUNDANT = 128
 _UNTIL_STALE = {"epochs": 2000, "patience": 100}
 _ANNEALED = {"epochs": 2000, "plateau": 50, "patience": 125}
 
@@ -34,7 +36,8 @@ def node_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
     if job.train.metric == "f1":  # whose threshold may give every node the rare class
         guess = "constant guess"
     constant = ConstantConfig(name=guess, label_kind=data.label_kind)
-    return Portfolio((*_message_passing(size), *_on_rows(size)), budget(job, size), constant)
+    recipes = *_message_passing(size), *_on_rows(size)
+    return Portfolio(recipes, budget(job, size), constant, parts[VALID])
 
 
 def budget(job: "Job", size: Size) -> float:
@@ -50,9 +53,14 @@ def _message_passing(size: Size) -> list[Recipe]:
     gcn = blocks | {"name": "gcn", "layers": 3, "dropout": 0.5}
     sage = blocks | {"name": "sage", "layers": 3, "residual": True, "dropout": 0.4}
     deep = sage | {"layers": 12, "hidden": 32, "dropout": 0.2}
+    noisy = gcn | {"norm": "layer", "skip": True, "input_dropout": 0.5, "dropout": 0.3}
+    slow = Recipe(
+        "dropout gcn blocks", noisy, _ANNEALED | {"lr": 0.005}, size.stack, trial_epochs=150
+    )
     return [
-        Recipe("plain gcn", plain, _UNTIL_STALE | _decay(size), size.stack),
         Recipe("gcn blocks", gcn, _ANNEALED, size.stack),
+        Recipe("plain gcn", plain, _UNTIL_STALE | _decay(size), size.stack),
+        *[slow] * (size.features >= _REDUNDANT),
         Recipe("sage blocks", sage, _ANNEALED, size.stack),
         Recipe("deep sage blocks", deep, _ANNEALED | {"lr": 0.03}, size.stack),
     ]
