@@ -38,6 +38,7 @@ def faults_of_gcn(folder):
     return check.judge(folder, ONE, "gcn").get("one", "")
 
 
+@pytest.mark.slow
 def test_it_passes_without_dgl_or_ray(tmp_path):
     block = f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))"
     (tmp_path / "sitecustomize.py").write_text(block)

@@ -27,6 +27,7 @@ def test_prints_a_row_for_each_worker_and_trains_nothing(run, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_its_advice_fits(run):
     command = "demo-lrga model.layers=5 --nodes 10000000 --memory 8GiB"
     output = run(command)

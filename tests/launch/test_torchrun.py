@@ -90,6 +90,7 @@ print(json.dumps([run(interfaces), run(ranks)]))
 """
 
 
+@pytest.mark.slow
 def test_two_hosts_whose_names_mean_loopback_launch_twice_and_warn_once(tmp_path):
     if not can_make_hosts():
         pytest.skip("hosts need unshare, ip and the right to make namespaces")

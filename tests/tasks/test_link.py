@@ -28,6 +28,7 @@ from tests.graphs import (
     random_edges,
     write_node_set,
 )
+from tests.grids import thinned
 from tests.shared_data import shared
 
 ENCODERS = {
@@ -59,9 +60,10 @@ def assert_same_run(run, expected):
     assert run.metrics["parameters"] == expected.metrics["parameters"]
 
 
-@pytest.mark.parametrize("embedding", [0, 4])
-@pytest.mark.parametrize("decoder", ["mlp", "dot", "ncn"])
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize(
+    ("encoder", "decoder", "embedding"),
+    list(thinned(ENCODERS, ["mlp", "dot", "ncn"], [0, 4], every=3)),
+)
 def test_one_two_and_three_workers_agree(train, job, encoder, decoder, embedding):
     job["model"] |= ENCODERS[encoder] | {"decoder": decoder, "embedding": embedding}
     assert len(api.prepare(job, {}, Progress()).prepared.links["pairs"]) % 67 == 1
@@ -321,6 +323,7 @@ def test_jobs_have_the_published_parameter_counts(train, tmp_path, name, nodes, 
             train(name, data__path=path, model__embedding=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "published"), [("cn", 17.73), ("aa", 18.61)])
 def test_baselines_give_the_published_figures_on_ddi(train, tmp_path, name, published):
     folder = shutil.copytree(

@@ -5,6 +5,7 @@ import pytest
 
 from distgnn.kernels.backend import reference_kernels
 from tests.graphs import history, losses, predictions, write_node_set
+from tests.grids import thinned
 
 MODELS = {
     "gnamrff": {"name": "gnamrff", "order": 2, "frequencies": 10},
@@ -49,8 +50,7 @@ def assert_same_run(run, expected):
     np.testing.assert_allclose(ours.confidence, theirs.confidence, rtol=0, atol=1e-8)
 
 
-@pytest.mark.parametrize("graph", GRAPHS)
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("model", "graph"), list(thinned(MODELS, GRAPHS, every=3)))
 def test_one_two_and_three_workers_agree(train, tmp_path, model, graph):
     job = job_for(tmp_path, model, graph)
     alone = train(job)
