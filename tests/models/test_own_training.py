@@ -83,6 +83,7 @@ def test_dropout_depends_on_neither_the_workers_nor_a_restart(train, tmp_path):
     assert_same_run(train(job, run_dir=job["run_dir"], cluster__workers=2), alone)
 
 
+@pytest.mark.slow
 def test_links_agree_across_workers_and_with_a_plain_dgl_graph(train, tmp_path):
     path, matrix, x, *_ = node_set(tmp_path, "ordinary")
     job = job_for(path, 0.3, hidden=5, embedding=2, decoder="dot") | {"task": "link"}

@@ -276,9 +276,8 @@ def random_graph(tmp_path_factory):
     [
         *({"name": name} for name in ("cn", "aa", "ra")),
         *(
-            encoder | {"decoder": decoder}
-            for encoder in ENCODERS.values()
-            for decoder in ("mlp", "ncn")
+            pytest.param(case.values[0] | {"decoder": case.values[1]}, marks=case.marks)
+            for case in thinned(ENCODERS.values(), ("mlp", "ncn"), every=2)
         ),
         {"name": "gcn", "embedding": 16, "decoder": "dot"},
         WITH_FEATURES["sign"],

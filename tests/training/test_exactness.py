@@ -50,7 +50,7 @@ def assert_same_run(run, expected):
     np.testing.assert_allclose(ours.confidence, theirs.confidence, rtol=0, atol=1e-8)
 
 
-@pytest.mark.parametrize(("model", "graph"), list(thinned(MODELS, GRAPHS, every=3)))
+@pytest.mark.parametrize(("model", "graph"), list(thinned(MODELS, GRAPHS, every=4)))
 def test_one_two_and_three_workers_agree(train, tmp_path, model, graph):
     job = job_for(tmp_path, model, graph)
     alone = train(job)
@@ -61,8 +61,10 @@ def test_one_two_and_three_workers_agree(train, tmp_path, model, graph):
         assert_same_run(run, alone)
 
 
-@pytest.mark.parametrize("graph", ["ordinary", "two blocks"])
-@pytest.mark.parametrize("model", ["gcn", "sage-lrga", "gnamrff"])
+@pytest.mark.parametrize(
+    ("model", "graph"),
+    list(thinned(["gcn", "sage-lrga", "gnamrff"], ["ordinary", "two blocks"], every=2)),
+)
 def test_workers_agree_on_the_torch_kernels_too(train, tmp_path, gloo, monkeypatch, model, graph):
     job = job_for(tmp_path, model, graph)
     monkeypatch.setattr(gloo, "reference", True)
@@ -74,20 +76,23 @@ def test_workers_agree_on_the_torch_kernels_too(train, tmp_path, gloo, monkeypat
 @pytest.mark.parametrize(
     "model",
     [
-        {"name": "gcn", "residual": True, "layers": 4},
+        pytest.param({"name": "gcn", "residual": True, "layers": 4}, marks=pytest.mark.slow),
         {"name": "sage", "residual": True, "norm": "layer", "lrga_rank": 3},
-        {"name": "gcn", "residual": True, "norm": "layer", "input_dropout": 0.2},
+        pytest.param(
+            {"name": "gcn", "residual": True, "norm": "layer", "input_dropout": 0.2},
+            marks=pytest.mark.slow,
+        ),
         {"name": "gcn", "skip": True, "linear_head": True, "residual": True},
         {"name": "gat", "skip": True, "linear_head": True, "residual": True, "norm": "layer"},
         {"name": "sage", "label_inputs": True, "embedding": 2, "lrga_rank": 3},
         {"name": "sign", "label_inputs": True},
         {"name": "sign", "embedding": 3},
         {"name": "gat", "heads": 2, "hidden": 2},
-        {"name": "gat", "lrga_rank": 3},
+        pytest.param({"name": "gat", "lrga_rank": 3}, marks=pytest.mark.slow),
         {"name": "gin"},
-        {"name": "gin", "lrga_rank": 3},
+        pytest.param({"name": "gin", "lrga_rank": 3}, marks=pytest.mark.slow),
         {"name": "gatedgcn"},
-        {"name": "gatedgcn", "lrga_rank": 3},
+        pytest.param({"name": "gatedgcn", "lrga_rank": 3}, marks=pytest.mark.slow),
     ],
     ids=lambda model: "-".join(map(str, model.values())),
 )

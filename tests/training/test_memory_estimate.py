@@ -67,6 +67,7 @@ def test_tensors_are_those_that_torchs_profiler_sees(job, train, monkeypatch, se
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reset a process's peak")
+@pytest.mark.slow
 def test_peak_is_that_of_a_real_process():
     job = ["demo-lrga", "model={name: gatedgcn, hidden: 256, lrga_rank: 0}"]
     estimate, peak = planned_bytes(job, 1), measured_bytes(job, 1)

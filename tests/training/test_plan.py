@@ -117,6 +117,7 @@ def test_more_edges_fill_the_halo_but_never_overfill_it(job):
 
 
 @pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.slow
 def test_fewest_fits_and_no_fewer_do(job, recompute):
     large = planner(job, {"nodes": 10**7}, model__lrga_rank=50, cluster__recompute=recompute)
     memory = 16 * 10**9
