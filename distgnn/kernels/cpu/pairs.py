@@ -36,16 +36,23 @@ def multiply_backward(x: Array, ends: Array, grad: Array, out: Array, threads: i
 
 
 @inline
+def count_below(nodes: Array, node: Any) -> int:
+    """Count the sorted nodes below `node`."""
+    low, high = 0, len(nodes)
+    while low < high:
+        middle = (low + high) >> 1
+        if nodes[np.uint64(middle)] < node:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inline
 def _find(indices: Array, first: int, last: int, node: Any) -> int:
     """Where `node` is in indices[first:last], or −1."""
-    end = last
-    while first < last:
-        middle = (first + last) >> 1
-        if indices[np.uint64(middle)] < node:
-            first = middle + 1
-        else:
-            last = middle
-    return first if first < end and indices[first] == node else -1
+    place = first + count_below(indices[first:last], node)
+    return place if place < last and indices[place] == node else -1
 
 
 @parallel

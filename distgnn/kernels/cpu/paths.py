@@ -11,6 +11,7 @@ import numpy as np
 
 from distgnn.kernels.cpu import simd
 from distgnn.kernels.cpu.compile import Array, inline, parallel, prange, serial
+from distgnn.kernels.cpu.pairs import count_below
 
 _SEARCH_RATIO = 32
 _PAIRS_AHEAD, _PREFETCHED, _LINE = 4, 128, 16
@@ -23,21 +24,8 @@ def _neighbours(indptr: Array, indices: Array, node: Any) -> Array:
 
 
 @inline
-def _below(nodes: Array, node: Any) -> int:
-    """Count the nodes below `node`."""
-    low, high = 0, len(nodes)
-    while low < high:
-        middle = (low + high) >> 1
-        if nodes[np.uint64(middle)] < node:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-@inline
 def _holds(nodes: Array, node: Any) -> bool:
-    place = _below(nodes, node)
+    place = count_below(nodes, node)
     return place < len(nodes) and nodes[place] == node
 
 
@@ -161,7 +149,7 @@ def best_two_steps(
                     end = min(end, indices[at[a] + window])
             for i in range(len(lists) - 1, -1, -1):
                 rest, weight = indices[at[lists[i]] : indptr[lists[i] + 1]], weights[lists[i]]
-                reached = rest[: _below(rest, end)]
+                reached = rest[: count_below(rest, end)]
                 at[lists[i]] += len(reached)
                 if i >= searched:
                     for node in reached:
