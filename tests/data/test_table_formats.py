@@ -116,6 +116,14 @@ def test_an_archive_holds_one_file_and_its_name_does_not_matter(tmp_path):
         read(tmp_path, None, tmp_path / "e.zip")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_symbols_are_read_as_they_were_written(tmp_path, encoding):
+    symbols = bytes(range(128, 256)).decode("cp1252", errors="ignore")
+    for text in [f"{symbol}C,µg\n" for symbol in symbols]:
+        (tmp_path / "t").write_bytes(text.encode(encoding))
+        assert b"".join(text_blocks.utf8_blocks(tmp_path / "t", [])).decode() == text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("block", [6, 7, 16])
 def test_the_first_accent_may_come_in_any_block(tmp_path, monkeypatch, encoding, block):

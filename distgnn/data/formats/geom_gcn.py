@@ -21,7 +21,7 @@ from distgnn.data.checks import (
 from distgnn.data.dataset import Dataset
 from distgnn.data.formats.arrays import MASKS
 from distgnn.data.formats.base import Request, Source, set_name
-from distgnn.data.formats.numeric_text import check_whole, parse_row
+from distgnn.data.formats.numeric_text import check_whole, parse_numbers
 from distgnn.data.tables.text_blocks import utf8_blocks
 from distgnn.errors import DataError
 
@@ -87,10 +87,10 @@ def _read_rows(path: Path, columns: tuple[str, ...]) -> tuple[list[list[bytes]],
 
 
 def _parse_column(path: Path, fields: list[bytes], first_row: int, width: int) -> NDArray[Any]:
-    values = np.empty((len(fields), width))
-    for index, field in enumerate(fields):
-        values[index] = parse_row(path, first_row + index, field.strip(b' "'), width)
-    return values
+    if not fields:
+        return np.empty((0, width))
+    lines = b"".join(field.strip(b' "') + b"\n" for field in fields)
+    return parse_numbers(path, lines, width, first_row)
 
 
 def _parse_ids(path: Path, fields: list[bytes], first_row: int) -> NDArray[Any]:

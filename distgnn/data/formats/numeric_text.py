@@ -1,18 +1,21 @@
 """Reads comma-separated numbers without a header, block by block, into one array."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 from numpy.typing import NDArray
 
-from distgnn.data.checks import RESTORE
+from distgnn.data.checks import RESTORE, damaged
+from distgnn.data.tables.rows import quoted
+from distgnn.data.tables.text import read_csv
 from distgnn.data.tables.text_blocks import utf8_blocks
 from distgnn.errors import DataError
 
 _LARGEST = np.iinfo(np.int32).max
+_NOT_A_NUMBER = re.compile(r"(?s)Row #(\d+): .*? invalid value '(.*)'")
 
 
 def read_integers(path: Path, width: int | None, expected_rows: int | None = None) -> NDArray[Any]:
@@ -50,53 +53,31 @@ def check_whole(path: Path, values: NDArray[Any], first_row: int) -> None:
         )
 
 
-def parse_row(path: Path, row: int, line: bytes, width: int) -> list[float]:
-    """One line's `width` numbers, with NaN for an empty value."""
-    values = [_parse_value(path, row, field) for field in line.split(b",")]
-    if len(values) != width:
-        raise DataError(
-            f"{path}, row {row}: expected {width} value(s) but found {len(values)}. "
-            f"Correct the row, unless the file was cut short. {RESTORE}"
-        )
-    return values
-
-
-def _parse_value(path: Path, row: int, field: bytes) -> float:
-    field = field.strip()
-    if len(field) > 1 and field.startswith(b'"') and field.endswith(b'"'):
-        field = field[1:-1].strip()
+def parse_numbers(path: Path, lines: bytes, width: int, first_row: int) -> NDArray[Any]:
+    """float64 [lines, width], with NaN for an empty value. That holds any id exactly."""
     try:
-        # Python would read 1_0 as ten.
-        return float(field.replace(b"_", b"?") or b"nan")
-    except ValueError:
-        shown = field[:40].decode(errors="replace")
+        table, others = read_csv(lines, ",", list(map(str, range(width))), pa.float64())
+    except pa.ArrowInvalid as error:
+        if not (bad := _NOT_A_NUMBER.search(str(error))):
+            raise damaged(path, error) from error
         raise DataError(
-            f"{path}, row {row}: {shown!r} is not a number. Write plain numbers with decimal "
-            "points, separate a row's values with commas, and add no header or comment."
+            f"{path}, row {first_row + int(bad[1]) - 1}: {quoted(bad[2])} is not a number. Write "
+            "plain numbers with decimal points, separate a row's values with commas, and add no "
+            "header or comment."
         ) from None
-
-
-def _parse_block(
-    path: Path, block: bytes, width: int, first_row: int, keep_blank: bool
-) -> NDArray[Any]:
-    """float64 [rows, width]. That holds any id exactly, even one that is spelled 3.0 or 3e0."""
-    names = [str(column) for column in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=len(block) + 1),
-            # Quotes are left to the slow path, where an unclosed one cannot swallow lines.
-            pyarrow.csv.ParseOptions(ignore_empty_lines=not keep_blank, quote_char=False),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.float64()), null_values=[""]
-            ),
+    if others:
+        raise DataError(
+            f"{path}, row {first_row + others[0].number - 1}: expected {width} value(s) but found "
+            f"{others[0].actual_columns}. Correct the row, unless the file was cut short. {RESTORE}"
         )
-    except pa.ArrowInvalid:
-        # Line by line: this either names the bad row or copes with stray spaces and quotes.
-        lines = [line for line in block.splitlines() if keep_blank or line.strip()]
-        rows = [parse_row(path, row, line, width) for row, line in enumerate(lines, first_row)]
-        return np.array(rows, np.float64).reshape(-1, width)
     return np.stack([column.to_numpy() for column in table.columns]).T
+
+
+def _without_blank_lines(block: bytes) -> bytes:
+    text = np.frombuffer(b"\n" + block, np.uint8)
+    if not (text[np.flatnonzero(text[1:] == ord("\n"))] <= ord(" ")).any():  # much the faster
+        return block
+    return re.sub(rb"(?m)^[ \t]*\n", b"", block)
 
 
 def _read(
@@ -109,7 +90,8 @@ def _read(
             continue
         width = width or block.lstrip().partition(b"\n")[0].count(b",") + 1
         keep_blank &= width == 1  # a wider row of empty values has its commas
-        values = _parse_block(path, block, width, rows + 1, keep_blank)
+        lines = block if keep_blank else _without_blank_lines(block)
+        values = parse_numbers(path, lines, width, rows + 1)
         if dtype is np.int32:
             check_whole(path, values, rows + 1)
         end = rows + len(values)

@@ -104,21 +104,24 @@ def _parse(
     block: bytes, delimiter: str, names: Sequence[str], line: int
 ) -> tuple[pa.Table, Any, list[Record]]:
     """Return the rows that have these columns, their lines, and the records of other widths."""
-    table, others = _read_csv(block, delimiter, names)
+    table, others = _read_text(block, delimiter, names)
     lines = np.arange(line, line + len(table) + len(others))
     by_width, misfits = defaultdict(list), list[Record]()
     for row in others:
         by_width[row.actual_columns].append(row)
     for width, rows in by_width.items():
         text = "".join(f"{row.text}\n" for row in rows).encode()
-        columns = _read_csv(text, delimiter, list(map(str, range(width))))[0].to_pydict().values()
+        columns = _read_text(text, delimiter, list(map(str, range(width))))[0].to_pydict().values()
         cells = map(list, zip(*columns, strict=True))
         misfits += map(Record, (line + row.number - 1 for row in rows), cells)
     lines = np.delete(lines, [row.number - 1 for row in others])
     return table, lines, sorted(record for record in misfits if any(record.cells))
 
 
-def _read_csv(block: bytes, delimiter: str, names: Sequence[str]) -> tuple[pa.Table, list[Any]]:
+def read_csv(
+    block: bytes, delimiter: str, names: Sequence[str], kind: pa.DataType
+) -> tuple[pa.Table, list[Any]]:
+    """Split lines into cells of one type. Also returns the lines that have another width."""
     others: list[Any] = []
 
     def put_aside(row: Any) -> str:
@@ -132,9 +135,14 @@ def _read_csv(block: bytes, delimiter: str, names: Sequence[str]) -> tuple[pa.Ta
             delimiter=delimiter, ignore_empty_lines=False, invalid_row_handler=put_aside
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            column_types=dict.fromkeys(names, kind), null_values=["", " "], check_utf8=False
         ),
     )
+    return table, others
+
+
+def _read_text(block: bytes, delimiter: str, names: Sequence[str]) -> tuple[pa.Table, list[Any]]:
+    table, others = read_csv(block, delimiter, names, pa.large_string())
     columns = table.columns
     if b"\r" in block:
         columns = [pc.replace_substring(column, "\r", "\n") for column in columns]

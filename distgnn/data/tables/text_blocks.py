@@ -16,7 +16,6 @@ from distgnn.errors import DataError
 
 BLOCK_BYTES = 1 << 22
 LONGEST_LINE = 1 << 26
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 Advance = Callable[[int], None]
 """Is told how many more bytes have been read from the disk."""
@@ -46,18 +45,21 @@ def utf8_blocks(path: Path, notes: list[str], advance: Advance = lambda _: None)
 
 
 def _encoding(path: Path, raw: bytes, notes: list[str]) -> str:
-    whole_units = raw + b"\n" * (len(raw) % 2)
-    # Ids and symbols are no prose, so no reading is too odd, and the likeliest encoding wins.
-    matches = from_bytes(
-        whole_units, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-    )
-    encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
+    # Ids are no prose, so how the text looks plays no part: only whether its bytes are valid.
+    match = from_bytes(
+        raw + b"\n" * (len(raw) % 2),  # whole UTF-16 units
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=float("inf"),
+        preemptive_behaviour=False,
+    ).best()
     # Either reading would garble a file that mixes UTF-8 with Windows-1252.
-    if not encoding or (encoding == "cp1252" and not raw.decode(errors="ignore").isascii()):
+    if not match or (match.encoding == "cp1252" and not raw.decode(errors="ignore").isascii()):
         raise _not_text(path)
-    if encoding == "cp1252":
+    if match.encoding == "cp1252":
         notes.append(f"{path.name} is not UTF-8, so it was read as Windows-1252.")
-    return encoding
+    return match.encoding
 
 
 def _not_text(path: Path) -> DataError:
