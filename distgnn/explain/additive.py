@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from distgnn.cache.matrices import open_matrix
 from distgnn.config.job import Job
 from distgnn.distributed.communicator import Communicator
 from distgnn.explain.features import Features
@@ -57,7 +58,7 @@ class Additive:
         """Read the nodes' own inputs, as [nodes, inputs]."""
         if self.weights.config.embedding:
             return self._learned_hops.features[nodes]
-        rows = self.entry.part("features", nodes)[nodes]
+        rows = open_matrix(self.entry, "features", nodes)[nodes]
         if not self.averaged:
             return rows
         return np.column_stack([rows, np.log1p(self.entry.part("degrees", nodes)[nodes])])
@@ -109,9 +110,11 @@ class Additive:
         if self.weights.config.embedding:
             return self._learned_hops
         prepared, centre = self.inputs.prepared, self.weights.reading.centre
-        tables = [entry.part("hop", nodes) for entry in prepared.hops["symmetric"]]
+        tables = [open_matrix(entry, "hop", nodes) for entry in prepared.hops["symmetric"]]
         degrees = prepared.degree_hops.part("degree_hops", nodes) if prepared.degree_hops else None
-        hops = Hops(self.entry.part("features", nodes), {"symmetric": tables}, True, degrees)
+        hops = Hops(
+            open_matrix(self.entry, "features", nodes), {"symmetric": tables}, True, degrees
+        )
         if not self.averaged:
             return hops
         return Averages.of(hops, centre, centre.new_ones(1 + len(tables), len(centre)))
@@ -122,7 +125,8 @@ class Additive:
         with restored_task(self.inputs, Communicator(), Progress()) as task:
             (module,) = sharded_parameters(task.model).values()
         vectors = module.embedding.detach()[module.ids.argsort()]
-        x = torch.from_numpy(np.hstack([self.entry["features"], vectors.numpy()]))
+        features = open_matrix(self.entry, "features")[np.arange(len(vectors))]
+        x = torch.from_numpy(np.hstack([features, vectors.numpy()]))
         operator = Operator(read_adjacency(self.entry), "symmetric", x.dtype)
         matrix, hops = operator.block(np.arange(len(x)), 0, len(x)), [x]
         for _ in range(self.weights.config.order):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from distgnn.cache.entry import Entry
+from distgnn.cache.matrices import open_matrix
 from distgnn.distributed.communicator import Communicator
 from distgnn.graph.hops import Hops, Reordered, Table
 from distgnn.graph.shard import Partition, even_share
@@ -39,10 +40,10 @@ def open_view(
 
     def table(entry: Entry, array: str) -> Table:
         if every_row:
-            return entry[array]
+            return open_matrix(entry, array)
         if ordered := prepared.ordered.get(entry.name):
-            return Reordered(ordered.part(array, range(low, high)), outline.position)
-        return entry.part(array, ids)
+            return Reordered(open_matrix(ordered, array, range(low, high)), outline.position)
+        return open_matrix(entry, array, ids)
 
     filtered = {norm: [table(hop, "hop") for hop in hops] for norm, hops in prepared.hops.items()}
     degrees = prepared.degree_hops.part("degree_hops", ids) if prepared.degree_hops else None

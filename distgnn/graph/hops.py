@@ -3,17 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from distgnn.kernels.adjacency import Array, Norm
 from distgnn.kernels.mapped import forget, read_rows
+from distgnn.kernels.sparse import SparseMatrix
 
 
 @dataclass(frozen=True)
 class Reordered:
     """A table that is stored in another order than that of the ids."""
 
-    rows: Array
+    rows: Array | SparseMatrix
     position: Array
 
     @property
@@ -24,7 +26,9 @@ class Reordered:
         return len(self.rows)
 
 
-Table = Array | Reordered
+_EXPANDED_VALUES = 1 << 22
+
+Table = Array | SparseMatrix | Reordered
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,16 @@ class Hops:
     def _read(self, table: Table, ids: Array, out: Tensor) -> None:
         if isinstance(table, Reordered):
             ids, table = table.position[ids], table.rows
-        read_rows(table, ids, out)
+        if isinstance(table, SparseMatrix):
+            step = max(1, _EXPANDED_VALUES // table.columns)
+            for start in range(0, len(ids), step):
+                rows = table[ids[start : start + step]]
+                read_rows(rows, np.arange(len(rows)), out[start : start + step])
+        else:
+            read_rows(table, ids, out)
+        self._release(table)
+
+    def _release(self, table: Array | SparseMatrix) -> None:
         if not self.stay_mapped:
-            forget(table)
+            for array in table.lists if isinstance(table, SparseMatrix) else [table]:
+                forget(array)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba
-from distgnn.kernels.cpu import csr, spmm
+from distgnn.kernels.cpu import csr, sparse_rows, spmm
 from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.gpu.spmm import Pattern
 from distgnn.kernels.mapped import upload
@@ -32,9 +32,54 @@ class SparseMatrix:
         default_factory=dict, init=False, repr=False
     )
 
+    @classmethod
+    def of(cls, dense: NDArray[Any]) -> "SparseMatrix":
+        indptr, indices, values = sparse_rows.compress(np.ascontiguousarray(dense))
+        return cls(indptr, indices, values, dense.shape[1])
+
     @property
     def rows(self) -> int:
         return len(self.indptr) - 1
+
+    def __len__(self) -> int:
+        return self.rows
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.columns
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.lists)
+
+    @property
+    def lists(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        return self.indptr, self.indices, self.values
+
+    def take(self, rows: NDArray[Any], dtype: DTypeLike | None = None) -> "SparseMatrix":
+        """A copy of these rows."""
+        indptr = np.append(0, np.cumsum(self.indptr[rows + 1] - self.indptr[rows]))
+        out = indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], dtype or self.dtype)
+        sparse_rows.take(*self.lists, rows.astype(np.int64), out)
+        return SparseMatrix(*out, self.columns)
+
+    def __getitem__(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """These rows, dense."""
+        out = np.empty((len(rows), self.columns), self.dtype)
+        sparse_rows.expand(*self.lists, rows.astype(np.int64), out)
+        return out
+
+    def times_sparse(self, other: "SparseMatrix") -> NDArray[Any]:
+        """A B, dense and on the host."""
+        if other.rows != self.columns:
+            raise ValueError(f"cannot multiply {self.shape} by {other.shape}")
+        out = np.zeros((self.rows, other.columns), self.dtype)
+        sparse_rows.add_product(self.lists, other.lists, out)
+        return out
 
     @cached_property
     def transposed(self) -> "SparseMatrix":

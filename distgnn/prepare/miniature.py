@@ -46,6 +46,7 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     info, workers = dict(prepared.graph.info), nodes // counts.nodes
     info |= {"nodes": nodes, "edges": counts.edges * workers // 2}
     info.pop("sides", None)  # its edges join any two nodes
+    info.pop("sparse", None)
     info["metrics"] = ["auc"]  # hits@K would need K negative pairs
     common = _common_neighbours(prepared) if workers > 1 else 0
     graph, ids = _adjacency(counts, common, random), np.arange(nodes)
