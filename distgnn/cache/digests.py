@@ -30,11 +30,11 @@ def checksums_of(files: Iterable[Path]) -> Checksums:
 @contextmanager
 def unchanged(checksums: Checksums) -> Iterator[None]:
     """Fail unless the files have these checksums for as long as the block reads them."""
-    before = [_stamp(file) for file, _ in checksums]
+    before = [stamp_of(file) for file, _ in checksums]
 
     def check() -> None:
         for (file, expected), stamp in zip(checksums, before, strict=True):
-            if checksums_of([file])[0][1] != expected or _stamp(file) != stamp:
+            if checksums_of([file])[0][1] != expected or stamp_of(file) != stamp:
                 raise DataError(
                     f"{file} changed while it was being read. Run the command again once nothing "
                     "is writing to it."
@@ -48,7 +48,7 @@ def unchanged(checksums: Checksums) -> Iterator[None]:
     check()
 
 
-def _stamp(file: Path) -> list[tuple[int, int]]:
+def stamp_of(file: Path) -> list[tuple[int, int]]:
     """What shows that a file, or a link on its path, was changed and then put back."""
     with _reading():
         links = [path.lstat() for path in (file, *file.parents) if path.is_symlink()]

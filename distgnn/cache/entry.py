@@ -1,6 +1,7 @@
 """One cache entry: a folder of .npy arrays and a manifest."""
 
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from distgnn.cache.digests import file_sha256, key_of
 from distgnn.errors import StorageError
+from distgnn.pieces import row_blocks, workspace
 from distgnn.storage.checksum import dump_checked, file_checksum, load_checked
 from distgnn.storage.folder import Folder
 from distgnn.storage.local import LocalFolder
@@ -92,13 +94,16 @@ class EntryWriter:
         self.info: dict[str, Any] = {}
 
     def add(self, name: str, array: NDArray[Any]) -> None:
-        self.add_blocks(name, array.shape, array.dtype, [array])
+        self.add_blocks(
+            name, array.shape, array.dtype, row_blocks(array) if array.ndim else [array]
+        )
 
     def add_blocks(
         self, name: str, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[NDArray[Any]]
     ) -> None:
         """Write an array as consecutive runs of rows, so that it need not fit in memory."""
         header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+        workspace().require_room(math.prod(shape) * np.dtype(dtype).itemsize)
         # Plain writes report a full disk as an error; writing through a map would crash.
         with (self._folder / f"{name}.npy").open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header)

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from distgnn.cache.download import downloaded_files
 from distgnn.cache.entry import MANIFEST, read_manifest
+from distgnn.cache.workspace import PIECES
 from distgnn.storage.folder import Folder
 
 _KEY = "[0-9a-f]{16}"
@@ -20,6 +21,9 @@ def own_files(cache: Folder, kind: str, name: str) -> dict[str, int]:
     """The size of each file that distgnn wrote in `kind/name`, such as `entries/hops-...`."""
     if kind == "downloads":
         return downloaded_files(cache / kind, name)
+    if re.fullmatch(rf"[a-z_]+-{_KEY}{re.escape(PIECES)}", name):  # each has a second key
+        found = (cache / kind / name).sizes().items()
+        return {file: size for file, size in found if re.fullmatch(rf"{_KEY}\.npz{_DRAFT}", file)}
     folder, manifest = cache / kind / name, f"{MANIFEST}{_DRAFT}"
     named = re.fullmatch(rf"([a-z_]+-{_KEY})(-{_KEY})?{_DRAFT}", name)
     if not (named and (sizes := folder.sizes())):

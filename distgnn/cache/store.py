@@ -1,7 +1,7 @@
 """The cache folder: entries that are built once, listed and removed."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ from distgnn.cache.digests import file_sha256, key_of, unchanged
 from distgnn.cache.download import EARLIER_LOCK, RECEIPT, in_doubt
 from distgnn.cache.entry import MANIFEST, Entry, EntryWriter, entry_of, open_entry, write_entry
 from distgnn.cache.ownership import label_of, own_files
+from distgnn.cache.workspace import PIECES, EntryWorkspace
 from distgnn.data.formats.base import Checksums
-from distgnn.errors import StorageError
+from distgnn.errors import DataError, StorageError
 from distgnn.progress import Progress
 from distgnn.scratch import user_cache_folder
 from distgnn.storage import atomic
@@ -70,9 +71,17 @@ class Cache:
         return key
 
     def get(
-        self, stage: str, key: Sequence[Any], label: str, build: Callable[[EntryWriter], None]
+        self,
+        stage: str,
+        key: Sequence[Any],
+        label: str,
+        build: Callable[[EntryWriter], None],
+        inputs: Any = None,
     ) -> Entry:
-        """Open the entry for `key`, building it if need be. The key must determine its content."""
+        """Open the entry for `key`, building it if need be. The key must determine its content.
+
+        The pieces that a killed build has left are used only if it had the same `inputs`.
+        """
         name = f"{stage}-{key_of(_KEYS_VERSION, *key)}"
         self.outcomes.setdefault(stage, "hit")
         with self.explaining():
@@ -83,10 +92,22 @@ class Cache:
                     return entry
                 if self._has(name):
                     self.progress.note(f"The cache entry {name} is damaged; building it again.")
-                with self.progress.stage(f"Building {label}"):
+                with self.progress.stage(f"Building {label}"), self._working(name, label, inputs):
                     entry = self._build(name, label, build)
         self.outcomes[stage] = "built"
         return entry
+
+    @contextmanager
+    def _working(self, name: str, label: str, inputs: Any) -> Iterator[None]:
+        """Give a build its workspace. The pieces stay if the same command could finish them."""
+        pieces = self.folder / "entries" / f"{name}{PIECES}"
+        try:
+            with EntryWorkspace(pieces, self.root, label, inputs, self.progress).active():
+                yield
+        except DataError:
+            self._delete("entries", f"{name}{PIECES}")
+            raise
+        self._delete("entries", f"{name}{PIECES}")
 
     def _find(self, name: str) -> Entry | None:
         return open_entry(self._entries / name)

@@ -1,12 +1,15 @@
 """A graph's neighbour lists, and the normalised operators that are cut from them."""
 
+import zlib
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from distgnn import pieces
 from distgnn.kernels.cpu import csr
 from distgnn.kernels.cpu.pairs import find_edges
 from distgnn.kernels.sparse import SparseMatrix
@@ -22,6 +25,8 @@ Scales = tuple[Array, Array]
 """Any other normalisation: diag(left) A diag(right)."""
 
 NO_WEIGHTS = np.empty(0, np.float32)
+# Rows are counted in up to 2^16 equal bins, which stay in a CPU's cache.
+_BIN_BITS = 16
 
 
 @dataclass(frozen=True)
@@ -48,17 +53,23 @@ class Adjacency:
         directed: bool = False,
         add_up: bool = True,
     ) -> "Adjacency":
-        """Drop self-loops and repeats. Weights of repeats add up, or else the largest counts."""
+        """Drop self-loops and repeats. Weights of repeats add up, or else the largest counts.
+
+        The edges are dealt to ranges of rows, and each range is sorted as a piece.
+        """
         given = NO_WEIGHTS if weights is None else weights
-        indptr, indices, values = csr.transpose(
-            *csr.by_source(edges, given, nodes, not directed), nodes
-        )
-        kept = csr.merge_repeats(indptr, indices, values, add_up)
-        if len(values):
-            degrees = np.diff(np.append(0, np.cumsum(values[:kept], dtype=np.float64))[indptr])
-        else:
-            degrees = np.diff(indptr).astype(np.float64)
-        return cls(indptr, indices[:kept], values[:kept], degrees, directed=directed)
+        entries, values, ranges = _dealt(edges, given, nodes, not directed)
+        step = f"sort {nodes} {add_up} {zlib.crc32(entries.data)} {zlib.crc32(values.data)}"
+        items = ((rows, entries[span], values[span]) for rows, span in ranges)
+        indices, merged = pieces.Spool(np.int32), pieces.Spool(np.float32)
+        indptr, degrees = np.zeros(nodes + 1, np.int64), np.empty(nodes)
+        results = pieces.map_pieces(step, partial(_sorted_rows, nodes, add_up), items)
+        for piece, (rows, _) in zip(results, ranges, strict=True):
+            indptr[rows.start : rows.stop + 1] = piece["indptr"] + len(indices)
+            degrees[rows.start : rows.stop] = piece["degrees"]
+            indices.append(piece["indices"])
+            merged.append(piece["weights"])
+        return cls(indptr, indices.array(), merged.array(), degrees, directed=directed)
 
     @property
     def nodes(self) -> int:
@@ -103,6 +114,37 @@ class Adjacency:
             )
         arrays = csr.renumber(self.indptr, self.indices, self.weights, order, inverse(order))
         return Adjacency(arrays[0], arrays[1], arrays[2], self.degrees[order])
+
+
+def _dealt(
+    edges: Array, weights: Array, nodes: int, both: bool
+) -> tuple[Array, Array, list[tuple[range, slice]]]:
+    """Return the entries (row, column), their weights, and ranges of rows with their entries."""
+    shift = max(0, int(nodes).bit_length() - _BIN_BITS)
+    counts = np.zeros((nodes >> shift) + 1, np.int64)
+    csr.count_entries(edges, both, shift, counts)
+    before = np.append(0, np.cumsum(counts))
+    bins = pieces.ranges_of(before, pieces.BLOCK_BYTES // 8)
+    bucket_of = np.repeat(np.arange(len(bins), dtype=np.int32), list(map(len, bins)))
+    entries = pieces.zeros((int(before[-1]), 2), np.int32)
+    values = pieces.zeros((len(entries) if len(weights) else 0,), np.float32)
+    filled = before[[some.start for some in bins]]
+    csr.deal_entries(edges, weights, both, shift, bucket_of, filled, entries, values)
+    rows = [range(some.start << shift, min(some.stop << shift, nodes)) for some in bins]
+    spans = [slice(before[some.start], before[some.stop]) for some in bins]
+    return entries, values, list(zip(rows, spans, strict=True))
+
+
+def _sorted_rows(nodes: int, add_up: bool, item: tuple[range, Array, Array]) -> pieces.Arrays:
+    rows, entries, values = item
+    # Copies, since what Ray hands over is read-only, which numba would compile again for.
+    indptr, indices, values = csr.sort_entries(
+        np.require(entries, None, "W"), np.require(values, None, "W"), rows.start, rows.stop, nodes
+    )
+    kept = csr.merge_repeats(indptr, indices, values, add_up)
+    indices, values = indices[:kept], values[:kept]
+    totals = np.append(0, np.cumsum(values, dtype=np.float64))[indptr] if len(values) else indptr
+    return {"indptr": indptr, "indices": indices, "weights": values, "degrees": np.diff(totals)}
 
 
 class Operator:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from distgnn.cache.digests import unchanged
+from distgnn.cache.digests import stamp_of, unchanged
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.data.dataset import UNUSED, Dataset
@@ -12,6 +12,7 @@ from distgnn.data.encoding import degree_features, encoding_of
 from distgnn.data.features import Column
 from distgnn.data.formats.base import Source
 from distgnn.kernels.adjacency import Adjacency, Array
+from distgnn.pieces import beside, row_blocks
 from distgnn.prepare.formats import write_adjacency, write_ids, write_links, write_sides
 from distgnn.prepare.links import write_edge_parts
 from distgnn.prepare.split import has_labels
@@ -40,7 +41,7 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
         names = data.feature_names or [f"feature {index}" for index in range(features.shape[1])]
         if degrees:
             extra, extra_names = degree_features(adjacency.degrees)
-            features, names = np.hstack([features, extra]), [*names, *extra_names]
+            features, names = beside(features, extra), [*names, *extra_names]
         writer.add("features", features)
         writer.add("labels", data.labels)
         writer.add("splits", data.splits)
@@ -63,13 +64,15 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
         writer.info["notes"] = data.notes + _merged_weights(data, writer.info["edges"])
 
     key = [VERSION, content] if source.version == 1 else [VERSION, content, source.version]
-    return cache.get("graph", key, f"the graph of {source.name}", build)
+    # A killed build may have parsed a file while that was changed. Nobody changes a copy.
+    own = (file for file, _ in source.checksums if not file.is_relative_to(cache.copies))
+    return cache.get("graph", key, f"the graph of {source.name}", build, list(map(stamp_of, own)))
 
 
 def _merged_weights(data: Dataset, kept: int) -> list[str]:
     if data.weights is None or data.repeats_add_up:
         return []
-    repeats = int((data.edges[:, 0] != data.edges[:, 1]).sum()) - kept
+    repeats = sum(int((some[:, 0] != some[:, 1]).sum()) for some in row_blocks(data.edges)) - kept
     return [f"{repeats:,} rows repeat an edge, which keeps its largest weight."] * (repeats > 0)
 
 

@@ -1,19 +1,23 @@
 """The hops stage: SʰX, one entry for each h, in the original order of the nodes."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from hashlib import sha256
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from distgnn import pieces
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
-from distgnn.kernels.adjacency import Array, Norm, Operator
+from distgnn.errors import DataError
+from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.mapped import borrow
-from distgnn.prepare.formats import read_adjacency
 
 VERSION = 1
-_BLOCK_BYTES = 1 << 26
+_GPU_SHARE = 0.5
 
 
 def hops_stage(
@@ -23,28 +27,94 @@ def hops_stage(
 
     `graph` has the edges, and `nodes` the features. A cache hit reads neither.
     """
-    entries: list[Entry] = []
+    entries = [nodes]
     for hop in range(1, order + 1):
-        before = (entries[-1], "hop") if entries else (nodes, "features")
-        build = partial(_build, graph, *before, norm, dtype)
-        label = f"hop {hop} of {name} ({norm}, {dtype})"
-        entries.append(cache.get("hops", [VERSION, graph.name, norm, hop, dtype], label, build))
-    return entries
+        later = order - hop
+        entries.append(hop_stage(cache, graph, entries[-1], norm, hop, dtype, name, later=later))
+    return entries[1:]
 
 
-def _build(
-    graph: Entry, before: Entry, array: str, norm: Norm, dtype: str, writer: EntryWriter
-) -> None:
-    previous = before[array]
-    writer.add_blocks("hop", previous.shape, dtype, _blocks(graph, previous, norm, dtype))
+def hop_stage(
+    cache: Cache,
+    graph: Entry,
+    before: Entry,
+    norm: Norm,
+    hop: int,
+    dtype: str,
+    name: str,
+    rows: Array | None = None,
+    later: int = 0,
+) -> Entry:
+    """One hop, of all nodes or of the sorted `rows`, from the features or the whole hop before.
+
+    The disk must also have room for so many `later` hops of this size.
+    """
+    source, real = "hop" if hop > 1 else "features", np.promote_types(dtype, np.float32).name
+
+    def build(writer: EntryWriter) -> None:
+        nodes, width = before.part(source, range(0)).shape
+        shape = (nodes if rows is None else len(rows), width)
+        # This hop is there twice until its pieces are removed.
+        pieces.workspace().require_room((2 + later) * shape[0] * width * np.dtype(dtype).itemsize)
+        product = Product(graph, norm, partial(before.__getitem__, source), real, dtype)
+        writer.add_blocks("hop", shape, dtype, product.blocks("hop", width, rows))
+
+    key = [VERSION, graph.name, norm, hop, dtype]
+    label = f"hop {hop} of {name} ({norm}, {dtype})"
+    if rows is not None:
+        key.append(sha256(rows.astype(np.int64).data).hexdigest())
+        label += f", for {len(rows):,} nodes"
+    return cache.get("hops", key, label, build)
 
 
-def _blocks(graph: Entry, previous: Array, norm: Norm, dtype: str) -> Iterator[Array]:
-    adjacency, x = read_adjacency(graph), borrow(previous).to(getattr(torch, dtype))
-    operator = Operator(adjacency, norm, x.dtype)
-    nodes, width = previous.shape
-    # A block's bytes are those of its result and of its rows of the operator.
-    before = (np.arange(nodes + 1) * width + 2 * adjacency.indptr) * x.element_size()
-    cuts = np.searchsorted(before, np.arange(_BLOCK_BYTES, before[-1], _BLOCK_BYTES))
-    for rows in np.split(np.arange(nodes), cuts):
-        yield operator.block(rows, 0, nodes).times(x).numpy()
+@dataclass(frozen=True)
+class Product:
+    """S x, in pieces of rows. A builder opens the graph and x once, for all of its pieces."""
+
+    graph: Entry
+    norm: Norm
+    open_x: Callable[[], Array]
+    real: str
+    """The type of the sums."""
+    dtype: str
+    """The type of the result."""
+
+    def blocks(self, step: str, width: int, rows: Array | None = None) -> Iterator[Array]:
+        """Yield the product with an x of this width, for all nodes or for the sorted `rows`."""
+        # A piece's bytes are those of its result and of its rows of the operator.
+        values = width + 2 * np.diff(self.graph["indptr"])[slice(None) if rows is None else rows]
+        size = 2 * pieces.BLOCK_BYTES // np.dtype(self.real).itemsize
+        ranges = pieces.ranges_of(np.append(0, np.cumsum(values)), size)
+        items = (np.arange(r.start, r.stop) if rows is None else rows[r] for r in ranges)
+        return (piece["rows"] for piece in pieces.map_pieces(step, self, items))
+
+    def __call__(self, rows: Array) -> pieces.Arrays:
+        operator, indptr = self._operator
+        for array in ("indices", "weights") if len(rows) else ():  # fills in the operator's maps
+            self.graph.part(array, range(indptr[rows[0]], indptr[rows[-1] + 1]))
+        sums = operator.block(rows, 0, len(self._x)).times(self._x).cpu().numpy()
+        with np.errstate(over="ignore"):
+            result = sums.astype(self.dtype, copy=False)
+        if self.dtype != self.real and np.isinf(result).any():
+            raise DataError(
+                f"A hop reaches {np.abs(sums).max():.3g}, which is too large for {self.dtype}. "
+                "Leave train.hop_dtype out."
+            )
+        return {"rows": result}
+
+    @cached_property
+    def _operator(self) -> tuple[Operator, Array]:
+        """From object storage, the neighbour lists come only as pieces need them."""
+        graph = self.graph
+        indices, weights = (graph.part(array, range(0)) for array in ("indices", "weights"))
+        adjacency = Adjacency(graph["indptr"], indices, weights, graph["degrees"])
+        return Operator(adjacency, self.norm, getattr(torch, self.real)), adjacency.indptr
+
+    @cached_property
+    def _x(self) -> Tensor:
+        """On the builder's GPU if it fits. Sending each piece its rows would cost more than it."""
+        x, device = self.open_x(), torch.device(pieces.workspace().device)
+        if x.dtype != self.real:
+            x = pieces.joined(block.astype(self.real) for block in pieces.row_blocks(x))
+        room = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+        return borrow(x).to(device if x.nbytes < _GPU_SHARE * room else "cpu")

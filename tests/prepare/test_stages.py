@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from distgnn import api
+from distgnn import api, pieces
 from distgnn.cache.store import Cache
 from distgnn.graph.cached import read_partition
-from distgnn.prepare import hops
 from distgnn.progress import Progress
 from tests.data.writers import write_ogb_nodes
 from tests.graphs import dense_adjacency, dense_operator, losses, random_edges, write_node_set
@@ -55,7 +54,7 @@ def test_a_changed_file_of_the_same_size_and_time_is_read_again(train, job):
 
 @pytest.mark.parametrize(("model", "norm"), [("gnamrff", "symmetric"), ("sage", "mean")])
 def test_hops_built_in_many_blocks_are_the_dense_powers(job, monkeypatch, model, norm):
-    monkeypatch.setattr(hops, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 250)
     prepared = api.prepare(
         job, {"model.name": model, "train.dtype": "float64"}, Progress()
     ).prepared

@@ -7,30 +7,75 @@ import numpy as np
 
 from distgnn.kernels.cpu.compile import Array, parallel, prange, serial
 
+_DIGIT_BITS = 11
+
 
 @serial
-def by_source(edges: Array, weights: Array, nodes: int, both: bool) -> tuple[Array, Array, Array]:
-    """Every edge under its source or under `both` ends, without self-loops. Rows are not sorted."""
-    indptr = np.zeros(nodes + 1, np.int64)
+def count_entries(edges: Array, both: bool, shift: int, counts: Array) -> None:
+    """Count the entries of each 2^shift rows. An edge has one under its target, or `both` ends."""
     for edge in range(len(edges)):
         u, v = edges[edge, 0], edges[edge, 1]
         if u != v:
-            indptr[u + 1] += 1
-            indptr[v + 1] += both
-    indptr = np.cumsum(indptr)
-    indices = np.empty(indptr[nodes], np.int32)
-    values = np.empty(indptr[nodes] if len(weights) else 0, np.float32)
-    filled = indptr[:nodes].copy()
+            counts[v >> shift] += 1
+            counts[u >> shift] += both
+
+
+@serial
+def deal_entries(
+    edges: Array,
+    weights: Array,
+    both: bool,
+    shift: int,
+    bucket_of: Array,
+    filled: Array,
+    entries: Array,
+    values: Array,
+) -> None:
+    """Append each (row, column) to the bucket of its 2^shift rows, which is `filled` so far."""
     for edge in range(len(edges)):
         u, v = edges[edge, 0], edges[edge, 1]
         if u != v:
             for _ in range(1 + both):
-                indices[filled[u]] = v
+                at = filled[bucket_of[v >> shift]]
+                filled[bucket_of[v >> shift]] += 1
+                entries[at, 0], entries[at, 1] = v, u
                 if len(weights):
-                    values[filled[u]] = weights[edge]
-                filled[u] += 1
+                    values[at] = weights[edge]
                 u, v = v, u
-    return indptr, indices, values
+
+
+@serial
+def sort_entries(
+    entries: Array, values: Array, low: int, high: int, nodes: int
+) -> tuple[Array, Array, Array]:
+    """Rows `low` to `high`, by a stable radix sort: on each digit of the column, then the row."""
+    shift, mask = 0, (1 << _DIGIT_BITS) - 1
+    while shift == 0 or nodes >> shift:
+        filled = np.zeros(mask + 2, np.int64)
+        for i in range(len(entries)):
+            filled[(entries[i, 1] >> shift & mask) + 1] += 1
+        filled = np.cumsum(filled)
+        ordered, moved = np.empty_like(entries), np.empty_like(values)
+        for i in range(len(entries)):
+            at = filled[entries[i, 1] >> shift & mask]
+            filled[entries[i, 1] >> shift & mask] += 1
+            ordered[at, 0], ordered[at, 1] = entries[i, 0], entries[i, 1]
+            if len(values):
+                moved[at] = values[i]
+        entries, values, shift = ordered, moved, shift + _DIGIT_BITS
+    indptr = np.zeros(high - low + 1, np.int64)
+    for i in range(len(entries)):
+        indptr[entries[i, 0] - low + 1] += 1
+    indptr = np.cumsum(indptr)
+    indices, moved = np.empty(len(entries), np.int32), np.empty_like(values)
+    filled = indptr[:-1].copy()
+    for i in range(len(entries)):
+        at = filled[entries[i, 0] - low]
+        filled[entries[i, 0] - low] += 1
+        indices[at] = entries[i, 1]
+        if len(values):
+            moved[at] = values[i]
+    return indptr, indices, moved
 
 
 @serial

@@ -1,0 +1,133 @@
+"""Work on more data than fits in memory: steps that are done in pieces, and arrays that spill.
+
+Readers and stages call these functions anywhere. While a cache entry is built, its workspace
+stores large results on disk and shares the pieces out. Otherwise all happens here, in memory.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+BLOCK_BYTES = 1 << 25
+MOST_HELD_BYTES = 1 << 27
+
+Arrays = dict[str, NDArray[Any]]
+Item = TypeVar("Item")
+
+
+class Workspace:
+    """Where a build works. This one has only the memory of this process."""
+
+    disk: Path | None = None
+    """The folder for scratch files."""
+    device: str = "cpu"
+
+    def map(
+        self, step: str, function: Callable[[Item], Arrays], items: Iterable[Item]
+    ) -> Iterator[Arrays]:
+        return map(function, items)
+
+    def require_room(self, size: int) -> None:
+        """Raise OSError unless the disk has room for so many more bytes."""
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _ACTIVE.set(self)
+        try:
+            yield
+        finally:
+            _ACTIVE.reset(token)
+
+
+_ACTIVE = ContextVar[Workspace]("workspace")
+
+
+def workspace() -> Workspace:
+    return _ACTIVE.get(Workspace())
+
+
+def map_pieces(
+    step: str, function: Callable[[Item], Arrays], items: Iterable[Item]
+) -> Iterator[Arrays]:
+    """Yield `function(item)` for each item, in order. Both must pickle.
+
+    The entry's key, the name of the `step` and an item's place must determine its result, since
+    that may come from another process or from an earlier, killed build.
+    """
+    return workspace().map(step, function, items)
+
+
+class Spool:
+    """An array that grows by blocks of rows: in memory at first, and then in a scratch file."""
+
+    def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
+        self._dtype, self._row_shape, self._disk = dtype, row_shape, workspace().disk
+        self._held, self._rows = bytearray(), 0
+        self._file: IO[bytes] | None = None
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def append(self, block: NDArray[Any]) -> None:
+        self._held += np.ascontiguousarray(block, self._dtype).reshape(-1).view(np.uint8).data
+        self._rows += len(block)
+        if self._file or (self._disk and len(self._held) > MOST_HELD_BYTES):
+            # It has no name, so it goes with its last map, even if the process is killed.
+            self._file = self._file or tempfile.TemporaryFile(dir=self._disk)  # noqa: SIM115
+            self._file.write(self._held)
+            self._held.clear()
+
+    def array(self) -> NDArray[Any]:
+        """Finish the array, which is writable."""
+        shape = (self._rows, *self._row_shape)
+        if not self._file:
+            return np.frombuffer(self._held, self._dtype).reshape(shape)
+        with self._file as file:
+            file.flush()
+            return np.asarray(np.memmap(file, self._dtype, "r+", shape=shape))
+
+
+def joined(blocks: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """Concatenate one block of rows or more, through a `Spool`."""
+    first = next(blocks := iter(blocks))
+    spool = Spool(first.dtype, *first.shape[1:])
+    spool.append(first)
+    for block in blocks:
+        spool.append(block)
+    return spool.array()
+
+
+def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """If it is mapped, its room is taken now: a full disk would crash a write through the map."""
+    nothing = np.broadcast_to(np.zeros((), dtype), shape)
+    if nothing.nbytes <= MOST_HELD_BYTES:
+        return np.zeros(shape, dtype)
+    workspace().require_room(nothing.nbytes)
+    return joined(row_blocks(nothing))
+
+
+def beside(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
+    """Join the columns of two matrices, through a `Spool`."""
+    parts = 1 + (left.nbytes + right.nbytes) // BLOCK_BYTES
+    return joined(
+        map(np.hstack, zip(*(np.array_split(x, parts) for x in (left, right)), strict=True))
+    )
+
+
+def row_blocks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """Yield views of consecutive rows: at least one, even of an empty array."""
+    step = max(1, BLOCK_BYTES // max(1, array[:1].nbytes))
+    return (array[start : start + step] for start in range(0, max(1, len(array)), step))
+
+
+def ranges_of(before: NDArray[Any], size: int) -> list[range]:
+    """Cut rows into ranges of about this size. `before[i]` is the size of the rows below i."""
+    cuts = np.searchsorted(before, np.arange(size, before[-1], size))
+    ends = np.unique([*cuts, len(before) - 1]).tolist()
+    return list(map(range, [0, *ends], ends))
