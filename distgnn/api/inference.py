@@ -48,7 +48,8 @@ def predict(
 
     def on_main(launcher: choose.Launcher) -> int:
         is_csv(out)  # refuse another suffix now
-        target, inputs = absolute("--out", out), reopen(run_dir, overrides, trust_code, progress)
+        target, saved = absolute("--out", out), open_run(run_dir)
+        inputs = _with_data(saved, overrides, trust_code, progress, few=bool(request.ids))
         check_request(request, inputs)
         check_target(target, inputs, request.pairs)
         if request.all_edges:
@@ -58,6 +59,12 @@ def predict(
         if request.sources:
             numbers = find_ids(inputs.prepared.graph, request.sources, SOURCE)
             asked = replace(asked, source_numbers=tuple(numbers.tolist()))
+        if request.ids:
+            numbers = find_ids(inputs.prepared.graph, request.ids)
+            asked = replace(asked, numbers=tuple(numbers.tolist()))
+            if inputs.reach is None:
+                title = inputs.job.model.title
+                progress.note(f"{title} may need every node, so it runs on the whole graph.")
         work = partial(predict_on_worker, inputs, asked)
         launch = launcher(inputs.job, None)
         with staged_output(target, inputs, overwrite) as (folder, name):
@@ -117,9 +124,13 @@ def _to_explain(
 
 
 def _with_data(
-    saved: SavedRun, overrides: Mapping[str, Any], trust_code: bool, progress: Progress
+    saved: SavedRun,
+    overrides: Mapping[str, Any],
+    trust_code: bool,
+    progress: Progress,
+    few: bool = False,
 ) -> ModelInputs:
     job, named = saved.job_with(overrides), bool(overridden({}, overrides).get("data"))
     saved.check_code(trust_code, progress)
     choose.resolve_cluster(job, progress)
-    return choose.near_the_data(job, partial(prepare_saved, saved, job, named), progress)
+    return choose.near_the_data(job, partial(prepare_saved, saved, job, named, few), progress)

@@ -49,6 +49,7 @@ class Run:
         self,
         graph: Any = None,
         *,
+        ids: Any = None,
         probabilities: bool = False,
         threshold: float | None = None,
         vectors: bool = False,
@@ -64,7 +65,7 @@ class Run:
 
         A new graph is `graph`, of any kind that `train` takes, or files: `data={"edges": ...}`.
         `pairs` is a file, a DataFrame or a sequence of pairs of ids.
-        `sources` is one id or several.
+        `ids` and `sources` are one id or several.
         """
         with tempfile.TemporaryDirectory() as scratch, self._with(graph, overrides) as settings:
             out, file = f"{scratch}/answer.parquet", _as_file(pairs, Path(scratch))
@@ -78,6 +79,7 @@ class Run:
                 threshold,
                 exact,
                 _as_texts(sources),
+                _as_texts(ids),
             )
             inference.predict(self.run_dir, out, request, settings, self._trusted, LoggedProgress())
             return pyarrow.parquet.read_table(out).to_pandas()

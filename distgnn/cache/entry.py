@@ -43,6 +43,16 @@ class Entry(ABC):
 
 
 @dataclass(frozen=True)
+class ArrayEntry(Entry):
+    """An entry that exists only in memory."""
+
+    arrays: dict[str, NDArray[Any]]
+
+    def __getitem__(self, array: str) -> NDArray[Any]:
+        return self.arrays[array]
+
+
+@dataclass(frozen=True)
 class LocalEntry(Entry):
     folder: Path
 

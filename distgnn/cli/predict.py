@@ -20,6 +20,10 @@ def predict(
             help="A new graph (data.edges=... data.nodes=...), or workers (cluster.workers=2).",
         ),
     ] = None,
+    ids: Annotated[
+        str | None,
+        typer.Option(metavar="A,B|@FILE", help="Only these nodes, or a file's, one a line."),
+    ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add each class's probability.")
     ] = False,
@@ -27,7 +31,7 @@ def predict(
         float | None,
         typer.Option(metavar="P", help="Predict the positive class from this score on."),
     ] = None,
-    vectors: Annotated[bool, typer.Option("--vectors", help="Add each node's vector.")] = False,
+    vectors: Annotated[bool, typer.Option("--vectors", help="Add the hidden vectors.")] = False,
     pairs: Annotated[
         str | None, typer.Option(metavar="FILE", help="Links: score this table's pairs of ids.")
     ] = None,
@@ -60,8 +64,9 @@ def predict(
     if torchrun.is_secondary_rank():  # only rank 0 opens the run and prints
         api.predict(run_dir, out, PredictRequest(), {}, trust_code, Progress())
         return
+    named = _ids("--sources", sources), _ids("--ids", ids)
     request = PredictRequest(
-        probabilities, vectors, pairs, top, near, all_edges, threshold, exact, _ids(sources)
+        probabilities, vectors, pairs, top, near, all_edges, threshold, exact, *named
     )
     settings = parse_overrides(overrides or [])
     with terminal_progress() as progress:
@@ -69,7 +74,7 @@ def predict(
     print(f"Wrote {rows:,} rows to {out}")
 
 
-def _ids(given: str | None) -> tuple[str, ...] | None:
+def _ids(option: str, given: str | None) -> tuple[str, ...] | None:
     if given is None:
         return None
     ids = given.split(",")
@@ -77,7 +82,5 @@ def _ids(given: str | None) -> tuple[str, ...] | None:
         try:
             ids = Path(given[1:]).expanduser().read_text("utf-8-sig").splitlines()
         except (OSError, UnicodeError) as error:
-            raise JobError(
-                f"--sources: cannot read {given[1:]} as UTF-8 text ({error})."
-            ) from error
+            raise JobError(f"{option}: cannot read {given[1:]} as UTF-8 text ({error}).") from error
     return tuple(filter(None, map(str.strip, ids)))

@@ -168,6 +168,16 @@ class ModelConfig:
         """Whether a node's output needs only its own cached hops, so any worker can compute it."""
         return False
 
+    @property
+    def corrects_outputs(self) -> bool:
+        """Whether it has a `node_correction`, which spreads over the whole graph."""
+        return False
+
+    @property
+    def reach(self) -> int | None:
+        """Over how many edges it passes messages, after its cached hops. None needs every node."""
+        return None
+
     # The defaults that depend on the data.
 
     def check_task(self, task: str, data: DataInfo) -> None:

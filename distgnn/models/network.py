@@ -83,10 +83,17 @@ class Network(Checkpointable):
         self.readout = readout(width, data.classes, config.pool, mlp=not config.linear_head)
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
-        whole = graph.whole
+        return self.readout(graph, self._encode(graph.whole, x))
+
+    def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
+        """Return the outputs, and the input to the read-out."""
+        h = self._encode(graph.whole, *x)
+        return self.readout(graph, h), self.readout.vectors(graph, h)
+
+    def _encode(self, whole: Graph, x: Signal = FEATURES) -> Tensor:
         h = self.node_map(whole.select(self.input_dropout(whole, x)))
         e = self.edge_map(whole.incoming().features) if self.edge_map else None
         for block in self.blocks:
             stage = partial(block, whole, last=block is self.blocks[-1])
             h, e = checkpointed(whole, stage, h, e, enabled=self.checkpoint_share > 0)
-        return self.readout(graph, h)
+        return h

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import cast
 
+import torch
 from torch import Tensor, nn
 
 from distgnn.graph.batch import Batch, Pool
@@ -30,15 +31,19 @@ class NodeReadout(nn.Module):
             x = layer(x.relu())
         return x
 
+    def vectors(self, graph: Graph, h: Tensor) -> Tensor:
+        """Return what the MLP reads."""
+        return graph.select(h)
+
     def _first_layer(self, graph: Graph, h: Tensor, layer: Linear) -> Tensor:
-        return layer(graph.select(h))
+        return layer(self.vectors(graph, h))
 
 
 class GraphReadout(NodeReadout):
     """The same MLP on each graph's pooled h."""
 
-    def _first_layer(self, graph: Graph, h: Tensor, layer: Linear) -> Tensor:
-        return layer(cast(Batch, graph).pool(h, self._pool))
+    def vectors(self, graph: Graph, h: Tensor) -> Tensor:
+        return cast(Batch, graph).pool(h, self._pool)
 
 
 class EdgeReadout(NodeReadout):
@@ -46,6 +51,11 @@ class EdgeReadout(NodeReadout):
 
     def __init__(self, width: int, outputs: int, pool: Pool, mlp: bool = True) -> None:
         super().__init__(2 * width, outputs, pool, mlp)
+
+    def vectors(self, graph: Graph, h: Tensor) -> Tensor:
+        edges = graph.incoming()
+        j, i = edges.lists.ends(h.device)
+        return torch.hstack([edges.sources(h).index_select(0, j), h.index_select(0, i)])
 
     def _first_layer(self, graph: Graph, h: Tensor, layer: Linear) -> Tensor:
         # Each half of the weight is applied to the nodes, which are fewer than the edges.

@@ -4,6 +4,7 @@ It can also attend over a node's hops, and with LRGA over the training nodes.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -113,6 +114,20 @@ class Sign(Checkpointable):
                 parts.append(checkpointed(graph, stage, *chunk, enabled=recomputed))
         out = parts[0] if len(parts) == 1 else torch.cat(parts)
         return self._head(graph, slice(None), out) if head_waits else out
+
+    def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
+        """Return the outputs, and the input to the last map, which may be all the branches'."""
+        seen: list[Tensor] = []
+        with ExitStack() as hooks:
+            if self.head or self.hop_attention:
+                last, parts = self.head[-1] if self.head else self.join, 1
+                hooks.enter_context(last.register_forward_pre_hook(lambda _, h: seen.append(h[-1])))
+            else:
+                parts = len(self.branches)
+                for branch in self.branches:
+                    hooks.enter_context(branch.register_forward_hook(lambda *h: seen.append(h[-1])))
+            outputs = self(graph, *x)
+        return outputs, torch.hstack([torch.cat(seen[part::parts]) for part in range(parts)])
 
     def _outputs(self, graph: Graph, span: slice, *hops: Tensor) -> Tensor:
         return self._head(graph, span, self._joined(graph, span, *hops))

@@ -81,6 +81,12 @@ class StackConfig(LabelInputsConfig):
         operator = self._layer_type.operator
         return {operator: 1} if operator and not (self.embedding or self.label_inputs) else {}
 
+    @property
+    def reach(self) -> int | None:
+        if self.lrga_rank:  # which attends to every node
+            return None
+        return self.layers - len(self.hops) if self.uses_edges else 0
+
     def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
         if not self._layer_type.uses_heads:
             job = job.ignoring(["model.heads"], "gat", progress)

@@ -91,6 +91,10 @@ class TrainedConfig(SmoothingConfig):
         return len(PAIR_FEATURES) - (not self.three_step_paths) if self.pair_features else 0
 
     @property
+    def corrects_outputs(self) -> bool:
+        return self.correct_and_smooth
+
+    @property
     def needs_partition(self) -> bool:
         return self.uses_edges or self.correct_and_smooth
 
@@ -167,6 +171,10 @@ class HopsConfig(TrainedConfig):
     @property
     def treats_rows_alone(self) -> bool:
         return not self.embedding
+
+    @property
+    def reach(self) -> int | None:
+        return self.order if self.embedding else 0
 
     @property
     def hops(self) -> dict[Norm, int]:

@@ -1,9 +1,13 @@
 """Checking a request to predict, and answering it on the workers."""
 
+from dataclasses import replace
 from threading import Event
+
+import numpy as np
 
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
+from distgnn.predict.neighbourhood import around
 from distgnn.predict.output import is_csv, write_pieces
 from distgnn.progress import Progress
 from distgnn.runs.restore import ModelInputs, restored_task
@@ -39,11 +43,18 @@ def predict_on_worker(
 ) -> int:
     """Write the predictions to the file `name`. The main worker returns the number of rows."""
     graph = inputs.prepared.graph
+    if request.numbers and inputs.reach is not None:
+        needs = task_type(inputs.job, graph.info).needs(inputs.job)
+        prepared = around(inputs.prepared, needs, np.array(request.numbers), inputs.reach)
+        inputs = replace(inputs, prepared=prepared)
     with restored_task(inputs, comm, progress) as task:
         pieces = task.predict(request, graph, progress)
         if not comm.is_main:
             return sum(1 for _ in pieces)  # iterating does this worker's share of each piece
         tables = (as_table(_unlabelled(piece) if inputs.new else piece, graph) for piece in pieces)
+        if request.numbers:  # one piece, which is sorted by number
+            places = np.unique(request.numbers, return_inverse=True)[1]
+            tables = (table.take(places) for table in tables)
         with explaining("--out", folder.address), folder.writing(name) as draft:
             return write_pieces(draft, tables, is_csv(name))
 

@@ -1,14 +1,13 @@
 """A small random graph in place of a job's prepared data, on which the job can be measured."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from distgnn.cache.entry import Entry
+from distgnn.cache.entry import ArrayEntry
 from distgnn.data.dataset import TEST, TRAIN, UNUSED, VALID
-from distgnn.kernels.adjacency import Adjacency, Array
+from distgnn.kernels.adjacency import Adjacency
 from distgnn.kernels.pairs import common_neighbours
 from distgnn.prepare.formats import read_adjacency
 from distgnn.prepare.stages import Prepared
@@ -30,14 +29,6 @@ class Counts(NamedTuple):
     """Its validation and test nodes, or its share of those pairs."""
     all_nodes: int
     """Of the whole graph."""
-
-
-@dataclass(frozen=True)
-class _Arrays(Entry):
-    arrays: dict[str, Array]
-
-    def __getitem__(self, array: str) -> Array:
-        return self.arrays[array]
 
 
 def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
@@ -81,7 +72,7 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     }
     for array in arrays.values():
         array.flags.writeable = False  # as the cache's are, or numba would compile anew
-    entry = _Arrays("miniature", "", info, arrays)
+    entry = ArrayEntry("miniature", "", info, arrays)
     links, partition, valid_edges = (
         stage and entry for stage in (prepared.links, prepared.partition, prepared.valid_edges)
     )

@@ -49,16 +49,21 @@ class ModelInputs:
     """Whether this is other than the training graph. It then has no labels and no split."""
     files: tuple[Path, ...] = ()
     """The data's files, which no output may replace."""
+    reach: int | None = None
+    """If set, `prepared` lacks what is cheaper to make for the nodes within so many edges."""
 
     @property
     def data(self) -> DataInfo:
         return DataInfo.of(self.prepared.graph.info)
 
 
-def prepare_saved(saved: SavedRun, job: Job, named: bool, progress: Progress) -> ModelInputs:
+def prepare_saved(
+    saved: SavedRun, job: Job, named: bool, few: bool, progress: Progress
+) -> ModelInputs:
     """Bring a saved run's data into the cache. `named` says whether the user has named any.
 
     The training files are known by their content, wherever they now lie. Other files are new data.
+    With `few`, only some nodes will be scored.
     """
     cache = open_cache(job.cache_dir, progress)
     if not named:
@@ -69,11 +74,15 @@ def prepare_saved(saved: SavedRun, job: Job, named: bool, progress: Progress) ->
         except DataError:  # such as a table of labels that is gone, which new data does not need
             content = None
         if content != saved.content:
-            return _new_graph(cache, saved, job, progress)
+            return _new_graph(cache, saved, job, few, progress)
     graph = graph_stage(cache, source, saved.content)
-    needs = task_type(job, graph.info).needs(job)
+    task = task_type(job, graph.info)
+    needs, reach = task.needs(job), task.reach(job) if few else None
+    if reach is not None:  # one hop is quicker to compute than to verify; many cover the graph
+        hops = {norm: order for norm, order in needs.hops.items() if order > 1}
+        needs = replace(needs, partition=False, hops=hops)
     prepared = prepare_stages(cache, graph, needs, source.name)
-    return ModelInputs(saved, job, prepared, False, source.files)
+    return ModelInputs(saved, job, prepared, False, source.files, reach)
 
 
 def with_all_edges(inputs: ModelInputs, progress: Progress) -> ModelInputs:
@@ -106,7 +115,9 @@ def _training_source(cache: Cache, saved: SavedRun) -> Source:
     return source
 
 
-def _new_graph(cache: Cache, saved: SavedRun, job: Job, progress: Progress) -> ModelInputs:
+def _new_graph(
+    cache: Cache, saved: SavedRun, job: Job, few: bool, progress: Progress
+) -> ModelInputs:
     advice = f"train on it: distgnn train {saved.folder.address}/job.yaml, with its data.* keys."
     job = replace(job, model=job.model.for_new_graph(advice, progress))
     encoding: dict[str, Any] = saved.folder.read_model()[1]["encoding"]
@@ -118,7 +129,12 @@ def _new_graph(cache: Cache, saved: SavedRun, job: Job, progress: Progress) -> M
     sizes = f"{graph.info['nodes']:,} nodes, {graph.info['edges']:,} edges"
     for note in [f"{source.name}, a new graph: {sizes}", *graph.info["notes"]]:
         (progress.warning if note.startswith(MOVED) else progress.note)(note)
-    return ModelInputs(saved, job, _unsplit(cache, job, graph, source.name), True, source.files)
+    reach = task_type(job, graph.info).reach(job) if few else None
+    if reach is None:
+        prepared = _unsplit(cache, job, graph, source.name)
+    else:
+        prepared = Prepared(graph, None, None, None, {}, {}, {})
+    return ModelInputs(saved, job, prepared, True, source.files, reach)
 
 
 def _unsplit(cache: Cache, job: Job, graph: Entry, name: str) -> Prepared:

@@ -54,6 +54,9 @@ class PredictRequest:
     threshold: float | None = None
     exact: bool = False
     sources: tuple[str, ...] | None = None
+    ids: tuple[str, ...] | None = None
+    numbers: tuple[int, ...] | None = None
+    """The nodes that `ids` names, once they have been looked up."""
     source_numbers: tuple[int, ...] | None = None
     """The nodes that `sources` names, once they have been looked up."""
     cached_pairs: Entry | None = None
@@ -74,6 +77,7 @@ class PredictRequest:
         if self.exact and self.near:
             raise JobError("--exact scores all pairs, and --near only some. Leave one out.")
         require(self.sources != (), "--sources", "", "at least one id")
+        require(self.ids != (), "--ids", "", "at least one id")
 
     def allow_only(self, flags: tuple[str, ...], run: str) -> None:
         for name, value in vars(self).items():
@@ -117,6 +121,11 @@ class Task(ABC):
     @abstractmethod
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
         """Refuse flags of `predict` that do not apply."""
+
+    @classmethod
+    def reach(cls, job: "Job") -> int | None:
+        """Say how many edges away a node's prediction reads. None needs the whole graph."""
+        return None
 
     @classmethod
     def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:

@@ -65,7 +65,7 @@ class CollectionTask(Task):
 
     @classmethod
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
-        request.allow_only(("probabilities", "threshold"), "a collection of graphs")
+        request.allow_only(("probabilities", "threshold", "vectors"), "a collection of graphs")
 
     @classmethod
     def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
@@ -129,30 +129,37 @@ class CollectionTask(Task):
             scores[name] = np.nan if diverged else score(self.metric, batch, outputs, labels)
         return scores
 
-    def predictions(self, probabilities: bool = False, threshold: float | None = None) -> Columns:
-        comm = self._comm
-        target = self._target.with_probabilities() if probabilities else self._target
-        target = target.with_threshold(threshold)
+    def predictions(self) -> Columns:
+        return self._columns(PredictRequest())
+
+    def _columns(self, request: PredictRequest) -> Columns:
+        comm, model = self._comm, self.model
+        target = self._target.with_probabilities() if request.probabilities else self._target
+        target = target.with_threshold(request.threshold)
         parts = []
         for batch in self._in_order(self.graphs):
-            outputs = self.finite(batch, self.model(batch))
-            parts.append((upload(self._rows(batch), comm.device), *target.summarise(outputs)))
+            answers = model.outputs_and_vectors(batch) if request.vectors else [model(batch)]
+            outputs, *vectors = (self.finite(batch, matrix) for matrix in answers)
+            own = upload(self._rows(batch), comm.device)
+            parts.append((own, *target.summarise(outputs), *vectors))
         rows, *summary = (
             comm.gather(torch.cat(part)).cpu().numpy() for part in zip(*parts, strict=True)
         )
         in_order = np.argsort(rows, kind="stable")
         rows = rows[in_order]
+        vector = {"vector": summary.pop()[in_order]} if request.vectors else {}
         graphs = np.searchsorted(self._starts, rows, side="right") - 1
         return {
             **self._id_columns(rows, graphs),
             "split": (self._split[graphs] - 1, SPLIT_NAMES[1:]),
             **target.columns([column[in_order] for column in summary], self._labels[rows]),
+            **vector,
         }
 
     def predict(
         self, request: PredictRequest, entry: Entry, progress: Progress
     ) -> Iterator[Columns]:
-        yield self.predictions(request.probabilities, request.threshold)
+        yield self._columns(request)
 
     def views(self, numbers: Array) -> Iterator[tuple[Graph, Array]]:
         return ((batch, batch.host_ids) for batch in map(self.batch, numbers[:, None]))

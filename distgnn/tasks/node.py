@@ -16,6 +16,7 @@ from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
 from distgnn.graph.cached import open_view
 from distgnn.graph.rows import RowBatch
+from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.random import random_key
 from distgnn.models.base import DataInfo, Model
@@ -79,7 +80,11 @@ class NodeTask(Task):
 
     @classmethod
     def check_request(cls, request: PredictRequest, data: DataInfo, new: bool) -> None:
-        request.allow_only(("probabilities", "vectors", "threshold"), "a node model")
+        request.allow_only(("probabilities", "vectors", "threshold", "ids"), "a node model")
+
+    @classmethod
+    def reach(cls, job: "Job") -> int | None:
+        return None if job.model.corrects_outputs else job.model.reach
 
     @classmethod
     def portfolio(cls, job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
@@ -192,7 +197,7 @@ class NodeTask(Task):
     def predictions(self) -> Columns:
         # Only corrected outputs are worth keeping: `final_scores` has computed them.
         outputs = self._final_outputs if self._correction else self.model.final_outputs(self.graph)
-        pieces = list(self._pieces(self._target, 0, outputs))
+        pieces = list(self._pieces(self.graph, self._target, 0, outputs))
         return pieces[0] if pieces else {}
 
     def predict(
@@ -203,19 +208,22 @@ class NodeTask(Task):
         model = self.model
         run = model.outputs_and_vectors if request.vectors else lambda g: (model.final_outputs(g),)
         outputs, *vectors = run(self.graph)
-        width = sum(matrix.shape[1] for matrix in (outputs, *vectors))
-        return self._pieces(target, width, self._corrected(outputs), *vectors)
+        graph, answers = self.graph, [self._corrected(outputs), *vectors]
+        if request.numbers:
+            graph = graph.restrict(np.flatnonzero(np.isin(graph.host_ids, request.numbers)))
+            return self._pieces(graph, target, 0, *map(graph.select, answers))
+        return self._pieces(graph, target, sum(matrix.shape[1] for matrix in answers), *answers)
 
     def _pieces(
-        self, target: targets.Target, width: int, outputs: Tensor, *vectors: Tensor
+        self, graph: Graph, target: targets.Target, width: int, outputs: Tensor, *vectors: Tensor
     ) -> Iterator[Columns]:
         for answers in (outputs.amax(1), *vectors):  # a class may have a log-probability of −∞
-            self.finite(self.graph, answers)
+            self.finite(graph, answers)
 
         def of_rows(rows: Tensor) -> list[Tensor]:
             return [*target.summarise(outputs[rows]), *(matrix[rows] for matrix in vectors)]
 
-        for ids, summary in gather_by_id(self.graph, width, of_rows):
+        for ids, summary in gather_by_id(graph, width, of_rows):
             vector = {"vector": summary.pop()} if vectors else {}
             columns = {"id": ids, "split": (self._split[ids] - 1, SPLIT_NAMES[1:])}
             yield columns | target.columns(summary, self._labels[ids]) | vector

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.special import expit, softmax
+from scipy.special import expit, log_softmax, softmax
 
 from distgnn.cache.entry import LocalEntry
 from distgnn.explain import neighbours
@@ -29,9 +29,7 @@ def sums(table):
 def test_contributions_sum_to_the_logits(trained, job, settings):
     run = trained(job, **settings)
     logits = sums(run.explain(ids=IDS))
-    # A classifier's vectors are its logits.
-    predicted = run.predict(vectors=True).set_index("id").loc[logits.index]
-    np.testing.assert_allclose(logits, np.stack(predicted["vector"]), atol=1e-4, rtol=0)
+    assert_logits_of(run.predict(probabilities=True), logits)
     stored = run.predictions().set_index("id").loc[logits.index]
     assert list(logits.idxmax(axis=1)) == list(stored["prediction"])
     np.testing.assert_allclose(softmax(logits, axis=1).max(1), stored["confidence"], atol=1e-4)
@@ -136,5 +134,9 @@ def test_a_new_graph(trained, job, tmp_path):
     run = trained(job)
     data = write_tables(tmp_path / "new", node_table().assign(a=lambda n: n["a"] + 1), EDGES[:100])
     logits = sums(run.explain(ids=IDS, data=data))
-    predicted = run.predict(vectors=True, data=data).set_index("id").loc[logits.index]
-    np.testing.assert_allclose(logits, np.stack(predicted["vector"]), atol=1e-4, rtol=0)
+    assert_logits_of(run.predict(probabilities=True, data=data), logits)
+
+
+def assert_logits_of(predicted, logits):
+    each = predicted.set_index("id").loc[logits.index, "probability_" + logits.columns]
+    np.testing.assert_allclose(log_softmax(logits, axis=1), np.log(each), atol=1e-4, rtol=0)

@@ -1,22 +1,28 @@
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
+from scipy.special import softmax
 
 from distgnn.errors import JobError
 from tests.data.writers import write_table
 from tests.graphs import predictions
 
 
-def test_a_collection_gives_probabilities_but_no_vectors(train, predict):
+def test_a_collection_gives_probabilities_and_vectors(train, predict):
     data, model = {"name": "cluster", "max_graphs": 3}, {"name": "gcn", "hidden": 8, "layers": 1}
+    model["linear_head"] = True
     run = train({"data": data, "model": model, "train": {"epochs": 1, "dtype": "float64"}})
-    answer, usual = predict(run, workers=2, probabilities=True), predictions(run)
+    answer, usual = predict(run, workers=2, probabilities=True, vectors=True), predictions(run)
     pd.testing.assert_frame_equal(answer[usual.columns], usual)
     each = answer[[f"probability_{name}" for name in range(6)]].to_numpy()
     np.testing.assert_allclose(each.sum(1), 1)
     np.testing.assert_allclose(each[np.arange(len(each)), answer.prediction], answer.confidence)
-    with pytest.raises(JobError, match="--vectors does not apply to a collection"):
-        predict(run, vectors=True)
+    weights = load_file(run.path / "model.safetensors")
+    logits = np.stack(answer.vector) @ weights["readout.layers.0.weight"].T
+    np.testing.assert_allclose(softmax(logits + weights["readout.layers.0.bias"], 1), each)
+    with pytest.raises(JobError, match="--ids does not apply to a collection"):
+        predict(run, ids=("0",))
 
 
 def write_ogb_graphs(folder, graphs, **tables):

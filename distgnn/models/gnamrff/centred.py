@@ -75,6 +75,10 @@ class Centred(Curves):
             w.register_hook(partial(_penalised, w.detach(), unit, strength))
         return self._terms(self._view(graph), w) + self.bias
 
+    def outputs_and_vectors(self, graph: Graph, *_: Signal) -> tuple[Tensor, Tensor]:
+        """Return the outputs, and z."""
+        return self(graph), self._readings(self._view(graph))
+
     @property
     def bias(self) -> Tensor:
         """c is one more constant, so pooling slows it as it does the curves' own."""
@@ -88,6 +92,9 @@ class Centred(Curves):
         return self._views[graph]
 
     def _terms(self, view: Graph, w: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _readings(self, view: Graph) -> Tensor:
         raise NotImplementedError
 
 
@@ -111,6 +118,9 @@ class Filtered(Centred):
     def _terms(self, view: Graph, w: Tensor) -> Tensor:
         return view.map_hops(self.order, self._from_hops, self.alpha, w)
 
+    def _readings(self, view: Graph) -> Tensor:
+        return view.map_hops(self.order, partial(weighted_sum, self.alpha))
+
     def _from_hops(self, hops: Tensor, alpha: Tensor, w: Tensor) -> Tensor:
         return self.sum_of_curves(weighted_sum(alpha, hops), w)
 
@@ -128,6 +138,9 @@ class ByHop(Centred):
 
     def _terms(self, view: Graph, w: Tensor) -> Tensor:
         return view.map_hops(0, lambda hops, w: self.sum_of_curves(hops[0], w), w)
+
+    def _readings(self, view: Graph) -> Tensor:
+        return view.select(FEATURES)
 
 
 def _take_loaded(model: Centred, *_: Any) -> None:

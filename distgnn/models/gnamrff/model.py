@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor, nn
@@ -131,6 +131,15 @@ class Gnamrff(Curves):
             return graph.map_hops(self.order, self._from_hops, coefficients, w)
         return self.sum_of_curves(self._filtered(graph, x, coefficients), w)
 
+    def outputs_and_vectors(self, graph: Graph, *x: Signal) -> tuple[Tensor, Tensor]:
+        """Return the outputs, and X̃."""
+        coefficients = self.alpha @ self.in_hops
+        if not x and graph.hops.has("symmetric", self.order):
+            z = graph.map_hops(self.order, lambda hops: weighted_sum(coefficients, hops))
+        else:
+            z = self._filtered(graph, x[0] if x else FEATURES, coefficients)
+        return self(graph, *x), z
+
     def reading(self) -> Reading:
         hops, zeros = self.alpha @ self.in_hops, self.a.new_zeros(len(self.a))
         return Reading(hops[None], zeros, zeros[None] + 1, False, self.alpha)
@@ -167,6 +176,10 @@ class Pooled(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         return batch.pool(self.model(batch), self.pool) + self.free_intercept * self.gain
+
+    def outputs_and_vectors(self, graph: Graph, *_: Signal) -> tuple[Tensor, Tensor]:
+        z = self.model.outputs_and_vectors(graph)[1]
+        return self(graph), cast(Batch, graph).pool(z, self.pool)
 
 
 def label_supply(labelled: int, features: int) -> float:
