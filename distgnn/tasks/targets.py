@@ -22,7 +22,7 @@ from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.models.base import DataInfo
 from distgnn.tasks.ranking import average_precision, rank_metric
-from distgnn.tasks.threshold import DEFAULT, best_for_f1
+from distgnn.tasks.threshold import DEFAULT, best_for_f1, fewest_errors
 
 if TYPE_CHECKING:
     from distgnn.config.job import Job
@@ -73,6 +73,7 @@ class Decided(Target):
 
     threshold: Tensor | None = None
     """A scalar on the host, which is a buffer of the model. Without it, the likelier side wins."""
+    fit: Callable[[Array, Array], float] = best_for_f1
 
     @abstractmethod
     def _scores(self, outputs: Tensor) -> Tensor:
@@ -89,7 +90,7 @@ class Decided(Target):
         gathered = (graph.comm.gather(rows) for rows in (self._scores(outputs), labels))
         scores, flags = (rows.cpu().numpy() for rows in gathered)
         known = ~np.isnan(flags)
-        best = graph.comm.broadcast_object(best_for_f1(scores[known], flags[known] == 1))
+        best = graph.comm.broadcast_object(self.fit(scores[known], flags[known] == 1))
         self.threshold.fill_(best)
         return {"threshold": best}
 
@@ -128,13 +129,14 @@ def target_of(
     kind, names, threshold = info["label_kind"], info["classes"], None
     if kind == "regression":
         return Quantity(model, training, absolute=metric == "mae")
-    if metric == "f1" and job.data.version > 1:
+    fit = best_for_f1 if metric == "f1" else fewest_errors
+    if metric in ("f1", *RANKED) and job.data.version > 1:
         threshold = torch.tensor(DEFAULT, dtype=torch.float64)
         model.register_buffer("decision_threshold", threshold)
     if kind == "multilabel":
-        return Flags(names, threshold=threshold)
+        return Flags(names, threshold=threshold, fit=fit)
     if metric != "balanced_accuracy":
-        return Classes(names, kind == "binary", threshold=threshold)
+        return Classes(names, kind == "binary", threshold=threshold, fit=fit)
     # Each class weighs the same in all, and the mean weight is 1.
     counts = np.bincount(training.astype(np.int64), minlength=len(names))
     weights = len(training) / max(1, int(np.count_nonzero(counts))) / counts.clip(1)

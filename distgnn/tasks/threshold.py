@@ -9,6 +9,7 @@ from distgnn.kernels.adjacency import Array
 DEFAULT = 0.5
 # Scores this close may differ only by rounding, which depends on the number of workers.
 _TIED = 1e-5
+_STANDARD_ERRORS = 2
 
 
 class Cuts(NamedTuple):
@@ -35,3 +36,19 @@ def best_for_f1(scores: Array, is_positive: Array) -> float:
         return DEFAULT
     thresholds, right, wrong = cuts(scores, is_positive)
     return float(thresholds[(right / (right + wrong + right[-1])).argmax()])
+
+
+def fewest_errors(scores: Array, is_positive: Array) -> float:
+    """Find the threshold with the fewest errors, if it beats the default by more than chance.
+
+    A ranking score can peak before the probabilities have settled on the right side of a half.
+    """
+    if not is_positive.any():
+        return DEFAULT
+    thresholds, right, wrong = cuts(scores, is_positive)
+    chosen = scores >= DEFAULT
+    gain = right - wrong - (2 * np.count_nonzero(is_positive[chosen]) - np.count_nonzero(chosen))
+    # McNemar's test: by chance, each row that changes sides is as likely to be mended as spoilt.
+    changed = np.abs(right + wrong - np.count_nonzero(chosen))
+    gain[gain <= _STANDARD_ERRORS * np.sqrt(changed)] = 0
+    return float(thresholds[gain.argmax()]) if gain.any() else DEFAULT

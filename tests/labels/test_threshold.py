@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 from distgnn.errors import JobError
-from distgnn.tasks.threshold import best_for_f1
+from distgnn.tasks.threshold import best_for_f1, fewest_errors
 from tests.labels.label_tables import NOISE, ROWS, collection_keys, graph_keys
 
 RISK = NOISE + np.random.default_rng(1).normal(size=ROWS)
@@ -90,3 +90,28 @@ def test_the_areas_under_the_reports_curves_are_auc_and_average_precision(train,
         area = metrics.auc(lines[name]["x"], lines[name]["y"])
         assert area == pytest.approx(oracle(test.label == "fraud", test.score), abs=1e-5)
     assert "The positive class is fraud." in page
+
+
+def test_the_threshold_leaves_a_half_only_for_clearly_fewer_errors():
+    rng = np.random.default_rng(0)
+    calibrated = rng.random(400)
+    is_positive = rng.random(400) < calibrated
+    assert fewest_errors(calibrated, is_positive) == 0.5
+    timid = calibrated / 3
+    least = min(np.sum((timid >= cut) != is_positive) for cut in timid)
+    assert np.sum((timid >= fewest_errors(timid, is_positive)) != is_positive) == least
+
+
+def test_a_ranking_that_is_ahead_of_its_probabilities_still_predicts_well(train, tmp_path):
+    x = np.random.default_rng(0).normal(size=600)
+    rows = "".join(f"{i},{value},{value > 0.8}\n" for i, value in enumerate(x))
+    (tmp_path / "n.csv").write_text(f"id,x,y\n{rows}")
+    (tmp_path / "e.csv").write_text("source,target\n0,1\n1,2\n")
+    data = {"nodes": str(tmp_path / "n.csv"), "edges": str(tmp_path / "e.csv"), "label": "y"}
+    job = {"data": data, "model": {"name": "mlp", "hidden": 8, "norm": "none", "dropout": 0}}
+    run = train(job, train__epochs=8)
+    test = run.predictions().query("split == 'test'")
+    assert run.metrics["valid"] == 1
+    assert np.mean((test.score >= 0.5) == test.label) < 0.9
+    assert np.mean(test.prediction == test.label) > 0.97
+    assert run.predict().prediction.equals(run.predictions().prediction)
