@@ -135,7 +135,7 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
             metrics = launch(_work(job, inputs, folder, finished), shown, stop)
             metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
             if choice := folder.choice():
-                metrics |= choice.results
+                metrics = choice.added_to(metrics)
                 if isinstance(job, AutoJob) and inputs.race:
                     job = choice.job_for(job)
                     inputs = replace(inputs, prepared=inputs.race.named(choice.name).prepared)
@@ -151,6 +151,8 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
 def _work(job: Job, inputs: Inputs, folder: RunFolder, finished_epochs: int) -> Work:
     if isinstance(job, AutoJob) and inputs.race:
         return partial(race_on_worker, job, inputs.race, folder)
+    if choice := folder.choice():
+        job = choice.left_to_train(job)
     return partial(train_on_worker, job, inputs.prepared, RunWriter(folder, finished_epochs))
 
 

@@ -19,6 +19,7 @@ from distgnn.progress import Progress
 from distgnn.runs.folder import RunFolder
 from distgnn.runs.writer import RunWriter
 from distgnn.storage.checksum import dump_checked, load_checked
+from distgnn.storage.folder import Folder
 from distgnn.training.trainer import Diverged, Record, Trainer
 
 _FORMAT = 1
@@ -36,16 +37,23 @@ class Heats:
     comm: Communicator
     progress: Progress
     stop: Event
+    split: int = 0
+    """The run whose split and seed the candidates take."""
     results: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By candidate: its best validation score so far, its epochs, and the seconds they took."""
     metric: str = ""
 
+    @property
+    def files(self) -> Folder:
+        return self.folder.race_files / f"run-{self.split}"
+
     def folder_of(self, candidate: Candidate) -> RunFolder:
-        return RunFolder(self.folder.race_files / key_of(changed_settings(candidate.job))[:8])
+        return RunFolder(self.files / key_of(changed_settings(candidate.job))[:8])
 
     def run(self, entrant: Entrant, epochs: int) -> None:
         candidate = self.race.named(entrant.name)
-        heat = self.once(candidate, f"heat-{epochs}", partial(self._train, candidate, epochs))
+        files = self.folder_of(candidate).files
+        heat = self.once(files, f"heat-{epochs}", partial(self._train, candidate, epochs))
         result = self.results.setdefault(entrant.name, {"seconds": 0.0})
         result["seconds"] += heat["seconds"]
         if self.timed:
@@ -67,11 +75,14 @@ class Heats:
         score = as_text(self.metric, heat["valid"])
         self.progress.note(f"  {entrant.name}: valid {score} within {entrant.epochs} epochs")
 
-    def once(
-        self, candidate: Candidate, name: str, work: Callable[[], dict[str, Any]]
-    ) -> dict[str, Any]:
+    def finish(self, candidate: Candidate, epochs: int) -> dict[str, Any]:
+        """Train the winner to its end, and return its entry for the `runs` of `metrics.json`."""
+        trainer = self._trainer(candidate, epochs, _Unsaved(self.folder_of(candidate), 0))
+        return {"model": candidate.name, **trainer.fit()["runs"][0]}
+
+    def once(self, files: Folder, name: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Return the main worker's outcome of `work`, which is not done again once it is stored."""
-        files, outcome = self.folder_of(candidate).files, None
+        outcome = None
         if self.comm.is_main:
             with self.folder.explaining(), suppress(ValueError):
                 outcome = load_checked(files.read(f"{name}.json"))
@@ -82,11 +93,14 @@ class Heats:
                     files.write(f"{name}.json", dump_checked(outcome, None))
         return dict(outcome)
 
-    def _train(self, candidate: Candidate, epochs: int) -> dict[str, Any]:
-        job, started = candidate.job.with_values("train", epochs=epochs), time.perf_counter()
-        writer = _HeatWriter(self.folder_of(candidate))
+    def _trainer(self, candidate: Candidate, epochs: int, writer: RunWriter) -> Trainer:
+        job = candidate.job.with_values("train", epochs=epochs, runs=self.split + 1)
         shown = _Occasional(candidate.name, self.progress)
-        trainer = Trainer(job, candidate.prepared, self.comm, writer, shown, self.stop)
+        return Trainer(job, candidate.prepared, self.comm, writer, shown, self.stop, run=self.split)
+
+    def _train(self, candidate: Candidate, epochs: int) -> dict[str, Any]:
+        writer, started = _HeatWriter(self.folder_of(candidate)), time.perf_counter()
+        trainer = self._trainer(candidate, epochs, writer)
         try:
             metrics = trainer.fit()
         except Diverged as error:
@@ -102,8 +116,15 @@ class Heats:
         }
 
 
-class _HeatWriter(RunWriter):
-    """Resumes and saves a candidate's first run, and keeps no results."""
+class _Unsaved(RunWriter):
+    """Resumes and checkpoints a candidate's run, and keeps no results."""
+
+    def save_results(self, trainer: Trainer) -> None:
+        pass
+
+
+class _HeatWriter(_Unsaved):
+    """Times the epochs, and ends the run before its final scores."""
 
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder, 0)
@@ -121,9 +142,6 @@ class _HeatWriter(RunWriter):
     def _end_lap(self, trainer: Trainer) -> None:
         trainer.pruned, self.stopped = trainer.state.is_finished, trainer.state.schedule.stopped
         self._lap_began = time.perf_counter()
-
-    def save_results(self, trainer: Trainer) -> None:
-        pass
 
 
 class _Occasional(Progress):

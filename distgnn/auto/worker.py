@@ -1,5 +1,6 @@
 """What each worker does for `model.name: auto`: the race, and then the winner's runs."""
 
+from dataclasses import replace
 from functools import partial
 from threading import Event
 from typing import Any
@@ -13,6 +14,7 @@ from distgnn.config.identity import changed_settings
 from distgnn.config.job import AutoJob
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import TrainingError
+from distgnn.metrics import as_text
 from distgnn.planner.plan import Planner
 from distgnn.progress import Progress
 from distgnn.runs.choice import Choice
@@ -39,37 +41,63 @@ def race_on_worker(
         if comm.is_main:
             _hand_over(job, choice, heats)
         comm.barrier()
-    winner, prepared = choice.job_for(job), race.named(choice.name).prepared
+    winner, prepared = choice.left_to_train(choice.job_for(job)), race.named(choice.name).prepared
     return train_on_worker(winner, prepared, RunWriter(folder, 0), comm, progress, stop)
 
 
 def _choose(job: AutoJob, heats: Heats) -> Choice:
-    race, seconds = heats.race, job.model.time_budget
+    race = heats.race
     heats.progress.note(f"Racing {len(race.candidates)} candidates on the validation set:")
-    entrants = [_entrant(candidate, heats) for candidate in race.candidates]
-    if seconds:
-        seconds /= job.train.runs
-        _time(entrants, seconds * ROUNDS[0][0], heats)
-    if not (
-        outcome := run_race(entrants, seconds or race.seconds, heats.run, race.validation_rows)
-    ):
-        raise TrainingError(f"No candidate could be trained. {entrants[0].failure}")
-    winner, epochs = outcome
+    entrants, winner, epochs = _race(job, heats)
     heats.progress.note(f"Choosing {winner.name}.")
-    chosen = race.named(winner.name).job
-    limit = job.given.get("train.epochs", epochs)
-    settings = chosen.with_values("train", epochs=limit).settings()
+    settings = race.named(winner.name).job.with_values("train", epochs=epochs).settings()
     results: dict[str, Any] = {
         "candidates": [_summary(entrant, entrant is winner, heats) for entrant in entrants]
     }
     if race.constant:
         results["baseline"] = {"model": race.constant.name, "valid": _score(race.constant, heats)}
-    return Choice(winner.name, changed_settings(job), settings["model"], settings["train"], results)
+    others = [_other_split(job, heats, split) for split in range(1, race.splits)]
+    asked = changed_settings(job)
+    return Choice(winner.name, asked, settings["model"], settings["train"], results, others)
+
+
+def _race(job: AutoJob, heats: Heats) -> tuple[list[Entrant], Entrant, int]:
+    """Return the entrants, the winner, and the epochs that it may train in all."""
+    race, seconds = heats.race, job.model.time_budget
+    entrants = [_entrant(candidate, heats) for candidate in race.candidates]
+    if seconds:
+        seconds /= job.train.runs
+        _time(entrants, seconds * ROUNDS[0][0], heats)
+    outcome = run_race(entrants, seconds or race.seconds, heats.run, race.validation_rows)
+    if not outcome:
+        raise TrainingError(f"No candidate could be trained. {entrants[0].failure}")
+    winner, epochs = outcome
+    return entrants, winner, job.given.get("train.epochs", epochs)
+
+
+def _other_split(job: AutoJob, first: Heats, split: int) -> dict[str, Any]:
+    """Race and train on a later run's split, whose test nodes the first race may have scored."""
+    heats = replace(first, progress=Progress(), split=split, results={})
+
+    def trained() -> dict[str, Any]:
+        _, winner, epochs = _race(job, heats)
+        return {"run": heats.finish(heats.race.named(winner.name), epochs)}
+
+    if split == 1:
+        first.progress.note("The runs' splits differ, so each has a race of its own:")
+    run: dict[str, Any] = heats.once(first.folder.race_files, f"result-{split}", trained)["run"]
+    if heats.comm.is_main:
+        with heats.folder.explaining():
+            heats.folder.race_files.remove(f"run-{split}")
+    score = as_text(first.metric, run["valid"])
+    first.progress.note(f"  run {split + 1} of {heats.race.splits}: {run['model']}, valid {score}")
+    return run
 
 
 def _entrant(candidate: Candidate, heats: Heats) -> Entrant:
     name, epochs = candidate.name, (candidate.trial_epochs, candidate.job.train.epochs)
-    fit = heats.once(candidate, "memory", partial(_fit_in_memory, candidate, heats.comm))
+    files = heats.folder_of(candidate).files
+    fit = heats.once(files, "memory", partial(_fit_in_memory, candidate, heats.comm))
     if failure := fit["failure"]:
         heats.progress.note(f"  {name} is out. {failure}")
     return Entrant(name, *epochs, candidate.epoch_seconds, candidate.may_win, failure=failure)
@@ -118,7 +146,8 @@ def _hand_over(job: AutoJob, choice: Choice, heats: Heats) -> None:
     with heats.folder.explaining():
         own.checkpoints(0).copy_to(heats.folder.checkpoints(0), winner.train.epochs)
         if winner.train.tensorboard:
-            heats.progress.start_training(winner.train.runs, winner.train.epochs, heats.metric)
+            runs = choice.left_to_train(winner).train.runs
+            heats.progress.start_training(runs, winner.train.epochs, heats.metric)
             for line in History(own.files).records:
                 heats.progress.epoch(line)
         heats.folder.adopt(choice, winner)

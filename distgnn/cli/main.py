@@ -7,6 +7,7 @@ import shlex
 import signal
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -63,6 +64,8 @@ def train(job: JobArgument, overrides: Overrides = None) -> None:
 
 def _metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
     rows = [("model", c["model"]) for c in metrics.get("candidates", ()) if c["chosen"]]
+    if len(winners := Counter(run.get("model") for run in metrics["runs"])) > 1:
+        rows.append(("models of all runs", ", ".join(f"{m} ({n})" for m, n in winners.items())))
     for key in metrics["runs"][0]:
         if is_score(key):
             part, _, metric = key.partition("_")

@@ -34,6 +34,8 @@ class Race:
     """The budget, by the cost model."""
     constant: Candidate | None
     validation_rows: int | None
+    splits: int
+    """How many runs have a race of their own."""
 
     def named(self, name: str) -> Candidate:
         return next(candidate for candidate in self.candidates if candidate.name == name)

@@ -89,11 +89,8 @@ def _resolve_auto(
     most = max(candidate.job.train.epochs for candidate in candidates)
     job = replace(job, train=replace(filled.train, epochs=most))
     prepared = replace(first.prepared, outcomes=dict(cache.outcomes))
-    return (
-        job,
-        prepared,
-        Race(tuple(candidates), portfolio.seconds, constant, portfolio.validation_rows),
-    )
+    rules = portfolio.seconds, constant, portfolio.validation_rows, portfolio.splits
+    return job, prepared, Race(tuple(candidates), *rules)
 
 
 def content_of(job: Job, progress: Progress) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from markupsafe import Markup
+
 from distgnn.config.files import as_typed
 from distgnn.metrics import merit
 from distgnn.report.page import Number, Section, count, duration, facts, join, panel, table, tag
@@ -11,6 +13,10 @@ from distgnn.report.scores import score
 _NOTE = (
     "Each score is the best in the race, on the validation set of the first run. The choice goes "
     "by a mean over successive epochs, which is less a matter of luck."
+)
+_SPLITS = (
+    "Each split had a race of its own, and the mean scores are of these winners. The saved model, "
+    "its predictions and its curves are the first run's."
 )
 
 
@@ -27,9 +33,20 @@ def candidates(record: Record) -> Section | None:
     out = (tag("p.note", f"{c['model']} is out. {c['failure']}") for c in raced if c["failure"])
     settings = facts((candidate["model"], _overrides(candidate)) for candidate in raced)
     details = tag("details", tag("summary", "Their settings"), settings)
-    return Section(
-        "Candidates", join(panel("Race", table(headers, rows), note=_NOTE), *out, details)
-    )
+    race = panel("Race", table(headers, rows), note=_NOTE)
+    return Section("Candidates", join(race, *out, details, *_winners(record)))
+
+
+def _winners(record: Record) -> list[Markup]:
+    runs = record.metrics["runs"]
+    if "model" not in runs[0]:
+        return []
+    parts = ("valid", "test")
+    rows = [
+        [count(run["run"] + 1), run["model"], *(score(record.metric, run[p]) for p in parts)]
+        for run in runs
+    ]
+    return [panel("Each split", table(["Run", "Winner", "Validation", "Test"], rows), note=_SPLITS)]
 
 
 def _row(metric: str, candidate: dict[str, Any]) -> list[str | Number]:

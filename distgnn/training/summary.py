@@ -29,11 +29,7 @@ def summarise(
 ) -> dict[str, Any]:
     """Average the runs. `best_epoch` is that of the best run, whose model is the one saved."""
     best = max(runs, key=lambda run: merit(metric, run["valid"]))
-    summary: dict[str, Any] = {"format": FORMAT, "metric": metric}
-    for score in filter(is_score, best):
-        values = [run[score] for run in runs]
-        summary[score] = statistics.fmean(values)
-        summary[f"{score}_std"] = statistics.stdev(values) if len(runs) > 1 else None
+    summary: dict[str, Any] = {"format": FORMAT, "metric": metric, **averages(runs)}
     if "threshold" in best:
         summary["threshold"] = best["threshold"]
     # The first epoch also loads kernels and faults in memory.
@@ -45,6 +41,16 @@ def summarise(
         "epoch_seconds": statistics.median([line["seconds"] for line in timed] or [0]),
         "step_seconds": statistics.median([line["step_seconds"] for line in timed] or [0]),
     }
+
+
+def averages(runs: Sequence[Mapping[str, Any]]) -> dict[str, float | None]:
+    """Return each score's mean and standard deviation over the runs."""
+    found: dict[str, float | None] = {}
+    for score in filter(is_score, runs[0]):
+        values = [run[score] for run in runs]
+        found[score] = statistics.fmean(values)
+        found[f"{score}_std"] = statistics.stdev(values) if len(runs) > 1 else None
+    return found
 
 
 def worker_statistics(clock: Clock, prepared: Prepared, comm: Communicator) -> dict[str, Any]:

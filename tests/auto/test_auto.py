@@ -36,7 +36,7 @@ def job(tmp_path, monkeypatch):
     """A budget that gives each round a few epochs."""
     monkeypatch.setattr(node, "budget", lambda *_: 0.25)
     data = {"path": write_set(tmp_path / "set")}
-    return {"data": data, "model": {"hidden": 8}, "train": {"dtype": "float64"}}
+    return {"data": data, "train": {"dtype": "float64"}}
 
 
 def course(run):
@@ -49,7 +49,7 @@ def test_the_winner_is_an_ordinary_run_and_the_same_on_any_workers(train, job):
     raced = run.metrics["candidates"]
     (winner,) = (candidate for candidate in raced if candidate["chosen"])
     assert min(candidate["epochs"] for candidate in raced) < winner["epochs"] < len(losses(run))
-    assert read_job(run.path / "job.yaml")["model"]["hidden"] == 8
+    assert read_job(run.path / "job.yaml")["train"]["dtype"] == "float64"
     # Its job, trained in one go, is the oracle for all the stopping and going on.
     assert losses(train(run.path / "job.yaml")) == losses(run)
     assert distgnn.load(run.path).predict().equals(predictions(run))
@@ -71,6 +71,34 @@ def test_test_labels_change_no_choice_and_no_prediction(train, job, tmp_path):
     assert run.metrics["test"] != other.metrics["test"]
     assert course(other) == course(run)
     assert predictions(other).drop(columns="label").equals(predictions(run).drop(columns="label"))
+
+
+def test_a_later_splits_test_labels_change_nothing_in_its_run(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(node, "budget", lambda *_: 0.1)
+    # The second split tests on the nodes that the first validates on.
+    masks = np.eye(3, dtype=bool).repeat(NODES // 3, axis=1)
+    arrays = {"train_masks": masks[[0, 0]], "val_masks": masks[[1, 2]], "test_masks": masks[[2, 1]]}
+    arrays["node_features"] = np.random.default_rng(1).normal(size=(NODES, 4)) + np.eye(4)[LABELS]
+    arrays["edges"] = np.array(random_edges(NODES, 200)).reshape(-1, 2)
+
+    def trained(name, labels, **more):
+        np.savez(tmp_path / f"{name}.npz", node_labels=labels, **arrays)
+        return train(
+            {"data": {"path": str(tmp_path / f"{name}.npz")}, "train": {"runs": 2}}, **more
+        )
+
+    folder = tmp_path / "run"
+    run = trained("set", LABELS, run_dir=folder)
+    other = trained("other", np.where(masks[1], (LABELS + 1) % 3, LABELS))
+    (first, second), (other_first, other_second) = run.metrics["runs"], other.metrics["runs"]
+    assert first["model"] != other_first["model"]  # so one race for both would have leaked
+    assert second["test"] != other_second["test"]
+    assert second | {"test": 0} == other_second | {"test": 0}
+    assert run.metrics["test"] == pytest.approx((first["test"] + second["test"]) / 2)
+    assert distgnn.load(folder).predict().equals(predictions(run))
+    assert "Each split" in (folder / "report.html").read_text()
+    longer = train(folder / "job.yaml", run_dir=folder, train__epochs=run.metrics["epochs"] + 1)
+    assert longer.metrics["runs"][1:] == [second]
 
 
 def test_a_command_goes_on_from_wherever_it_was_stopped(train, job, tmp_path, monkeypatch):
@@ -121,6 +149,12 @@ def test_only_candidates_with_the_users_keys_may_win(job):
     assert (only.race, only.job.model.name, only.job.model.frequencies) == (None, "gnamrff", 5)
     with pytest.raises(JobError, match=r"model\.layers is 0"):
         api.prepare(job, {"model.layers": 0}, Progress())
+
+
+def test_gnamrff_cannot_win_with_a_width_that_it_has_no_use_for(job):
+    raced = api.prepare(job, {"model.hidden": 8}, Progress()).race.candidates
+    assert {c.job.model.hidden for c in raced} == {8}
+    assert "gnamrff" not in {c.name for c in raced}
 
 
 @pytest.mark.parametrize("key", ["model.label_inputs", "train.batch_size"])

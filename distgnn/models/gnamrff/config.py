@@ -84,6 +84,8 @@ class GnamrffConfig(HopsConfig):
                 raise JobError(f"model.form is pairs, but {cause} needs paper. Leave it out.")
         elif self.form == "pairs":
             raise JobError("model.form is pairs, which is for task=link. Leave it out.")
+        if job.task != "link" and job.data.version > 1:
+            job = job.ignoring(["model.hidden", "model.dropout"], "a link decoder", progress)
         job = super().resolve(job, data, progress)
         only_paper = {
             "model.filter=laplacian": self.filter == "laplacian",

@@ -32,8 +32,10 @@ class Portfolio:
 
     recipes: tuple[Recipe, ...]
     seconds: float = 0.0
-    """The budget of the race and of its winner's first run, by `Recipe.epoch_seconds`."""
+    """The budget of a race and of its winner's first run, by `Recipe.epoch_seconds`."""
     constant: ModelConfig | None = None
     """A model that learns nothing, to show beside the candidates. Its name is its title."""
     validation_rows: int | None = None
     """How many rows a validation score rests on, which says what lead is more than noise."""
+    splits: int = 1
+    """The number of runs, if their splits differ: one's validation rows are another's test rows."""

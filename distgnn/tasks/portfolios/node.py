@@ -29,7 +29,10 @@ _ANNEALED = {"epochs": 2000, "plateau": 50, "patience": 125}
 
 
 def node_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
-    parts = np.bincount(run_split(graph, job.data, 0), minlength=len(SPLIT_NAMES)).tolist()
+    first, runs = run_split(graph, job.data, 0), job.train.runs
+    differ = any((run_split(graph, job.data, run) != first).any() for run in range(1, runs))
+    splits = runs if differ else 1
+    parts = np.bincount(first, minlength=len(SPLIT_NAMES)).tolist()
     counts = graph.info["nodes"], graph.info["edges"], data.features, data.classes
     size = Size(*counts, max(1, parts[TRAIN]), parts[VALID] + parts[TEST])
     guess = "mean label" if data.label_kind == "regression" else "majority class"
@@ -37,13 +40,13 @@ def node_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
         guess = "constant guess"
     constant = ConstantConfig(name=guess, label_kind=data.label_kind)
     recipes = *_message_passing(size), *_on_rows(size)
-    return Portfolio(recipes, budget(job, size), constant, parts[VALID])
+    return Portfolio(recipes, budget(job, size, splits), constant, parts[VALID], splits)
 
 
-def budget(job: "Job", size: Size) -> float:
+def budget(job: "Job", size: Size, races: int = 1) -> float:
     """Return the seconds of some epochs of the default `gcn`, or more on a small graph."""
     gcn = replace(job, model=StackConfig(name="gcn"), train=type(job.train)())
-    return max(_LEAST_SECONDS, _GCN_EPOCHS * size.stack(gcn))
+    return max(_LEAST_SECONDS / races, _GCN_EPOCHS * size.stack(gcn))
 
 
 def _message_passing(size: Size) -> list[Recipe]:
