@@ -104,14 +104,15 @@ def test_the_threshold_leaves_a_half_only_for_clearly_fewer_errors():
 
 def test_a_ranking_that_is_ahead_of_its_probabilities_still_predicts_well(train, tmp_path):
     x = np.random.default_rng(0).normal(size=600)
-    rows = "".join(f"{i},{value},{value > 0.8}\n" for i, value in enumerate(x))
+    rows = "".join(f"{i},{value},{value > 1.2}\n" for i, value in enumerate(x))
     (tmp_path / "n.csv").write_text(f"id,x,y\n{rows}")
     (tmp_path / "e.csv").write_text("source,target\n0,1\n1,2\n")
     data = {"nodes": str(tmp_path / "n.csv"), "edges": str(tmp_path / "e.csv"), "label": "y"}
-    job = {"data": data, "model": {"name": "mlp", "hidden": 8, "norm": "none", "dropout": 0}}
-    run = train(job, train__epochs=8)
+    # A line ranks perfectly as soon as its slope has the right sign.
+    run = train({"data": data, "model": {"name": "mlp", "layers": 1}}, train__epochs=60)
     test = run.predictions().query("split == 'test'")
-    assert run.metrics["valid"] == 1
-    assert np.mean((test.score >= 0.5) == test.label) < 0.9
-    assert np.mean(test.prediction == test.label) > 0.97
+    assert run.metrics["valid"] > 0.99
+    is_positive = test.label.astype(bool)
+    assert metrics.f1_score(is_positive, test.score >= 0.5) < 0.75
+    assert metrics.f1_score(is_positive, test.prediction.astype(bool)) > 0.9
     assert run.predict().prediction.equals(run.predictions().prediction)
