@@ -7,10 +7,10 @@ from distgnn.dgl_import import clear_way_for_dgl
 from distgnn.errors import DistgnnError
 
 if TYPE_CHECKING:
-    from distgnn.library import Run, load, train
+    from distgnn.library import Run, features, load, train
 
 __version__ = "0.1.0"
-__all__ = ["DistgnnError", "Run", "load", "train"]
+__all__ = ["DistgnnError", "Run", "features", "load", "train"]
 
 clear_way_for_dgl()
 

@@ -7,11 +7,14 @@ from typing import Any
 
 from distgnn import api
 from distgnn.api import Run
+from distgnn.api.export import features
 from distgnn.api.given_graph import as_data
 from distgnn.config.files import settings_of
 from distgnn.errors import JobError
 from distgnn.progress import LoggedProgress
 from distgnn.runs.saved import open_run
+
+__all__ = ["Run", "features", "load", "train"]
 
 
 def train(

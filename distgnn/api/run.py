@@ -78,8 +78,8 @@ class Run:
                 all_edges,
                 threshold,
                 exact,
-                _as_texts(sources),
-                _as_texts(ids),
+                as_texts(sources),
+                as_texts(ids),
             )
             inference.predict(self.run_dir, out, request, settings, self._trusted, LoggedProgress())
             return pyarrow.parquet.read_table(out).to_pandas()
@@ -99,7 +99,7 @@ class Run:
         With `ids`, `table` is contributions, neighbours, shares or attention. For the whole model
         it is importance, shapes, filter, response or robustness. A new graph is as in `predict`.
         """
-        request = ExplainRequest(table, _as_texts(ids), _as_texts(features), _as_int(top))
+        request = ExplainRequest(table, as_texts(ids), as_texts(features), _as_int(top))
         with self._with(graph, overrides) as settings:
             pieces = inference.explain(self.run_dir, request, settings, LoggedProgress())
             # As objects, integer ids stay exact beside a null.
@@ -114,7 +114,7 @@ def _as_int(value: int | None) -> int | None:
     return int(value) if isinstance(value, np.integer) else value
 
 
-def _as_texts(values: Any) -> tuple[str, ...] | None:
+def as_texts(values: Any) -> tuple[str, ...] | None:
     if values is None:
         return None
     values = values.tolist() if hasattr(values, "tolist") else values

@@ -39,9 +39,13 @@ def _is_safe(name: str) -> bool:
     return not name or not {"", ".", ".."} & set(name.split("/"))
 
 
+def copy_folder(address: str, copies: Path) -> Path:
+    return copies / f"data-{key_of(address)}"
+
+
 def local_copy(key: str, address: str, copies: Path, progress: Progress) -> Path:
     """Fetch the files that are new, changed or damaged here, and drop those that are gone."""
-    files, home = listing(key, address), LocalFolder(copies / f"data-{key_of(address)}")
+    files, home = listing(key, address), LocalFolder(copy_folder(address, copies))
     copy = home.path / "files" / address.removeprefix(S3).rpartition("/")[2]
 
     def record(name: str) -> list[str]:

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from distgnn.cache.digests import file_sha256, key_of
+from distgnn.cache.usage import Hold
 from distgnn.errors import StorageError
 from distgnn.pieces import row_blocks, workspace
 from distgnn.storage.checksum import dump_checked, file_checksum, load_checked
@@ -32,6 +33,8 @@ class Entry(ABC):
     """A hash of its content. Two builds of one entry may differ, as two partitions do."""
     info: dict[str, Any]
     """The metadata that the stage stored beside its arrays."""
+    holds: set[Hold] = field(default_factory=set, repr=False, compare=False, kw_only=True)
+    """They keep it from being pruned while this handle lives."""
 
     @abstractmethod
     def __getitem__(self, array: str) -> NDArray[Any]:

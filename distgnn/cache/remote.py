@@ -26,7 +26,7 @@ from distgnn.cache.entry import (
     write_entry,
     write_manifest,
 )
-from distgnn.cache.store import COPIES, Cache
+from distgnn.cache.store import COPIES, Cache, hold_copy
 from distgnn.errors import StorageError
 from distgnn.progress import Progress
 from distgnn.scratch import user_cache_folder
@@ -86,6 +86,7 @@ class RemoteEntry(Entry):
     def _mapped(self, array: str, chunks: list[int]) -> NDArray[Any]:
         path = _copy_of(self.name, self.digest) / f"{array}.npy"
         with explaining("cache_dir", self.cache):
+            self.holds.add(hold_copy(str(user_cache_folder()), path.parent.name, self.cache))
             path.parent.mkdir(parents=True, exist_ok=True)
             # The workers of a host take turns, so that what several need is fetched once.
             with FileLock(path.with_suffix(".lock")):

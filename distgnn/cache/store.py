@@ -8,16 +8,21 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from distgnn.cache import usage
+from distgnn.cache.copies import copy_folder
 from distgnn.cache.digests import file_sha256, key_of, unchanged
 from distgnn.cache.download import EARLIER_LOCK, RECEIPT, in_doubt
 from distgnn.cache.entry import MANIFEST, Entry, EntryWriter, entry_of, open_entry, write_entry
 from distgnn.cache.ownership import label_of, own_files
 from distgnn.cache.workspace import PIECES, EntryWorkspace
+from distgnn.data.config import DataConfig
 from distgnn.data.formats.base import Checksums
+from distgnn.data.known import DOWNLOADS
 from distgnn.errors import DataError, StorageError
 from distgnn.progress import Progress
 from distgnn.scratch import user_cache_folder
 from distgnn.storage import atomic
+from distgnn.storage.address import is_remote
 from distgnn.storage.checksum import dump_checked, load_checked
 from distgnn.storage.folder import Folder, explaining
 from distgnn.storage.local import LocalFolder
@@ -32,6 +37,15 @@ def default_cache_dir() -> str:
     return str(user_cache_folder())
 
 
+def hold_copy(cache: str, folder: str, data: str) -> usage.Hold:
+    """Mark a folder of `copies` as in use, for as long as the result lives."""
+    return usage.use(cache, _LISTED_AS[COPIES] + folder, data)
+
+
+class InUse(StorageError):
+    """An item cannot be removed, since a running job builds it or uses it."""
+
+
 @dataclass(frozen=True)
 class Listing:
     name: str
@@ -42,6 +56,11 @@ class Listing:
     """It lies in `kind/folder`."""
     in_doubt: bool
     """It may be the user's own, so it is removed only when they name it in full."""
+    data: str
+    """The data that it was last used for, if that is on record."""
+    last_use: float
+    """In seconds since 1970. With no use on record, it is when the item was written."""
+    in_use: bool
 
 
 class Cache:
@@ -54,6 +73,22 @@ class Cache:
         self._entries = root / "entries"
         self.outcomes: dict[str, str] = {}
         """For each stage asked for: "built" if any of its entries was, else "hit"."""
+        self._data = ""
+        self._holds: list[usage.Hold] = []
+
+    def use_for(self, config: DataConfig) -> None:
+        """Note what the next entries are for, and hold any download or copy of that data."""
+        paths = config.paths()
+        self._data = paths.get("edges") or paths.get("path") or config.name or ""
+        if config.name in DOWNLOADS and not (config.path or config.edges):
+            paths["name"] = str(self.downloads / config.name)
+        for path in paths.values():
+            here = str(copy_folder(path, self.copies)) if is_remote(path) else path
+            for root, within in ((str(self.root), here), (self.address, path)):
+                kind, _, rest = within.removeprefix(f"{root}/").partition("/")
+                if kind in _LISTED_AS and rest:
+                    name = _LISTED_AS[kind] + rest.partition("/")[0]
+                    self._holds.append(usage.use(root, name, self._data))
 
     def content_key(self, checksums: Checksums) -> str:
         """A key that changes whenever the name or the content of any of the files does.
@@ -83,6 +118,14 @@ class Cache:
         The pieces that a killed build has left are used only if it had the same `inputs`.
         """
         name = f"{stage}-{key_of(_KEYS_VERSION, *key)}"
+        held = usage.use(self.address, name, self._data)  # first, or it could be pruned once found
+        entry = self._find_or_build(stage, name, label, build, inputs)
+        entry.holds.update([held, *self._holds])
+        return entry
+
+    def _find_or_build(
+        self, stage: str, name: str, label: str, build: Callable[[EntryWriter], None], inputs: Any
+    ) -> Entry:
         self.outcomes.setdefault(stage, "hit")
         with self.explaining():
             if entry := self._find(name):
@@ -124,31 +167,54 @@ class Cache:
 
     def list(self) -> list[Listing]:
         """The downloaded sets, copies and entries that distgnn wrote."""
-        listings = []
         with self.explaining():
-            for kind, prefix in _LISTED_AS.items():
-                for name in (self.folder / kind).names():
-                    if sizes := own_files(self.folder, kind, name):
-                        size, label = sum(sizes.values()), label_of(self.folder, kind, name)
-                        doubt = kind == "downloads" and in_doubt(Path(self.address, kind, name))
-                        if doubt:
-                            label = f"{name}, downloaded by release 0.1.0 or put there by you"
-                        listings.append(Listing(prefix + name, label, size, kind, name, doubt))
-        return listings
+            names = [(kind, name) for kind in _LISTED_AS for name in (self.folder / kind).names()]
+            return [listing for place in names if (listing := self.listing(*place))]
+
+    def listing(self, kind: str, folder: str) -> Listing | None:
+        """Describe `kind/folder`, unless distgnn wrote nothing there."""
+        if not (sizes := own_files(self.folder, kind, folder)):
+            return None
+        name, label = _LISTED_AS[kind] + folder, label_of(self.folder, kind, folder)
+        if doubt := kind == "downloads" and in_doubt(Path(self.address, kind, folder)):
+            label = f"{folder}, downloaded by release 0.1.0 or put there by you"
+        written = ((self.folder / kind / folder).modified(file) or 0 for file in sizes)
+        item = _finished(name)
+        return Listing(
+            name=name,
+            label=label,
+            size=sum(sizes.values()),
+            kind=kind,
+            folder=folder,
+            in_doubt=doubt,
+            data=usage.data_of(self.folder, item),
+            last_use=usage.last_use(self.folder, item) or max(written),
+            in_use=usage.in_use(self.folder, item),
+        )
 
     def remove(self, listing: Listing) -> None:
-        """Remove the files that distgnn wrote, and their folder unless it holds others."""
+        """Remove the files that distgnn wrote, and their folder unless it holds others.
+
+        Object storage cannot tell for sure that a job is running, so there it never raises `InUse`.
+        """
         kind, name = listing.kind, listing.folder
         with self.explaining():
-            lock = self._lock_of(listing.name if kind == "downloads" else name.split(".")[0])
-            try:
-                with FileLock(lock, timeout=0):
-                    if not self._delete(kind, name):
-                        lock.unlink()  # or the user's files would pass for a damaged entry
-                    if kind == "downloads":
-                        self.folder.remove(f"{kind}/{EARLIER_LOCK.format(name)}")
-            except Timeout:
-                raise StorageError(f"{listing.name} is being built. Try again later.") from None
+            lock = self._lock_of(listing.name if kind == "downloads" else _finished(name))
+            with usage.unless_held(self.root, _finished(listing.name)) as free, suppress(Timeout):
+                if free:
+                    with FileLock(lock, timeout=0):
+                        self._remove(listing, lock)
+                    return
+        raise InUse(f"A running job uses {listing.name}. Try again once it has ended.")
+
+    def _remove(self, listing: Listing, lock: Path) -> None:
+        kind, name = listing.kind, listing.folder
+        if not self._delete(kind, name):
+            lock.unlink()  # or the user's files would pass for a damaged entry
+        if kind == "downloads":
+            self.folder.remove(f"{kind}/{EARLIER_LOCK.format(name)}")
+        if is_remote(self.address):  # on a file system, a job may be waiting to lock the mark
+            self.folder.remove(usage.mark_of(listing.name))
 
     def _delete(self, kind: str, name: str) -> bool:
         """Delete distgnn's files in a folder, and return whether the folder is gone."""
@@ -166,3 +232,8 @@ class Cache:
 
     def explaining(self) -> AbstractContextManager[None]:
         return explaining("cache_dir", self.address)
+
+
+def _finished(name: str) -> str:
+    """The name of the item that a draft will become."""
+    return name.partition(".")[0]

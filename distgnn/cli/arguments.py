@@ -1,11 +1,15 @@
 """Arguments that several commands share."""
 
 import os
+import re
 from typing import Annotated, Any
 
 import typer
 
 from distgnn.config.files import JobSource, parse_overrides
+from distgnn.errors import JobError
+
+_POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
 
 JobArgument = Annotated[
     str,
@@ -33,3 +37,11 @@ def job_and_overrides(job: str, overrides: list[str] | None) -> tuple[JobSource,
     if equals and "/" not in key and not os.path.isfile(job):  # noqa: PTH113 - it may be too long
         return {}, parse_overrides([job, *(overrides or [])])
     return job, parse_overrides(overrides or [])
+
+
+def byte_count(option: str, text: str) -> int:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt])(i?)b?", text.strip().lower())
+    size = found and int(float(found[1]) * (1024 if found[3] else 1000) ** _POWERS[found[2]])
+    if not size:
+        raise JobError(f"{option} is {text!r}, but must be a size such as 16GB, 1.5GiB or 800MB.")
+    return size

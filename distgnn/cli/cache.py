@@ -1,15 +1,21 @@
+import math
+import re
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.filesize import decimal
 
+from distgnn.cli.arguments import byte_count
 from distgnn.cli.display import print_table
-from distgnn.errors import StorageError
+from distgnn.errors import JobError, StorageError
 
 if TYPE_CHECKING:
-    from distgnn.cache.store import Cache
+    from distgnn.cache.store import Cache, Listing
 
 app = typer.Typer()
+
+_SECONDS = {"h": 3600, "d": 86_400, "w": 604_800}
 
 CacheDir = Annotated[
     str | None,
@@ -27,7 +33,7 @@ def _open(context: typer.Context, folder: str | None) -> "Cache":
 
 @app.callback(invoke_without_command=True)
 def cache(context: typer.Context, cache_dir: CacheDir = None) -> None:
-    """List the cache's entries with their sizes, or remove them."""
+    """List the cache's entries, remove them, or prune them by age or size."""
     context.obj = cache_dir
     if context.invoked_subcommand is None:
         list_entries(context)
@@ -35,12 +41,58 @@ def cache(context: typer.Context, cache_dir: CacheDir = None) -> None:
 
 @app.command("list")
 def list_entries(context: typer.Context, cache_dir: CacheDir = None) -> None:
-    """List the entries. This is the default."""
+    """List the entries, with their data and their last use. This is the default."""
     store = _open(context, cache_dir)
-    listings = store.list()
-    print_table([(item.name, decimal(item.size), item.label) for item in listings])
-    total = decimal(sum(item.size for item in listings))
-    print(f"{len(listings)} entries, {total}, in {store.address}")
+    listings = sorted(store.list(), key=lambda item: (item.data, item.name))
+    if rows := [_row(item) for item in listings]:
+        print_table([("name", "size", "last used", "holds", "data"), *rows])
+    print(f"{len(listings)} entries, {_total(listings)}, in {store.address}")
+
+
+def _row(item: "Listing") -> tuple[str, ...]:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(item.last_use))
+    return item.name, decimal(item.size), "in use" if item.in_use else when, item.label, item.data
+
+
+def _total(listings: list["Listing"]) -> str:
+    return decimal(sum(item.size for item in listings))
+
+
+@app.command()
+def prune(
+    context: typer.Context,
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="Remove what has been unused so long: 12h, 30d or 4w."),
+    ] = None,
+    max_size: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Remove the least recently used, down to 50GB, say."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    cache_dir: CacheDir = None,
+) -> None:
+    """Remove entries by age, or down to a size. What a running job uses stays."""
+    from distgnn.cache import prune
+
+    if older_than is None and max_size is None:
+        raise JobError("Say what to prune: --older-than 30d, --max-size 50GB, or both.")
+    seconds = math.inf if older_than is None else _seconds(older_than)
+    size = math.inf if max_size is None else byte_count("--max-size", max_size)
+    store, gone = _open(context, cache_dir), set()
+    for item in prune.prune(store, seconds, size, dry_run):
+        print(f"{'Would remove' if dry_run else 'Removed'} {item.name} ({decimal(item.size)})")
+        gone.add(item.name)
+    left = [item for item in store.list() if item.name not in gone]
+    print(f"That leaves {len(left)} entries, {_total(left)}, in {store.address}")
+    if sum(item.size for item in left) > size:
+        print(f"That is over {max_size}: they are in use, or may be your own copies.")
+
+
+def _seconds(age: str) -> float:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([hdw])", age.strip().lower())):
+        raise JobError(f"--older-than is {age!r}, but must be an age such as 12h, 30d or 4w.")
+    return float(found[1]) * _SECONDS[found[2]]
 
 
 @app.command()
@@ -54,6 +106,8 @@ def remove(
     cache_dir: CacheDir = None,
 ) -> None:
     """Remove entries. A job that needs one builds it again."""
+    from distgnn.cache.store import InUse
+
     store = _open(context, cache_dir)
     listings, starts = store.list(), tuple(names or ())
     if not starts and not everything:
@@ -65,6 +119,7 @@ def remove(
             raise StorageError(
                 f"{store.address} has no entry {start!r}. 'distgnn cache' lists them."
             )
+    busy = []
     for item in listings:
         if not (everything or item.name.startswith(starts)):
             continue
@@ -73,6 +128,11 @@ def remove(
                 f"Kept {item.name} ({decimal(item.size)}), which may be your own copy. "
                 "To remove it, give its full name."
             )
-        else:
+            continue
+        try:
             store.remove(item)
             print(f"Removed {item.name} ({decimal(item.size)})")
+        except InUse:
+            busy.append(item.name)
+    if busy:
+        raise InUse(f"Kept what a running job uses: {', '.join(busy)}. Try again once it ends.")

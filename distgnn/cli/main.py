@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 import distgnn
-from distgnn.cli import cache, doctor, explain, plan, predict, report, submit
+from distgnn.cli import cache, doctor, explain, features, plan, predict, report, submit
 from distgnn.cli.arguments import JobArgument, Overrides, job_and_overrides
 from distgnn.cli.display import lasting_output, print_table, terminal_progress
 from distgnn.config.files import as_typed
@@ -129,6 +129,7 @@ def _resumable(where: str) -> Iterator[Progress]:
         raise
 
 
+app.command()(features.features)
 app.command()(predict.predict)
 app.command()(explain.explain)
 app.command()(report.report)

@@ -1,11 +1,10 @@
-import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.filesize import decimal
 
-from distgnn.cli.arguments import JobArgument, Overrides, job_and_overrides
+from distgnn.cli.arguments import JobArgument, Overrides, byte_count, job_and_overrides
 from distgnn.cli.display import print_table, terminal_progress
 from distgnn.errors import JobError
 
@@ -13,8 +12,6 @@ if TYPE_CHECKING:
     from distgnn.config.candidates import Race
     from distgnn.config.resolve import Inputs
     from distgnn.planner.plan import Plan, Planner
-
-_POWERS = {"m": 2, "g": 3, "t": 4}
 
 
 def _count(text: str) -> Any:
@@ -41,7 +38,7 @@ def plan(
     from distgnn.planner.plan import Planner, plan_batches, uses_gpu
     from distgnn.tasks.registry import task_type
 
-    limit = None if memory is None else _bytes(memory)
+    limit = None if memory is None else byte_count("--memory", memory)
     with terminal_progress() as progress:
         inputs = api.prepare(*job_and_overrides(job, overrides), progress)
     if inputs.race:
@@ -83,14 +80,6 @@ def _dearest(inputs: "Inputs", race: "Race") -> "Inputs":
     dearest = max(race.candidates, key=lambda candidate: candidate.epoch_seconds)
     print(f"The plan is for {dearest.name}. Any that does not fit in memory is left out.")
     return replace(inputs, job=dearest.job, prepared=dearest.prepared)
-
-
-def _bytes(text: str) -> int:
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([mgt])(i?)b?", text.strip().lower())
-    size = found and int(float(found[1]) * (1024 if found[3] else 1000) ** _POWERS[found[2]])
-    if not size:
-        raise JobError(f"--memory is {text!r}, but must be a size such as 16GB, 1.5GiB or 800MB.")
-    return size
 
 
 def _print_plan(plan: "Plan") -> None:

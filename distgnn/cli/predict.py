@@ -64,7 +64,7 @@ def predict(
     if torchrun.is_secondary_rank():  # only rank 0 opens the run and prints
         api.predict(run_dir, out, PredictRequest(), {}, trust_code, Progress())
         return
-    named = _ids("--sources", sources), _ids("--ids", ids)
+    named = read_ids("--sources", sources), read_ids("--ids", ids)
     request = PredictRequest(
         probabilities, vectors, pairs, top, near, all_edges, threshold, exact, *named
     )
@@ -74,7 +74,7 @@ def predict(
     print(f"Wrote {rows:,} rows to {out}")
 
 
-def _ids(option: str, given: str | None) -> tuple[str, ...] | None:
+def read_ids(option: str, given: str | None) -> tuple[str, ...] | None:
     if given is None:
         return None
     ids = given.split(",")

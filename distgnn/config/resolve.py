@@ -48,6 +48,7 @@ def resolve(job: Job, here: str, progress: Progress, data: CachedData | None = N
     The default `run_dir` lies under the folder `here`. With `data`, no data file is read.
     """
     cache = open_cache(job.cache_dir, progress)
+    cache.use_for(job.data)
     data = data or open_data(cache, job.data, progress)
     if isinstance(job, AutoJob):
         job, prepared, race = _resolve_auto(cache, data, WithoutRepeats(progress), job)

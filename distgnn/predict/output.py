@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -36,8 +36,14 @@ def check_target(out: str, inputs: ModelInputs, pairs: str | None) -> None:
     saved = inputs.saved
     own = [f"{saved.folder.address}/{name}.parquet" for name in ("predictions", "ids")]
     data = [*inputs.job.data.paths().values(), *saved.job.data.paths().values()]
-    read = [*own, *data, *map(os.path.realpath, inputs.files)]
+    read = [*own, *map(os.path.realpath, inputs.files)]
     read += [absolute("--pairs", pairs)] if pairs else []
+    check_beside_data(out, data, read)
+
+
+def check_beside_data(out: str, data: Sequence[str], others: Sequence[str] = ()) -> None:
+    """Refuse an absolute `out` that is a folder, or is in or among these paths."""
+    read = [*data, *others]
     # A new file there could change how an OGB folder is read.
     ogb = tuple(f"{path.removesuffix('/raw')}/{sub}/" for path in data for sub in ("raw", "split"))
     if out in read or out.rpartition("/")[0] in read or out.startswith(ogb):
@@ -47,7 +53,9 @@ def check_target(out: str, inputs: ModelInputs, pairs: str | None) -> None:
 
 
 @contextmanager
-def staged_output(out: str, inputs: ModelInputs, overwrite: bool) -> Iterator[tuple[Folder, str]]:
+def staged_output(
+    out: str, inputs: ModelInputs | None, overwrite: bool
+) -> Iterator[tuple[Folder, str]]:
     """Yield a folder and name for the main worker to write to, and then move that file to `out`.
 
     A CSV has no room for a mark, so a hidden file beside `out` lists the checksums of what was
@@ -55,7 +63,7 @@ def staged_output(out: str, inputs: ModelInputs, overwrite: bool) -> Iterator[tu
     """
     parent, _, name = out.rpartition("/")
     # A cluster's hosts may not see this machine's disk, but they do see the run folder.
-    beside = inputs.saved.folder.files if inputs.job.cluster.address else None
+    beside = inputs.saved.folder.files if inputs and inputs.job.cluster.address else None
     target, scratch = open_folder(parent or "/"), f".predict-{uuid.uuid4().hex[:8]}{PARTIAL}"
     with explaining("--out", out), target.writing(name) as draft:
         draft.touch()  # so that a place that cannot be written is refused before the work

@@ -28,6 +28,7 @@ def open_source(
     cache: Cache, config: DataConfig, encoding: Encoding | None = None
 ) -> tuple[Source, str]:
     """Return the source and its content key. See `locate` for `encoding`."""
+    cache.use_for(config)
     paths = config.paths()
     if encoding or not isinstance(cache, RemoteCache) or not all(map(is_remote, paths.values())):
         return _open_locally(cache, config, encoding)

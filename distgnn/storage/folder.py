@@ -31,6 +31,9 @@ class Folder(Protocol):
 
     def has(self, name: str) -> bool: ...
 
+    def modified(self, name: str) -> float | None:
+        """When a file was last written, in seconds since 1970, or None if there is none."""
+
     def read(self, name: str) -> bytes | None:
         """A file's content, or None if there is no such file."""
 

@@ -40,6 +40,12 @@ class LocalFolder:
     def has(self, name: str) -> bool:
         return (self.path / name).exists()
 
+    def modified(self, name: str) -> float | None:
+        try:
+            return (self.path / name).lstat().st_mtime
+        except FileNotFoundError:
+            return None
+
     def read(self, name: str) -> bytes | None:
         try:
             return (self.path / name).read_bytes()

@@ -65,6 +65,10 @@ class S3Folder:
     def has(self, name: str) -> bool:
         return bool(self._store.get_file_info(self._key(name)).type.name != "NotFound")
 
+    def modified(self, name: str) -> float | None:
+        written = self._store.get_file_info(self._key(name)).mtime
+        return written.timestamp() if written else None
+
     def open(self, name: str) -> Any:
         """Open a file for reading. Several threads may call its `read_at` at once."""
         return self._store.open_input_file(self._key(name))
