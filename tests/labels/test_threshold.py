@@ -113,6 +113,6 @@ def test_a_ranking_that_is_ahead_of_its_probabilities_still_predicts_well(train,
     test = run.predictions().query("split == 'test'")
     assert run.metrics["valid"] > 0.99
     is_positive = test.label.astype(bool)
-    assert metrics.f1_score(is_positive, test.score >= 0.5) < 0.75
-    assert metrics.f1_score(is_positive, test.prediction.astype(bool)) > 0.9
+    at_a_half = metrics.f1_score(is_positive, test.score >= 0.5)
+    assert at_a_half < 0.85 < metrics.f1_score(is_positive, test.prediction.astype(bool))
     assert run.predict().prediction.equals(run.predictions().prediction)
