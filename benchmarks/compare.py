@@ -17,8 +17,13 @@ from benchmarks.inputs import data_overrides, export
 from benchmarks.settings import JOBS
 from distgnn.errors import DistgnnError
 
-_STACK_PEERS = ["DGL", "DGL, huge pages", "PyG", "floor"]
-PEERS = {"gcn": _STACK_PEERS, "lrga": _STACK_PEERS, "gnamrff": ["literal"], "link": ["DGL"]}
+_STACK_PEERS = ["DGL", "DGL, huge pages", "PyG", "expert", "floor"]
+PEERS = {
+    "gcn": _STACK_PEERS,
+    "lrga": _STACK_PEERS,
+    "gnamrff": ["literal", "expert"],
+    "link": ["DGL", "expert"],
+}
 Figures = dict[str, Any]
 
 
@@ -26,7 +31,7 @@ def run_peer(
     peer: str, model: str, options: argparse.Namespace, data: Path, job: Sequence[str]
 ) -> Figures:
     environment = os.environ | {"OMP_NUM_THREADS": str(options.threads)}
-    environment["THP_MEM_ALLOC_ENABLE"] = "1" if "huge pages" in peer else "0"
+    environment["THP_MEM_ALLOC_ENABLE"] = "1" if "huge pages" in peer or peer == "expert" else "0"
     arguments = [peer.split(",")[0].lower(), model, options.threads, options.repeats, data, *job]
     command = [sys.executable, "-m", "benchmarks.contender", *map(str, arguments)]
     return dict(
@@ -69,7 +74,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", help=f"of {', '.join(JOBS)}; default: all but link")
     parser.add_argument("--data", type=Path, help="a folder with ogbn_arxiv or ogbl_ppa in it")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--repeats", type=int, default=3, help="timed steps, after one untimed")
+    parser.add_argument("--repeats", type=int, default=5, help="timed steps, after one untimed")
     parser.add_argument("--scaling", action="store_true", help="two workers against one instead")
     options = parser.parse_args()
     if unknown := set(options.models) - set(JOBS):
@@ -88,6 +93,10 @@ def main() -> None:
             if name != "floor":
                 line += f" {peak:7,.0f} MB {peak / first['peak_memory_mb']:5.2f}× the memory"
             print(line, flush=True)
+        if not options.scaling:
+            peer = min(set(PEERS[model]) - {"floor"}, key=lambda name: rows[name]["step_seconds"])
+            lead = rows[peer]["step_seconds"] / rows["distgnn"]["step_seconds"]
+            print(f"{model:8} distgnn is {lead:.2f}× as fast as its strongest peer, {peer}")
     target = ROOT / "build" / ("scaling.json" if options.scaling else "benchmark.json")
     target.parent.mkdir(exist_ok=True)
     earlier = json.loads(target.read_text()) if target.exists() else {}

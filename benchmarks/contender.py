@@ -19,20 +19,22 @@ from distgnn.training import memory
 def main(peer: str, model: str, threads: str, repeats: str, path: str, *job: str) -> None:
     torch.manual_seed(0)
     torch.set_num_threads(int(threads))
+    library = "compiled" if peer == "expert" else peer
     if peer == "floor":
         from benchmarks.floor import floor_step  # the other peers must not pay for its imports
         from distgnn.kernels.backend import set_threads
 
         set_threads(int(threads))
         step, module = floor_step(job)
-    elif peer == "literal":
-        step, module = literal.literal_step(load_file(path))
+    elif model == "gnamrff":
+        step, module = literal.literal_step(load_file(path), compiled=peer == "expert")
     elif model == "link":
-        step, module = peers.link_step(peer, load_file(path))
+        step, module = peers.link_step(library, load_file(path))
     else:
-        step, module = peers.node_step(peer, load_file(path), RANK if model == "lrga" else 0)
+        step, module = peers.node_step(library, load_file(path), RANK if model == "lrga" else 0)
+    step()  # in which the expert's script is compiled
     memory.reset_peak()
-    seconds = timeit.repeat(step, number=1, repeat=1 + int(repeats))[1:]
+    seconds = timeit.repeat(step, number=1, repeat=int(repeats))
     figures = {"step_seconds": statistics.median(seconds), "peak_memory_mb": memory.peak_mb()}
     print(json.dumps(figures | {"parameters": sum(p.numel() for p in module.parameters())}))
 

@@ -4,7 +4,7 @@ import math
 import time
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from benchmarks.peers import Data, Step
@@ -14,7 +14,7 @@ _BLOCK_SIZES = {"cpu": (32, 64, 128, 256, 512, 1024, 4096), "cuda": (512, 2048, 
 
 
 def literal_step(
-    data: Data, frequencies: int = FREQUENCIES, bandwidth: float = BANDWIDTH
+    data: Data, frequencies: int = FREQUENCIES, bandwidth: float = BANDWIDTH, compiled: bool = False
 ) -> tuple[Step, nn.Module]:
     hops, labels = data["hops"], data["labels"][data["training"]].long()
     shape, device = (hops.shape[2], frequencies), hops.device
@@ -24,13 +24,17 @@ def literal_step(
         w = nn.Parameter(torch.randn(math.prod(shape), int(labels.max()) + 1) * 1e-3)
     optimizer = torch.optim.AdamW([alpha, w], 0.01, fused=device.type == "cuda")
 
+    def summed_loss(some_hops: Tensor, some_labels: Tensor) -> Tensor:
+        waves = torch.addcmul(b, torch.einsum("h,hnd->nd", alpha, some_hops)[:, :, None], a).cos()
+        logits = waves.flatten(1) @ w * math.sqrt(2 / frequencies)
+        return cross_entropy(logits, some_labels, reduction="sum")
+
+    loss_of = torch.compile(summed_loss, dynamic=True) if compiled else summed_loss
+
     def gradients(rows: int, block: int) -> None:
         for start in range(0, rows, block):
-            filtered = torch.einsum("h,hnd->nd", alpha, hops[:, start : start + block])
-            waves = torch.addcmul(b, filtered[:, :, None], a).cos()
-            logits = waves.flatten(1) @ w * math.sqrt(2 / frequencies)
-            loss = cross_entropy(logits, labels[start : start + block], reduction="sum")
-            (loss / len(labels)).backward()
+            part = slice(start, start + block)
+            (loss_of(hops[:, part], labels[part]) / len(labels)).backward()
 
     def seconds(block: int) -> float:
         started = time.perf_counter()

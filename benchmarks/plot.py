@@ -25,7 +25,7 @@ def main() -> None:
             title=TITLES[model],
             xlabel="seconds a step",
             xlim=(0, 1.2 * max(seconds)),
-            ylim=(4.5, -0.5),
+            ylim=(5.5, -0.5),
         )
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(ROOT / "docs/benchmark.svg", metadata={"Date": None, "Creator": None})

@@ -1,0 +1,1 @@
+"""The time from a command to a good validation score, beside scripts in DGL."""
