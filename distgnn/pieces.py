@@ -58,7 +58,8 @@ def map_pieces(
     """Yield `function(item)` for each item, in order. Both must pickle.
 
     The entry's key, the name of the `step` and an item's place must determine its result, since
-    that may come from another process or from an earlier, killed build.
+    that may come from another process or from an earlier, killed build. Messages show
+    the name's first word.
     """
     return workspace().map(step, function, items)
 

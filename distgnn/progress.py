@@ -50,6 +50,11 @@ class WithoutRepeats(Progress):
             self._said.add(message)
             self._progress.note(message)
 
+    def warning(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self._progress.warning(message)
+
     def stage(  # type: ignore[override]
         self, title: str, total_bytes: int | None = None
     ) -> AbstractContextManager[Callable[[int], None]]:

@@ -33,7 +33,6 @@ Submit = Callable[[str, Any], Callable[[], object]]
 """Starts to build a piece, and returns a function that waits for it."""
 
 
-@dataclass
 class Builders:
     """Who builds the pieces of large steps. This class leaves them to this process."""
 
@@ -42,7 +41,7 @@ class Builders:
     """How many pieces may be under way beyond the one that is awaited."""
 
     @contextmanager
-    def step(self, build: Build) -> Iterator[Submit]:
+    def step(self, title: str, build: Build) -> Iterator[Submit]:
         yield lambda name, item: partial(build, self.device, name, item)
 
     @contextmanager
@@ -88,7 +87,7 @@ class EntryWorkspace(Workspace):
             arrays: Any = wait() or self._load(name) or build(builders.device, name, item)
             return dict(arrays)
 
-        with builders.step(build) as submit:
+        with builders.step(step.split()[0], build) as submit:
             for number, item in enumerate(items):
                 name = f"{key_of(distgnn.__version__, self.inputs, step, number)}.npz"
                 found += name in finished

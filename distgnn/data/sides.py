@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from distgnn.pieces import row_blocks
+
 SOURCE, TARGET, NEITHER = 0, 1, -1
 SIDE_NAMES = ("source", "target")
 
@@ -57,6 +59,17 @@ class Sides:
 def disjoint_sides(pairs: NDArray[Any], nodes: int) -> NDArray[Any] | None:
     """Return the side of each node, unless some node is in both columns of `pairs`."""
     codes = np.full(nodes, NEITHER, np.int8)
-    codes[pairs[:, 0]] = SOURCE
-    codes[pairs[:, 1]] = TARGET
-    return None if codes[pairs[:, 0]].any() else codes
+    for block in row_blocks(pairs):
+        for side in (SOURCE, TARGET):
+            if (codes[block[:, side]] == 1 - side).any():
+                return None
+            codes[block[:, side]] = side
+    return codes
+
+
+def are_named(end: NDArray[Any], nodes: int) -> NDArray[Any]:
+    """Mark the nodes in one column of the edges."""
+    named = np.zeros(nodes, bool)
+    for block in row_blocks(end):
+        named[block] = True
+    return named

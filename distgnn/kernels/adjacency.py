@@ -59,7 +59,7 @@ class Adjacency:
         """
         given = NO_WEIGHTS if weights is None else weights
         entries, values, ranges = _dealt(edges, given, nodes, not directed)
-        step = f"sort {nodes} {add_up} {zlib.crc32(entries.data)} {zlib.crc32(values.data)}"
+        step = f"sorting {nodes} {add_up} {zlib.crc32(entries.data)} {zlib.crc32(values.data)}"
         items = ((rows, entries[span], values[span]) for rows, span in ranges)
         indices, merged = pieces.Spool(np.int32), pieces.Spool(np.float32)
         indptr, degrees = np.zeros(nodes + 1, np.int64), np.empty(nodes)

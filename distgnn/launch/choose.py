@@ -16,6 +16,7 @@ from distgnn.errors import Stopped
 from distgnn.kernels.backend import set_threads
 from distgnn.launch import torchrun
 from distgnn.launch.events import capture, trial_outcome
+from distgnn.launch.preparing import InProcess, WorthRay, prepare_on_ray
 from distgnn.launch.ray.client import run_on_ray
 from distgnn.launch.ray.request import Request
 from distgnn.launch.resources import (
@@ -26,7 +27,7 @@ from distgnn.launch.resources import (
     resources_for_trials,
 )
 from distgnn.launch.work import Launch, LaunchTrials, Trials, Work
-from distgnn.progress import Progress
+from distgnn.progress import Progress, WithoutRepeats
 
 Result = TypeVar("Result")
 KeepLog = Callable[[bytes], None] | None
@@ -98,14 +99,23 @@ def near_the_data(
 ) -> Result:
     """Run a task in one process: this one, or one on a host of the cluster that sees the data.
 
-    With `before_training`, first make sure that the job's fewest workers fit on the cluster.
+    It shares the pieces of large steps out among the job's workers. With `before_training`, first
+    make sure that the fewest of them fit on the cluster.
     """
+    request = _request(job)
     if not job.cluster.address:
-        return task(progress)
+        progress = WithoutRepeats(progress) if job.cluster.most > 1 else progress
+        try:
+            with InProcess(job.cluster).active():
+                return task(progress)
+        except WorthRay as large:  # the task starts again there, and finds its finished entries
+            request = _on_this_machine(request, large.resources)
+    work = partial(prepare_on_ray, request, task)
+    if job.cluster.address:
+        count = job.cluster.least if before_training else 0
+        request = replace(request, least=count, most=count)
     data = {f"data.{key}": path for key, path in job.data.paths().items()}
-    count = job.cluster.least if before_training else 0
-    request = replace(_request(job), least=count, most=count, data=data)
-    result: Result = run_on_ray(request, partial(_as_work, task), progress, Event())
+    result: Result = run_on_ray(replace(request, data=data), work, progress, Event())
     return result
 
 
@@ -131,12 +141,6 @@ def _run_trials_in_process(resources: Resources, trials: Trials, _: Progress, st
         if stop.is_set():
             raise Stopped("Stopped.")
         trials.record(number, trial_outcome(*event))
-
-
-def _as_work(
-    task: Callable[[Progress], Any], _: Communicator, progress: Progress, __: Event
-) -> Any:
-    return task(progress)
 
 
 def _on_this_machine(request: Request, resources: Resources) -> Request:

@@ -97,6 +97,13 @@ def resources_for(cluster: ClusterConfig) -> Resources:
     return Resources(workers, gpus.count > 0, cluster.threads or max(1, _cores() // workers))
 
 
+def builder_resources(cluster: ClusterConfig) -> Resources:
+    """As many of the workers as this machine has room for, since the job may be for another."""
+    gpus = 0 if cluster.device == "cpu" else find_gpus().count
+    workers = min(cluster.most, gpus or os.cpu_count() or 1)
+    return Resources(workers, gpus > 0, cluster.threads or max(1, _cores() // workers))
+
+
 def resources_for_trials(cluster: ClusterConfig, wanted: int) -> tuple[Resources, int]:
     """What one trial gets, and how many of the `wanted` trials fit at once."""
     alone = resources_for(cluster)

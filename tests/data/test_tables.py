@@ -142,7 +142,7 @@ def test_what_the_csv_module_writes_is_read_across_any_block(tmp_path_factory, p
     text = rewritten("", lambda _: [("source", "target"), *[("s", "t")] * 8, *pairs])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_blocks, "BLOCK_BYTES", 50)
-        patch.setattr(edge_table, "MIN_BATCH_ROWS", 1)
+        patch.setattr(edge_table, "_LINE_BYTES", 1 << 30)
         data = read(tmp_path_factory.mktemp("any"), None, text.replace("t\n", "t\r\n"))
     ids = data.ids.to_pylist()
     assert [(ids[u], ids[v]) for u, v in data.edges[8:]] == pairs

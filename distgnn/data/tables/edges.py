@@ -1,7 +1,10 @@
-"""Reads a user's table of edges, in time and memory linear in its size."""
+"""Reads a user's table of edges, in batches that any builder can parse."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,20 +12,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from distgnn import pieces
 from distgnn.data.checks import check_nodes
 from distgnn.data.config import DataConfig
-from distgnn.data.sides import disjoint_sides
+from distgnn.data.sides import are_named, disjoint_sides
 from distgnn.data.tables.cells import Numbers, id_column, id_order, plain_ids
 from distgnn.data.tables.edge_split import find_split_column
 from distgnn.data.tables.files import TableFile
 from distgnn.data.tables.header import EdgeHeader
 from distgnn.data.tables.id_columns import find_ends
-from distgnn.data.tables.rows import Rows, find_column, first, holds_names, index_of, listed, quoted
+from distgnn.data.tables.id_index import IdIndex, buffers_of, texts_of
+from distgnn.data.tables.rows import (
+    Rows,
+    Unparsed,
+    find_column,
+    first,
+    holds_names,
+    index_of,
+    listed,
+    quoted,
+)
 from distgnn.data.tables.table import Table
 from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError
+from distgnn.pieces import Arrays, Spool, map_pieces, row_blocks
 
-MIN_BATCH_ROWS = 1 << 20
+_LINE_BYTES = 16
 _FEW_EDGES = 20
 # Among whole numbers: a missing value, a row of totals, or a cell that was not split or is spoilt.
 _NO_ID = r"(?i)^(na|nan|null|none|inf|totals?|sum)$|[\s/\\#<(){}\[\],;|'\"]"
@@ -60,56 +75,118 @@ def read_edges(
     """
     for file in files:
         file.find_header(EdgeHeader(config, ids, notes), notes)
-    known = pa.array([], pa.large_string()) if ids is None else ids
     numbers = Numbers(config.decimal_mark, files[0].delimiter)
-    pairs, weights, splitting = list[NDArray[Any]](), [], []
-
-    def batch_rows() -> int:
-        """Each batch hashes all known ids again, so it needs more rows than there are ids."""
-        return max(MIN_BATCH_ROWS, 3 * len(known))
-
-    (source, target), weight, split_by = _columns(files[0], config, ids, split, notes)
-    columns = list(dict.fromkeys([source, target, *weight, *split_by]))
-    for rows in _batched(_pieces(files, columns, advance), batch_rows):
-        ends = [id_column(rows, source, "data.source"), id_column(rows, target, "data.target")]
+    names, weight, split_by = _columns(files[0], config, ids, split, notes)
+    sides = [] if ids is None else [ids[:sources], ids[sources:]] if sources else [ids]
+    read = _BatchReader(config, names, weight, split_by, list(map(IdIndex, sides)), numbers)
+    seen, splitting = IdIndex(pa.array([], pa.large_string())), []
+    pairs, weights = Spool(np.int32, 2), Spool(np.float32)
+    for piece in read.pieces(_batched(_parts(files, read.columns, advance))):
         if ids is None:
-            if not pairs:
-                _refuse_half_pairs(rows, ends)
-            if not pairs and config.version > 1:
-                _refuse_lists(rows, ends)
-            coded = pa.chunked_array([known, *ends]).dictionary_encode()
-            known = coded.chunks[-1].dictionary
-            check_nodes(config.edges, len(known))
-            found = pa.chunked_array([chunk.indices for chunk in coded.chunks])[-2 * len(rows) :]
-        else:
-            found = _among(ids, sources, ends, rows, config, is_first=not pairs)
-        pairs.append(found.to_numpy().reshape(2, -1).T)
+            named = texts_of(piece["id_offsets"], piece["id_text"])
+            piece["pairs"] = seen.add(named)[piece["pairs"]]
+            check_nodes(config.edges, len(seen.ids))
+        pairs.append(piece["pairs"])
         if weight:
-            weights.append(_weights(rows, weight[0], numbers))
+            weights.append(piece["weights"])
         if split_by:
-            splitting.append(replace(rows, table=rows.table.select(split_by)))
-    if not pairs:
+            splitting.append(Rows.from_arrays(piece))
+    if not len(joined := pairs.array()):
         raise DataError(f"{config.edges} lists no edge. Set data.edges to the table of edges.")
+    known = seen.ids if ids is None else ids
     if not files[0].has_header and config.version > 1:
-        _refuse_counts(files[0], known, pairs)
+        _refuse_counts(files[0], known, joined)
     if ids is None:
-        spelt = known if config.version == 1 else plain_ids(known)
-        known = spelt if spelt is known else spelt.unique()
-        order = id_order(known)
-        position = np.empty(len(order), np.int32)
-        position[order] = np.arange(len(order))
-        position = position if spelt is known else position[index_of(spelt, known)]
-        known = known.take(order)
-        for index, piece in enumerate(pairs):
-            pairs[index] = position[piece]
-    joined = np.empty((sum(map(len, pairs)), 2), np.int32)
-    np.concatenate(pairs, out=joined)
-    if ids is None:
+        known = _in_order(known, joined, config)
         for some in _kinds_of_id(known, joined, config):
             _check_odd_ids(some, config, notes)
     table = Table(str(config.edges), Rows.joined(splitting), numbers) if splitting else None
-    joined_weights = np.concatenate(weights) if weights else None
-    return Edges(joined, joined_weights, known, [source, target], table)
+    return Edges(joined, weights.array() if weight else None, known, names, table)
+
+
+@dataclass(frozen=True)
+class _BatchReader:
+    """Parses a batch of edges and numbers their ends, in any process."""
+
+    config: DataConfig
+    ends: list[str]
+    weight: list[str]
+    split_by: list[str]
+    sides: list[IdIndex]
+    """The ids of all nodes, or of each side. Without them, a batch numbers its own."""
+    numbers: Numbers
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.ends, *self.weight, *self.split_by]))
+
+    def pieces(self, batches: Iterator[list[Unparsed]]) -> Iterator[Arrays]:
+        """The first rows are read here, since they settle how numbers are written."""
+        for batch in batches:
+            if piece := self._read(batch, self.numbers, is_first=True):
+                yield piece
+                break
+        yield from filter(None, map_pieces("parsing", self._read_later, batches))
+
+    def _read_later(self, batch: list[Unparsed]) -> Arrays:
+        return self._read(batch, deepcopy(self.numbers), is_first=False)
+
+    def _read(self, batch: list[Unparsed], numbers: Numbers, is_first: bool) -> Arrays:
+        parsed = filter(None, (part.parse() for part in batch))
+        named = (replace(rows, table=rows.table.rename_columns(self.columns)) for rows in parsed)
+        runs = [Rows.joined(list(run)) for _, run in groupby(named, lambda r: r.table.schema)]
+        if not runs:
+            return {}
+        keys = ("data.source", "data.target")
+        ends = [list(map(partial(id_column, rows), self.ends, keys)) for rows in runs]
+        if self.sides:
+            firsts = chain([is_first], repeat(False))
+            piece = {"pairs": np.concatenate(list(map(self._among, runs, ends, firsts)))}
+        else:
+            if is_first:
+                _refuse_half_pairs(runs[0], ends[0])
+            if is_first and self.config.version > 1:
+                _refuse_lists(runs[0], ends[0])
+            coded = pa.concat_arrays([*chain(*zip(*ends, strict=True))]).dictionary_encode()
+            piece = dict(zip(("id_offsets", "id_text"), buffers_of(coded.dictionary), strict=True))
+            piece["pairs"] = coded.indices.to_numpy().reshape(2, -1).T
+        for name in self.weight:
+            piece["weights"] = np.concatenate([_weights(rows, name, numbers) for rows in runs])
+        if self.split_by:
+            columns = [replace(rows, table=rows.table.select(self.split_by)) for rows in runs]
+            piece |= Rows.joined(columns).to_arrays()
+        return piece
+
+    def _among(self, rows: Rows, ends: list[pa.Array], is_first: bool) -> NDArray[Any]:
+        config, own = self.config, (self.sides[0], self.sides[-1])
+        found = np.column_stack([index.find(end) for index, end in zip(own, ends, strict=True)])
+        if not (unknown := found < 0).any():
+            found[:, 1] += len(own[0].ids) * (len(self.sides) - 1)
+            return found
+        row, side = divmod(int(unknown.argmax()), 2)
+        may_be_header = is_first and bool(unknown[0].all())
+        raise DataError(
+            f"{rows.where(row, self.ends[side])}: {quoted(ends[side][row].as_py())} is "
+            f"not an id in {config.nodes or config.edges}, whose ids are like "
+            f"{listed(own[side].ids[:3].to_pylist())}. Add that node or remove the edge; or name "
+            "the right columns with data.id, data.source and data.target; or, for two kinds of "
+            "node, set data.bipartite=true"
+            + ("; or, if this is the header, start the title above with '# '" * may_be_header)
+            + "."
+        )
+
+
+def _in_order(seen: pa.Array, pairs: NDArray[Any], config: DataConfig) -> pa.Array:
+    """Sort the ids that the edges name, and renumber `pairs` in place."""
+    spelt = seen if config.version == 1 else plain_ids(seen)
+    known = spelt if spelt is seen else spelt.unique()
+    order = id_order(known)
+    position = np.empty(len(order), np.int32)
+    position[order] = np.arange(len(order))
+    position = position if spelt is known else position[index_of(spelt, known)]
+    for block in row_blocks(pairs):
+        block[:] = position[block]
+    return known.take(order)
 
 
 def _kinds_of_id(ids: pa.Array, pairs: NDArray[Any], config: DataConfig) -> list[pa.Array]:
@@ -117,46 +194,7 @@ def _kinds_of_id(ids: pa.Array, pairs: NDArray[Any], config: DataConfig) -> list
     inferred = config.bipartite is None and disjoint_sides(pairs, len(ids)) is not None
     if not (config.bipartite or inferred):
         return [ids]
-    return [ids.filter(np.bincount(end, minlength=len(ids)) > 0) for end in pairs.T]
-
-
-def _among(
-    ids: pa.Array,
-    sources: int,
-    ends: list[pa.Array],
-    rows: Rows,
-    config: DataConfig,
-    is_first: bool,
-) -> pa.ChunkedArray:
-    """The node of each source, and then of each target."""
-    own = (ids[:sources], ids[sources:]) if sources else (ids, ids)
-    if sources:
-        later = pc.add(_index_in(ends[1:], own[1]), pa.scalar(sources, pa.int32()))
-        found = pa.chunked_array([*_index_in(ends[:1], own[0]).chunks, *later.chunks])
-    else:
-        found = _index_in(ends, ids)
-    if not found.null_count:
-        return found
-    unknown = found.is_null().to_numpy().reshape(2, -1).T
-    row, side = divmod(int(unknown.argmax()), 2)
-    name, may_be_header = rows.table.column_names[side], is_first and bool(unknown[0].all())
-    raise DataError(
-        f"{rows.where(row, name)}: {quoted(ends[side][row].as_py())} is "
-        f"not an id in {config.nodes or config.edges}, whose ids are like "
-        f"{listed(own[side][:3].to_pylist())}. Add that node or remove the edge; or name the right "
-        "columns with data.id, data.source and data.target; or, for two kinds of node, set "
-        "data.bipartite=true"
-        + ("; or, if this is the header, start the title above with '# '" * may_be_header)
-        + "."
-    )
-
-
-def _index_in(ends: list[pa.Array], ids: pa.Array) -> pa.ChunkedArray:
-    found = pc.index_in(pa.chunked_array(ends), ids)
-    if not found.null_count:
-        return found
-    plain = pa.chunked_array(list(map(plain_ids, ends)))
-    return pc.coalesce(found, pc.index_in(plain, plain_ids(ids)))
+    return [ids.filter(are_named(end, len(ids))) for end in pairs.T]
 
 
 def _refuse_half_pairs(rows: Rows, ends: list[pa.Array]) -> None:
@@ -184,13 +222,13 @@ def _refuse_lists(rows: Rows, ends: list[pa.Array]) -> None:
         )
 
 
-def _refuse_counts(file: TableFile, ids: pa.Array, pieces: list[NDArray[Any]]) -> None:
+def _refuse_counts(file: TableFile, ids: pa.Array, pairs: NDArray[Any]) -> None:
     """Many text files start with the numbers of nodes and edges."""
-    top, below = pieces[0][0], sum(map(len, pieces)) - 1
+    top, below = pairs[0], len(pairs) - 1
     nodes, count = ids.take(top).to_pylist()
     if count != str(below) or below < _FEW_EDGES or not nodes.isdecimal():
         return
-    is_alone = sum(np.count_nonzero(piece == top[1]) for piece in pieces) == 1
+    is_alone = sum(np.count_nonzero(block == top[1]) for block in row_blocks(pairs)) == 1
     if is_alone and len(ids) - 2 <= int(nodes):
         raise DataError(
             f"{file.path} starts with '{nodes} {count}', which seem to be the numbers of nodes and "
@@ -224,20 +262,18 @@ def _weights(rows: Rows, name: str, numbers: Numbers) -> NDArray[Any]:
     return values.astype(np.float32)
 
 
-def _batched(pieces: Iterator[Rows], batch_rows: Callable[[], int]) -> Iterator[Rows]:
-    waiting: list[Rows] = []
-    count = 0
-    for piece in pieces:
-        if waiting and (count >= batch_rows() or piece.table.schema != waiting[0].table.schema):
-            rows, waiting, count = Rows.joined(waiting), [], 0
-            yield rows
-        waiting.append(piece)
-        count += len(piece)
-    if count:
-        yield Rows.joined(waiting)
+def _batched(parts: Iterator[Unparsed]) -> Iterator[list[Unparsed]]:
+    batch, lines = list[Unparsed](), 0
+    for part in parts:
+        batch.append(part)
+        if (lines := lines + part.lines) * _LINE_BYTES >= pieces.BLOCK_BYTES:
+            yield batch
+            batch, lines = [], 0
+    if batch:
+        yield batch
 
 
-def _pieces(files: Sequence[TableFile], columns: list[str], advance: Advance) -> Iterator[Rows]:
+def _parts(files: Sequence[TableFile], columns: list[str], advance: Advance) -> Iterator[Unparsed]:
     """These columns of the first part, from all parts. One without a header goes by position."""
     places = [files[0].names.index(name) for name in columns]
     for file in files:
@@ -251,8 +287,7 @@ def _pieces(files: Sequence[TableFile], columns: list[str], advance: Advance) ->
             find_column(file.path, names, name, "data.source") if by_name else names[place]
             for name, place in zip(columns, places, strict=True)
         ]
-        for rows in file.read(own, advance):
-            yield replace(rows, table=rows.table.rename_columns(columns))
+        yield from file.unparsed(own, advance)
 
 
 def _columns(

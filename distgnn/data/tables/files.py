@@ -14,7 +14,7 @@ import pyarrow.parquet
 from distgnn.data.checks import damaged
 from distgnn.data.tables import graph_files, literals, workbook
 from distgnn.data.tables.header import HeaderRule, find_header, konect_kind
-from distgnn.data.tables.rows import Rows, quoted, unnamed
+from distgnn.data.tables.rows import Rows, Unparsed, quoted, unnamed
 from distgnn.data.tables.text import TextTable
 from distgnn.data.tables.text_blocks import Advance, utf8_blocks
 from distgnn.errors import DataError
@@ -97,6 +97,10 @@ class TableFile(ABC):
     def read(self, columns: Sequence[str], advance: Advance) -> Iterator[Rows]:
         """These columns, some rows at a time."""
 
+    def unparsed(self, columns: Sequence[str], advance: Advance) -> Iterator[Unparsed]:
+        """The same rows. What is slow about reading them waits, as far as the format allows."""
+        return (Unparsed(len(rows), partial(replace, rows)) for rows in self.read(columns, advance))
+
 
 def open_file(path: Path, role: str, notes: list[str]) -> TableFile:
     """Open a file by its content. `role` is edges, nodes or graphs, as a file may hold several."""
@@ -141,9 +145,10 @@ class _TextFile(TableFile):
         return list(map(list, zip(*rows, strict=True)))
 
     def read(self, columns: Sequence[str], advance: Advance) -> Iterator[Rows]:
-        for rows in self._text.read(self.names, self._first_line, advance):
-            if len(rows):
-                yield replace(rows, table=rows.table.select(columns))
+        return filter(None, (part.parse() for part in self.unparsed(columns, advance)))
+
+    def unparsed(self, columns: Sequence[str], advance: Advance) -> Iterator[Unparsed]:
+        return self._text.unparsed(self.names, columns, self._first_line, advance)
 
 
 class _ParquetFile(TableFile):

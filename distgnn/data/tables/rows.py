@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -56,6 +56,24 @@ class Rows:
 
     def take(self, rows: NDArray[Any]) -> "Rows":
         return Rows(self.table.take(rows), self.origins, self.origin[rows], self.number[rows])
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self.table.schema) as writer:
+            writer.write_table(self.table)
+        table, origins = np.frombuffer(sink.getvalue(), np.uint8), np.array(self.origins)
+        return {"table": table, "origins": origins, "origin": self.origin, "number": self.number}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> "Rows":
+        table = pa.ipc.open_stream(pa.py_buffer(arrays["table"])).read_all()
+        return cls(table, tuple(arrays["origins"].tolist()), arrays["origin"], arrays["number"])
+
+
+class Unparsed(NamedTuple):
+    """A stretch of a file, which a process on another host may parse."""
+
+    lines: int
+    parse: Callable[[], Rows]
 
 
 def name_key(name: str) -> str:

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from distgnn import pieces
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import UNLABELLED, UNUSED
-from distgnn.data.sides import SOURCE, TARGET, disjoint_sides
+from distgnn.data.sides import SOURCE, TARGET, are_named, disjoint_sides
 from distgnn.data.tables.cells import as_integers_or_text, id_order, plain_ids
 from distgnn.data.tables.edges import Edges
 from distgnn.data.tables.id_columns import are_opposites
@@ -47,7 +48,7 @@ def inferred_sides(
     kinds = [_kind(name) for name in edges.names]
     if not _name_two_things(edges.names) or (nodes and _kind(nodes.id_name) not in kinds):
         return None
-    ends = [np.bincount(end, minlength=len(edges.ids)) > 0 for end in edges.pairs.T]
+    ends = [are_named(end, len(edges.ids)) for end in edges.pairs.T]
     both = edges.ids.filter(ends[0] & ends[1])
     numbered = pa.types.is_integer(as_integers_or_text(both).type)
     few = len(both) < _BY_CHANCE * min(map(np.count_nonzero, ends))
@@ -65,16 +66,17 @@ def in_one_table(edges: Edges, nodes: Nodes) -> Edges | None:
     found = _find(edges.ids, nodes.ids)
     if found.min() < 0 or disjoint_sides(edges.pairs, len(edges.ids)) is None:
         return None
-    return edges._replace(pairs=found[edges.pairs], ids=nodes.ids)
+    pairs = pieces.joined(map(found.take, pieces.row_blocks(edges.pairs)))
+    return edges._replace(pairs=pairs, ids=nodes.ids)
 
 
 def side_by_side(
     edges: Edges, tables: Sequence[Nodes | None], config: DataConfig
 ) -> tuple[Edges, NDArray[Any]]:
     """Number the sources and then the targets, each by its table if it has one. Add the sides."""
-    pairs, ids = np.empty_like(edges.pairs), list[pa.Array]()
+    numbers, ids = list[NDArray[Any]](), list[pa.Array]()
     for side, (end, nodes) in enumerate(zip(edges.pairs.T, tables, strict=True)):
-        used = np.bincount(end, minlength=len(edges.ids)) > 0
+        used = are_named(end, len(edges.ids))
         own = edges.ids.filter(used)
         own = nodes.ids if nodes else own.take(id_order(own))
         found = _find(edges.ids, own)
@@ -86,8 +88,10 @@ def side_by_side(
                 "node, or remove its edges. data.nodes lists the sources, and data.target_nodes "
                 "the targets."
             )
-        pairs[:, side] = found[end] + sum(map(len, ids))
+        numbers.append(found + sum(map(len, ids)))
         ids.append(own)
+    both = np.column_stack(numbers)
+    pairs = pieces.joined(both[block, [SOURCE, TARGET]] for block in pieces.row_blocks(edges.pairs))
     codes = np.repeat(np.array([SOURCE, TARGET], np.int8), list(map(len, ids)))
     return edges._replace(pairs=pairs, ids=pa.concat_arrays(ids)), codes
 

@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from distgnn.data.tables.rows import Rows
+from distgnn.data.tables.rows import Rows, Unparsed
 from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError
 
@@ -58,8 +59,10 @@ class TextTable:
         spaced = [r.line for r in self.sample if b", " in self._lines[r.line - 1]]
         return self.delimiter == "," and spaced == [record.line]
 
-    def read(self, names: Sequence[str], first_line: int, advance: Advance) -> Iterator[Rows]:
-        """The rows from that line on, with cells trimmed. Comments and empty rows are dropped."""
+    def unparsed(
+        self, names: Sequence[str], columns: Sequence[str], first_line: int, advance: Advance
+    ) -> Iterator[Unparsed]:
+        """These columns from that line on, trimmed. Comments and empty rows are dropped."""
         line, unfinished = 1, b""
         for block in self._blocks(advance):
             if line < first_line:
@@ -67,10 +70,10 @@ class TextTable:
                 line += len(skipped)
             block, unfinished = _a_record_a_line(unfinished + block, self.delimiter)
             if block:
-                table, numbers, misfits = _parse(block, self.delimiter, names, line)
-                rows = Rows.of(table, f"{self.path}, line", numbers)
-                yield _without_fillers(self._with_misfits(rows, misfits))
-                line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                layout = self.path, self.delimiter, names, columns
+                yield Unparsed(count, partial(_rows, *layout, block, line))
+                line += count
             if len(unfinished) > _LONGEST_RECORD:
                 break
         if unfinished:
@@ -79,25 +82,35 @@ class TextTable:
                 'the quote, and write a quote inside a field as "".'
             )
 
-    def _with_misfits(self, rows: Rows, misfits: list[Record]) -> Rows:
-        """Add the records that only have empty cells to spare, and refuse the others."""
-        names, kept = rows.table.column_names, []
-        for record in misfits:
-            if len(record.cells) > len(names) and not any(record.cells[len(names) :]):
-                kept.append(record)
-            elif not record.cells[0].startswith(COMMENT_MARKS):
-                raise DataError(
-                    f"{self.path}, line {record.line}: expected {len(names)} fields separated by "
-                    f"{self.delimiter!r}, but found {len(record.cells)}. Correct the row, put "
-                    "quotes around a field that holds the separator, or start a remark with '# '."
-                )
-        if not kept:
-            return rows
-        columns = {name: [record.cells[i] for record in kept] for i, name in enumerate(names)}
-        lines = np.array([record.line for record in kept])
-        more = Rows.of(pa.table(columns, schema=rows.table.schema), rows.origins[0], lines)
-        rows = Rows.joined([rows, more])
-        return rows.take(np.argsort(rows.number))
+
+def _rows(
+    path: Path, delimiter: str, names: Sequence[str], kept: Sequence[str], block: bytes, line: int
+) -> Rows:
+    table, numbers, misfits = _parse(block, delimiter, names, line)
+    rows = Rows.of(table, f"{path}, line", numbers)
+    rows = _without_fillers(_with_misfits(path, delimiter, rows, misfits))
+    return replace(rows, table=rows.table.select(kept))
+
+
+def _with_misfits(path: Path, delimiter: str, rows: Rows, misfits: list[Record]) -> Rows:
+    """Add the records that only have empty cells to spare, and refuse the others."""
+    names, kept = rows.table.column_names, []
+    for record in misfits:
+        if len(record.cells) > len(names) and not any(record.cells[len(names) :]):
+            kept.append(record)
+        elif not record.cells[0].startswith(COMMENT_MARKS):
+            raise DataError(
+                f"{path}, line {record.line}: expected {len(names)} fields separated by "
+                f"{delimiter!r}, but found {len(record.cells)}. Correct the row, put "
+                "quotes around a field that holds the separator, or start a remark with '# '."
+            )
+    if not kept:
+        return rows
+    columns = {name: [record.cells[i] for record in kept] for i, name in enumerate(names)}
+    lines = np.array([record.line for record in kept])
+    more = Rows.of(pa.table(columns, schema=rows.table.schema), rows.origins[0], lines)
+    rows = Rows.joined([rows, more])
+    return rows.take(np.argsort(rows.number))
 
 
 def _parse(

@@ -25,10 +25,14 @@ from distgnn.launch.ray.hosts import wait_for_workers
 from distgnn.launch.ray.request import Request
 from distgnn.launch.ray.shipping import runtime_environment
 from distgnn.launch.ray.trials import TrialRunner
-from distgnn.launch.ray.workers import placed_workers, run_on_host, run_on_workers
+from distgnn.launch.ray.workers import (
+    PLACEMENT_SECONDS,
+    placed_workers,
+    run_on_host,
+    run_on_workers,
+)
 
 _CONNECT_SECONDS = 45
-_PLACEMENT_SECONDS = 20
 
 
 def main(scratch: Path) -> None:
@@ -67,7 +71,7 @@ def _run_with_restarts(
                 send("waiting", f"Preparing on {preparer.address}")
                 return run_on_host(request, preparer, work, scratch, send)
             send("waiting", f"Starting {count} Ray worker{'s' * (count > 1)}")
-            with placed_workers(request, count, _PLACEMENT_SECONDS + request.wait) as workers:
+            with placed_workers(request, count, PLACEMENT_SECONDS + request.wait) as workers:
                 return run_on_workers(request, workers, work, scratch, send, stop)
         except (ray.exceptions.RayError, PeerLost) as error:
             traceback.print_exc()
@@ -105,7 +109,8 @@ def _start(request: Request, scratch: Path) -> None:
             num_cpus=workers,
             num_gpus=workers if request.gpu else 0,
             include_dashboard=False,
-            object_store_memory=128 << 20,  # no data passes through it
+            # Only the pieces that are on their way to builders pass through it.
+            object_store_memory=(128 + 128 * workers * (request.data is not None)) << 20,
             _temp_dir=str(scratch),
         )
     except Exception as error:

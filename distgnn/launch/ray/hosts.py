@@ -39,13 +39,13 @@ def worker_resources(request: Request) -> dict[str, float]:
 def wait_for_workers(request: Request, send: Send, first: bool) -> tuple[int, Host | None]:
     """Return how many workers to start and, if the request is to prepare data, on which host."""
     if not request.address:
-        return request.most, None
+        return request.most, None if request.data is None else living_hosts()[0]
     deadline = time.monotonic() + request.timeout + request.wait
     while True:
         try:
             if not first:  # until Ray has noticed a lost host, it still counts its resources
-                _call_on(request, _hosts(), host_checks.missing_packages)
-            workers = _count_fitting(request, send, first)
+                _call_on(request, living_hosts(), host_checks.missing_packages)
+            workers = count_fitting(request, send, first)
             return workers, _check_hosts(request)
         except (ray.exceptions.RayError, PeerLost) as error:  # a host was lost meanwhile
             if time.monotonic() > deadline:
@@ -56,7 +56,7 @@ def wait_for_workers(request: Request, send: Send, first: bool) -> tuple[int, Ho
             time.sleep(1)
 
 
-def _hosts() -> list[Host]:
+def living_hosts() -> list[Host]:
     alive = (node for node in ray.nodes() if node["Alive"])
     return [Host(node["NodeID"], node["NodeManagerAddress"], node["Resources"]) for node in alive]
 
@@ -70,14 +70,14 @@ def _call_on(
     deadline = time.monotonic() + request.timeout
     while ray.wait(calls, num_returns=len(calls), timeout=1)[1]:
         # Ray itself fails a task on a silent host only minutes after it has given the host up.
-        if not {host.id for host in hosts} <= {host.id for host in _hosts()}:
+        if not {host.id for host in hosts} <= {host.id for host in living_hosts()}:
             raise PeerLost("A host was lost.")
         if time.monotonic() > deadline:
             raise PeerLost("A host did not answer within cluster.timeout.")
     return list(ray.get(calls))
 
 
-def _count_fitting(request: Request, send: Send, first: bool) -> int:
+def count_fitting(request: Request, send: Send, first: bool) -> int:
     """Count the workers that fit by reserving room for each, which an autoscaler also sees."""
     if not request.most:
         return 0
@@ -109,7 +109,7 @@ def _count_fitting(request: Request, send: Send, first: bool) -> int:
 
 def _shortfall(request: Request, found: int) -> str:
     each = " and ".join(f"{n:g} {kind}" for kind, n in worker_resources(request).items())
-    total, hosts = ray.cluster_resources(), len(_hosts())
+    total, hosts = ray.cluster_resources(), len(living_hosts())
     return (
         f"cluster.workers asks for {request.least} with {each} each, but the cluster has room for "
         f"{found}: it has {total.get('CPU', 0):g} CPU and {total.get('GPU', 0):g} GPU in all, on "
@@ -120,7 +120,7 @@ def _shortfall(request: Request, found: int) -> str:
 
 def _check_hosts(request: Request) -> Host | None:
     """Check the hosts' packages and storage. Returns the host to prepare on, if one is needed."""
-    hosts, needs = _hosts(), worker_resources(request).items()
+    hosts, needs = living_hosts(), worker_resources(request).items()
     eligible = [host for host in hosts if all(host.resources.get(k, 0) >= n for k, n in needs)]
     driver = next(host for host in hosts if host.id == ray.get_runtime_context().get_node_id())
     # Data is prepared where there is most memory, and if possible on a worker's host.

@@ -26,7 +26,7 @@ from distgnn.launch.events import Send, capture
 from distgnn.launch.ray.hosts import Host, worker_resources
 from distgnn.launch.ray.request import Request
 
-LEAST_START_SECONDS = 120
+LEAST_START_SECONDS, PLACEMENT_SECONDS = 120, 20
 _POLL_SECONDS = 0.2
 _NO_TIMEOUT = 1e6
 
@@ -39,7 +39,9 @@ class Location:
 
 
 @contextmanager
-def placed_workers(request: Request, count: int, seconds: float) -> Iterator[list[Any]]:
+def placed_workers(
+    request: Request, count: int, seconds: float, kind: type | None = None
+) -> Iterator[list[Any]]:
     """Start `count` actors, and end them afterwards, even those that hang."""
     needs = worker_resources(request)
     # A host's GPUs talk fastest to each other; CPU workers gain from more hosts' cores.
@@ -49,7 +51,8 @@ def placed_workers(request: Request, count: int, seconds: float) -> Iterator[lis
             raise PeerLost(f"Ray could not place {count} workers within {seconds:g} s.")
         options = {"num_cpus": needs["CPU"], "num_gpus": needs.get("GPU", 0)}
         bundles = (PlacementGroupSchedulingStrategy(group, rank) for rank in range(count))
-        yield [_start(DistgnnWorker, scheduling_strategy=bundle, **options) for bundle in bundles]
+        kind = kind or DistgnnWorker
+        yield [_start(kind, scheduling_strategy=bundle, **options) for bundle in bundles]
     finally:
         remove_placement_group(group)
 
@@ -99,9 +102,8 @@ def run_on_workers(
     return list(ray.get(calls[0]))
 
 
-def _start(kind: type, **options: Any) -> Any:
-    # Two threads, so that `poll` answers during `run`.
-    return ray.remote(max_concurrency=2, max_restarts=0, **options)(kind).remote()
+def _start(kind: Any, **options: Any) -> Any:
+    return ray.remote(max_concurrency=kind.calls_at_once, max_restarts=0, **options)(kind).remote()
 
 
 def gpus_of_host(locations: Sequence[Location], rank: int) -> tuple[str, int]:
@@ -115,6 +117,8 @@ def gpus_of_host(locations: Sequence[Location], rank: int) -> tuple[str, int]:
 
 class DistgnnWorker:
     """The actor. Its name is what `ps` and Ray's dashboard show."""
+
+    calls_at_once = 2  # so that `poll` answers during `run`
 
     def __init__(self) -> None:
         self._events: deque[tuple[Any, ...]] = deque()
