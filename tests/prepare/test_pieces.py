@@ -1,0 +1,178 @@
+"""Entries that are built in pieces: by any number of builders, and after a killed build."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+
+from distgnn import api, pieces
+from distgnn.cache.store import Cache
+from distgnn.cache.workspace import EntryWorkspace
+from distgnn.data.tables.id_index import IdIndex
+from distgnn.errors import DataError, StorageError
+from distgnn.launch import choose
+from distgnn.progress import Progress
+from tests.launch import command
+from tests.small_pieces import ON_PATH, digests, write_tables
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    def shrink():
+        monkeypatch.setattr(pieces, "BLOCK_BYTES", 1 << 15)
+        monkeypatch.setattr(pieces, "MOST_HELD_BYTES", 1 << 12)
+
+    return shrink
+
+
+@pytest.fixture
+def job(tmp_path):
+    model = {"name": "gnamrff", "order": 2}
+    return {"data": write_tables(tmp_path), "model": model, "cache_dir": str(tmp_path / "cache")}
+
+
+def prepare(job, cache="", **overrides):
+    progress, notes = Progress(), []
+    progress.note = notes.append
+    given = overrides | {"cache_dir": job["cache_dir"] + cache}
+    return api.prepare(job, given, progress).prepared, notes
+
+
+@pytest.mark.parametrize("with_nodes", [True, False])
+def test_pieces_give_the_entries_of_a_whole_build(job, small_pieces, with_nodes):
+    if not with_nodes:  # the edges number the ids, and a column splits them
+        job["data"] = {"edges": job["data"]["edges"], "weight": "w", "time": "day"}
+        job |= {"task": "link", "model": {"name": "ra"}}
+    prepare(job, "-whole")
+    small_pieces()
+    prepare(job)
+    assert digests(job["cache_dir"]) == digests(job["cache_dir"] + "-whole")
+
+
+def test_hops_of_pieces_are_scipys(job, small_pieces):
+    small_pieces()
+    prepared, _ = prepare(job, **{"data.scaling": "none"})
+    edges = pd.concat(map(pd.read_csv, Path(job["data"]["edges"]).iterdir()))
+    ids = pd.read_parquet(job["data"]["nodes"])["id"].to_numpy(str)
+    ends = [np.searchsorted(np.sort(ids), edges[end].to_numpy(str)) for end in ("source", "target")]
+    a = scipy.sparse.coo_array((np.ones(len(edges)), ends), (len(ids),) * 2)
+    a = (a + a.T + scipy.sparse.eye_array(len(ids))).sign()
+    scale = scipy.sparse.diags_array(a.sum(1) ** -0.5)
+    x = np.load(job["data"]["feature_file"])[np.argsort(ids)]
+    for entry in prepared.hops["symmetric"]:
+        np.testing.assert_allclose(entry["hop"], x := scale @ a @ scale @ x, atol=1e-5)
+
+
+def interrupt_after(monkeypatch, job, count):
+    """Return the pieces that the build has left."""
+    build, built = EntryWorkspace._build, iter(range(count))
+
+    def counted(*arguments):
+        if next(built, None) is None:
+            raise KeyboardInterrupt
+        return build(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(EntryWorkspace, "_build", counted)
+        prepare(job)
+    return list(Path(job["cache_dir"]).glob("entries/*.pieces/*.npz"))
+
+
+@pytest.mark.parametrize("finished", [5, 25, 45], ids=["parsing", "sorting", "hop"])
+def test_a_build_goes_on_from_its_sound_pieces(job, small_pieces, monkeypatch, finished):
+    prepare(job, "-whole")
+    small_pieces()
+    damaged, *sound = interrupt_after(monkeypatch, job, finished)
+    content = bytearray(damaged.read_bytes())
+    content[len(content) // 2] ^= 1
+    damaged.write_bytes(content)
+    build, built = EntryWorkspace._build, []
+    monkeypatch.setattr(
+        EntryWorkspace, "_build", lambda *a: built.append(a[0].folder.path / a[3]) or build(*a)
+    )
+    _, notes = prepare(job)
+    assert sound
+    assert not set(sound) & set(built)
+    assert any(note.startswith("Reused") for note in notes)
+    assert digests(job["cache_dir"]) == digests(job["cache_dir"] + "-whole")
+    assert not list(Path(job["cache_dir"]).glob("entries/*.pieces"))
+
+
+def test_pieces_are_listed_and_can_be_removed(job, small_pieces, monkeypatch):
+    small_pieces()
+    interrupt_after(monkeypatch, job, 3)
+    cache = Cache(Path(job["cache_dir"]))
+    (listing,) = cache.list()
+    cache.remove(listing)
+    assert not list((cache.root / "entries").iterdir())
+
+
+def spoil_a_late_row(job):
+    with (Path(job["data"]["edges"]) / "part-17.csv").open("a") as part:
+        part.write("n1,nobody,1,1\n")
+    return "part-17.csv, line 2102, column 'target': 'nobody' is not an id"
+
+
+def test_a_bad_row_is_named_and_leaves_no_piece(job, small_pieces):
+    small_pieces()
+    with pytest.raises(DataError, match=spoil_a_late_row(job)):
+        prepare(job)
+    assert not Cache(Path(job["cache_dir"])).list()
+
+
+def test_the_disk_must_have_room_for_all_hops_before_the_first(job, monkeypatch):
+    graph = prepare(job, **{"model.order": 0})[0].graph
+    free = SimpleNamespace(free=4 * graph["features"].nbytes)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: free)
+    with pytest.raises(StorageError, match=r"building hop 1 .* needs .* are free. Make room"):
+        prepare(job, **{"model.order": 4})
+    prepare(job)
+
+
+def test_a_small_graph_starts_no_ray(job, monkeypatch):
+    monkeypatch.setattr(choose, "run_on_ray", lambda *_: pytest.fail("Ray was started"))
+    assert prepare(job, **{"cluster.workers": 2})[0].outcomes["hops"] == "built"
+
+
+TEXTS = st.text("01a\0", max_size=3) | st.integers(10**17 - 2, 10**19).map(str)
+
+
+@given(st.lists(st.lists(TEXTS, unique=True), max_size=6))
+def test_the_index_numbers_ids_as_a_dictionary_does(batches):
+    index, numbers = IdIndex(pa.array([], pa.large_string())), {}
+    for batch in batches:
+        texts = pa.array(["cut off", *batch], pa.large_string())[1:]
+        assert index.find(texts).tolist() == [numbers.get(text, -1) for text in batch]
+        assert index.add(texts).tolist() == [numbers.setdefault(t, len(numbers)) for t in batch]
+    assert index.ids.to_pylist() == list(numbers)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.cpu_count() < 2, reason="there is a builder for each core at most")
+def test_builders_on_a_local_ray_give_the_same_entries_and_messages(job, tmp_path, monkeypatch):
+    prepare(job, "-whole")
+    monkeypatch.setenv("PYTHONPATH", ON_PATH)
+    words = [f"{key}={value}" for key, value in job.items()] + ["cluster.workers=2"]
+
+    def run():
+        process, family = command.start(tmp_path, "prepare", *words)
+        output, errors = process.communicate(timeout=600)
+        assert not family()
+        return output, errors
+
+    output, errors = run()
+    assert not errors
+    assert set(re.findall(r"Pieces of the (\w+)", output)) == {"parsing", "sorting", "hop"}
+    assert "without a builder" not in output
+    assert digests(job["cache_dir"]) == digests(job["cache_dir"] + "-whole")
+    message = spoil_a_late_row(job)
+    assert re.fullmatch(f"Error: .*{message}.*\n", run()[1])
