@@ -143,8 +143,10 @@ def _sorted_rows(nodes: int, add_up: bool, item: tuple[range, Array, Array]) -> 
     )
     kept = csr.merge_repeats(indptr, indices, values, add_up)
     indices, values = indices[:kept], values[:kept]
-    totals = np.append(0, np.cumsum(values, dtype=np.float64))[indptr] if len(values) else indptr
-    return {"indptr": indptr, "indices": indices, "weights": values, "degrees": np.diff(totals)}
+    degrees = np.diff(indptr)
+    if len(values):  # each row by itself, so that its sum does not depend on the piece
+        degrees = np.bincount(np.arange(len(rows)).repeat(degrees), values, len(rows))
+    return {"indptr": indptr, "indices": indices, "weights": values, "degrees": degrees}
 
 
 class Operator:
