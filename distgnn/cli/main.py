@@ -112,7 +112,7 @@ def prepare(job: JobArgument, overrides: Overrides = None) -> None:
     """Build a job's graph, partition and hops in the cache, ahead of training."""
     from distgnn import api
 
-    with terminal_progress() as progress:
+    with _working() as progress:
         inputs = api.prepare(*job_and_overrides(job, overrides), progress)
     print()
     print_table(list(inputs.prepared.outcomes.items()))
@@ -120,9 +120,17 @@ def prepare(job: JobArgument, overrides: Overrides = None) -> None:
 
 
 @contextmanager
+def _working() -> Iterator[Progress]:
+    from distgnn.kernels.cpu.code_cache import announcing_compilation
+
+    with terminal_progress() as progress, announcing_compilation(progress):
+        yield progress
+
+
+@contextmanager
 def _resumable(where: str) -> Iterator[Progress]:
     try:
-        with terminal_progress() as progress:
+        with _working() as progress:
             yield progress
     except (KeyboardInterrupt, SystemExit):
         print(f"Stopped. The same command resumes {where}.", file=sys.stderr)

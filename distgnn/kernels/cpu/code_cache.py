@@ -1,13 +1,16 @@
 """numba's cache of machine code, made so that trouble with it costs only a compilation."""
 
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numba
 from filelock import FileLock
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
+from distgnn.progress import Progress
 from distgnn.scratch import private_folder
 
 _LONGEST_WAIT = 120  # seconds
@@ -19,6 +22,25 @@ def cached(dispatcher: Any) -> Any:
         dispatcher._cache = _TolerantCache(dispatcher.py_func)
         _compile_in_turn(dispatcher)
     return dispatcher
+
+
+@contextmanager
+def announcing_compilation(progress: Progress) -> Iterator[None]:
+    """Give a note when the first kernel is not found on disk."""
+    with event.install_listener("numba:compile", _Announcer(progress)):
+        yield
+
+
+class _Announcer(event.Listener):
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def on_start(self, _: event.Event) -> None:
+        self._progress.note("Compiling this job's kernels. That takes up to a minute, only once.")
+        self._progress = Progress()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
 
 
 def _compile_in_turn(dispatcher: Any) -> None:

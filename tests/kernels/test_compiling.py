@@ -1,0 +1,25 @@
+import importlib
+import sys
+
+from distgnn.kernels.cpu.code_cache import announcing_compilation
+from tests.graphs import Recorder
+
+KERNEL = (
+    "from distgnn.kernels.cpu.compile import serial\n@serial\ndef twice(x):\n    return 2 * x\n"
+)
+
+
+def test_only_the_run_that_compiles_says_so_and_only_once(tmp_path, monkeypatch):
+    (tmp_path / "one_kernel.py").write_text(KERNEL)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def notes():
+        twice, seen = importlib.import_module("one_kernel").twice, Recorder()
+        del sys.modules["one_kernel"]
+        with announcing_compilation(seen):
+            assert (twice(1), twice(1.5)) == (2, 3)
+        return seen.notes
+
+    (note,) = notes()
+    assert "Compiling" in note
+    assert notes() == []
