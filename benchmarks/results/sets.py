@@ -16,6 +16,7 @@ FOLDERS = {
     "cornell": "geom-gcn/cornell",
     "ogbn-arxiv": "ogb/ogbn_arxiv",
     "ogbn-products": "ogb/ogbn_products",
+    "ogbn-papers100M": "ogb/ogbn_papers100M",
     "ogbl-ddi": "ogb/ogbl_ddi",
     "ogbl-collab": "ogb/ogbl_collab",
     "ogbl-ppa": "ogb/ogbl_ppa",

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import ssl
 import uuid
 import zipfile
 import zlib
@@ -13,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock, Timeout
 
 from distgnn.cache.digests import file_sha256
-from distgnn.data.known import DOWNLOADS, Archive, PinnedFiles
+from distgnn.data.known import DOWNLOADS, OGB, Archive, PinnedFiles
 from distgnn.errors import DataError
 from distgnn.progress import Progress
 from distgnn.storage import atomic
@@ -150,7 +151,7 @@ def _get_pinned(name: str, known: PinnedFiles, scratch: Path, progress: Progress
     with progress.stage(f"Downloading {name}", known.total_bytes) as advance:
         for published, expected in known.sha256.items():
             url, path = _address(name, published), scratch / PurePosixPath(published).name
-            _get(url, path)
+            _get(url, published, path)
             if file_sha256(path) != expected:
                 raise _failure(url, "its SHA-256 is not that of the published file")
             advance(path.stat().st_size)
@@ -160,7 +161,7 @@ def _get_pinned(name: str, known: PinnedFiles, scratch: Path, progress: Progress
 def _get_archive(name: str, known: Archive, scratch: Path, progress: Progress) -> Path:
     url, path, into = _address(name, known.url), scratch / "archive.zip", scratch / "unpacked"
     with _ProgressBar(f"Downloading {name}", progress) as bar:
-        _get(url, path, bar)
+        _get(url, known.url, path, bar)
     try:
         with zipfile.ZipFile(path) as archive:
             _unpack(name, url, archive, into, progress)
@@ -211,7 +212,7 @@ class _ProgressBar(ExitStack):
         pass
 
 
-def _get(url: str, path: Path, bar: _ProgressBar | None = None) -> None:
+def _get(url: str, published: str, path: Path, bar: _ProgressBar | None = None) -> None:
     import pooch
     import requests
 
@@ -225,6 +226,13 @@ def _get(url: str, path: Path, bar: _ProgressBar | None = None) -> None:
         if isinstance(got := getattr(cause, "partial", None), int):  # urllib3's IncompleteRead
             size = got + getattr(cause, "expected", 0)
             raise _failure(url, f"the connection ended after {got:,} of {size:,} bytes") from error
+        if isinstance(cause, ssl.SSLCertVerificationError) and published.startswith(OGB):
+            raise DataError(
+                f"Could not download {url}, since its certificate is not trusted "
+                f"({cause.verify_message}). OGB's own loader takes the set from "
+                f"{published.replace('https:', 'http:', 1)}, where nothing proves who sends it. If "
+                "you accept that, fetch it from there, unzip it and set data.path to its folder."
+            ) from error
         raise _failure(url, cause) from error
 
 

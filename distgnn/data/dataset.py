@@ -103,3 +103,5 @@ class Dataset:
     """int8 [edges] of split codes, if a column or the time splits the edges."""
     split_error: str | None = None
     """Why the set's own split cannot be read. It stops only a job that would use that split."""
+    metric: str | None = None
+    """The metric that a node set is published with."""

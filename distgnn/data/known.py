@@ -10,7 +10,7 @@ GENERATED = ("cluster", "pattern", "tsp")
 
 _PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
 _GEOM_GCN = "https://raw.githubusercontent.com/bingzhewei/geom-gcn/master"
-_OGB = "https://snap.stanford.edu/ogb/data"
+OGB = "https://snap.stanford.edu/ogb/data"
 _TU = "https://www.chrsmrrs.com/graphkerneldatasets"
 _BENCHMARKING_GNNS = "https://data.pyg.org/datasets/benchmarking-gnns"
 
@@ -32,7 +32,7 @@ class Archive:
     format: str = "OGB"
     marker: str = "raw/num-node-list.csv*"
     """A glob pattern that identifies the set's folder in the archive."""
-    members: str = r"raw/[\w-]+\.csv(\.gz)?|(split|mapping)/.+|RELEASE_v\d+\.txt"
+    members: str = r"raw/[\w-]+\.(csv(\.gz)?|npz)|(split|mapping)/.+|RELEASE_v\d+\.txt"
     """A regular expression for the names of the files in that folder."""
 
 
@@ -47,7 +47,7 @@ def _benchmarking_gnns(name: str) -> Archive:
 
 
 def _molecules(name: str) -> Archive:
-    return Archive(f"{_OGB}/graphproppred/csv_mol_download/{name}.zip")
+    return Archive(f"{OGB}/graphproppred/csv_mol_download/{name}.zip")
 
 
 DOWNLOADS: dict[str, PinnedFiles | Archive | tuple[Archive, ...]] = {
@@ -107,11 +107,13 @@ DOWNLOADS: dict[str, PinnedFiles | Archive | tuple[Archive, ...]] = {
             f"{_GEOM_GCN}/new_data/cornell/out1_node_feature_label.txt": "38561ad44e29199a826ccef7f94f469b94a912076f83fbc453a69b8ac2b4b858",
         },
     ),
-    "ogbn-arxiv": Archive(f"{_OGB}/nodeproppred/arxiv.zip"),
-    "ogbn-products": Archive(f"{_OGB}/nodeproppred/products.zip"),
-    "ogbl-ppa": Archive(f"{_OGB}/linkproppred/ppassoc.zip"),
-    "ogbl-collab": Archive(f"{_OGB}/linkproppred/collab.zip"),
-    "ogbl-ddi": Archive(f"{_OGB}/linkproppred/ddi.zip"),
+    "ogbn-arxiv": Archive(f"{OGB}/nodeproppred/arxiv.zip"),
+    "ogbn-products": Archive(f"{OGB}/nodeproppred/products.zip"),
+    "ogbn-proteins": Archive(f"{OGB}/nodeproppred/proteins.zip"),
+    "ogbn-papers100M": Archive(f"{OGB}/nodeproppred/papers100M-bin.zip", marker="raw/data.npz"),
+    "ogbl-ppa": Archive(f"{OGB}/linkproppred/ppassoc.zip"),
+    "ogbl-collab": Archive(f"{OGB}/linkproppred/collab.zip"),
+    "ogbl-ddi": Archive(f"{OGB}/linkproppred/ddi.zip"),
     "ogbg-molbace": _molecules("bace"),
     "ogbg-molhiv": _molecules("hiv"),
     "ogbg-moltox21": _molecules("tox21"),

@@ -60,6 +60,8 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
         writer.info |= {"features": features.shape[1], "feature_names": names}
         writer.info |= {"label_kind": data.label_kind, "classes": data.classes}
         writer.info["encoding"] = encoding_of(data, directed, degrees)
+        if data.metric:
+            writer.info["metric"] = data.metric
         writer.info["split_error"] = data.split_error
         writer.info["notes"] = data.notes + _merged_weights(data, writer.info["edges"])
 

@@ -3,6 +3,7 @@ import io
 import random
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import threading
@@ -10,7 +11,10 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+import ogb
+import pandas as pd
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -25,7 +29,7 @@ from distgnn.prepare.source import open_source
 from distgnn.progress import Progress
 from tests.damage import DAMAGES, contents, put
 from tests.data.collection_samples import write_tu
-from tests.data.samples import EDGES, small_ogb, small_planetoid
+from tests.data.samples import EDGES, small_binary, small_ogb, small_planetoid
 from tests.shared_data import shared
 
 ARXIV = "/ogbn-arxiv/arxiv.zip"
@@ -153,6 +157,30 @@ def test_bad_archive_leaves_nothing(mirror, arxiv, downloads, monkeypatch, fault
     with pytest.raises(DataError, match=message):
         get("ogbn-arxiv", downloads)
     assert kept(downloads) == []
+
+
+def test_an_untrusted_certificate_names_ogbs_own_address(tmp_path, downloads, monkeypatch):
+    pem, context = tmp_path / "own.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout"
+    subprocess.run([*command.split(), pem, "-out", pem], check=True, capture_output=True)
+    context.load_cert_chain(pem)
+    master = Path(ogb.__file__).with_name("nodeproppred") / "master.csv"
+    addresses = pd.read_csv(master, index_col=0).loc["url"]
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        monkeypatch.setenv("DISTGNN_DATA_MIRROR", f"https://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for name in ("ogbn-arxiv", "ogbn-proteins", "ogbn-papers100M"):
+            with pytest.raises(DataError, match=f"not trusted .* from {addresses[name]}, "):
+                get(name, downloads)
+        server.shutdown()
+    assert kept(downloads) == []
+
+
+def test_the_binary_layout_is_downloaded(mirror, tmp_path, downloads):
+    folder = small_binary(tmp_path / "papers100M-bin")
+    mirror.files["/ogbn-papers100M/papers100M-bin.zip"] = zipped(folder)
+    assert get("ogbn-papers100M", downloads).read().edges.tolist() == EDGES
 
 
 def test_collections_are_downloaded(mirror, tmp_path, downloads):

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.formats.base import Source
@@ -20,6 +22,16 @@ def small_ogb(folder: Path, **changes) -> Path:
     contents = {"edges": EDGES, "features": FEATURES, "labels": LABELS}
     contents |= dict(zip(("train", "valid", "test"), PARTS, strict=True))
     return write_ogb_nodes(folder, **(contents | changes))
+
+
+def small_binary(folder, labels=(7, 3, 7, 10, 3, np.nan), **changes):
+    for table in (small_ogb(folder) / "raw").iterdir():
+        table.unlink()
+    arrays = {"edge_index": np.transpose(EDGES), "node_feat": FEATURES}
+    arrays |= {"num_nodes_list": [6], "num_edges_list": [5]} | changes
+    np.savez(folder / "raw/data.npz", **{k: v for k, v in arrays.items() if v is not None})
+    np.savez(folder / "raw/node-label.npz", node_label=labels)
+    return folder
 
 
 def small_geom_gcn(folder: Path, **changes) -> Path:

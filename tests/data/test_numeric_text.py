@@ -3,7 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
-from distgnn.data.formats.numeric_text import read_floats, read_integers, read_optional_integers
+from distgnn.data.formats.numeric_text import read_floats, read_integers, read_optional_floats
 from distgnn.data.tables import text_blocks
 from distgnn.errors import DataError
 
@@ -75,5 +75,5 @@ def test_expected_rows_never_change_the_result(write, expected_rows):
 
 @pytest.mark.parametrize("gap", [b"", b"nan", b"NaN", b'""', b" "])
 def test_missing_values_keep_their_line(write, gap):
-    values = read_optional_integers(write(b"\r\n".join([gap, b"1", gap, gap, b"2.0", b""])))
+    values = read_optional_floats(write(b"\r\n".join([gap, b"1", gap, gap, b"2.0", b""])))[:, 0]
     np.testing.assert_array_equal(values, [np.nan, 1, np.nan, np.nan, 2])

@@ -141,7 +141,8 @@ def _counts_from_minus_one(labels: NDArray[Any]) -> bool:
 
 def relabelled(where: str, data: Dataset, config: DataConfig) -> Dataset:
     """Convert class labels to another kind, for readers that ignore `data.label_kind`."""
-    values = np.append(np.array(data.classes, np.float64), np.nan)[data.labels]
+    if (values := data.label_values) is None:
+        values = np.append(np.array(data.classes, np.float64), np.nan)[data.labels]
     return replace(data, **_array_labels(where, values, config, data.notes)._asdict())
 
 

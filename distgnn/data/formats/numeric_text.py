@@ -28,13 +28,6 @@ def read_floats(path: Path, expected_rows: int | None = None) -> NDArray[Any]:
     return _read(path, np.float32, None, expected_rows, keep_blank=False)
 
 
-def read_optional_integers(path: Path) -> NDArray[Any]:
-    """float64 [lines] of whole numbers, with NaN for a blank line or "nan"."""
-    values = _read(path, np.float64, 1, None, keep_blank=True)
-    check_whole(path, np.where(np.isnan(values), 0, values), first_row=1)
-    return values[:, 0]
-
-
 def read_optional_floats(path: Path) -> NDArray[Any]:
     """float64 [lines, width], with NaN for an empty value. A blank line is one if width is 1."""
     return _read(path, np.float64, None, None, keep_blank=True)

@@ -10,14 +10,9 @@ from numpy.typing import NDArray
 
 from distgnn.data.checks import (
     RESTORE,
-    Part,
     check_count,
-    check_finite,
     check_node_ids,
     check_nodes,
-    damaged,
-    encode_labels,
-    encode_split,
     require_files,
 )
 from distgnn.data.collection import (
@@ -29,14 +24,25 @@ from distgnn.data.collection import (
 )
 from distgnn.data.dataset import Collection, Dataset, LinkSplit
 from distgnn.data.fields import Field
+from distgnn.data.formats import ogb_binary
 from distgnn.data.formats.base import Request, Source
 from distgnn.data.formats.numeric_text import (
-    read_floats,
     read_integers,
     read_optional_floats,
-    read_optional_integers,
 )
-from distgnn.data.formats.torch_file import load
+from distgnn.data.formats.ogb_files import (
+    PARTS,
+    arrays_of,
+    checked_labels,
+    read_count,
+    read_features,
+    read_splits,
+    split_files,
+    stand_in_files,
+    stand_in_notes,
+    table_of,
+)
+from distgnn.data.formats.ogb_nodes import NODE_TABLES, binary_source, table_source
 from distgnn.data.formats.vocabularies import OGB_ATOMS, OGB_BONDS
 from distgnn.data.labels import no_labels
 from distgnn.data.link_split import DEFAULT_METRIC
@@ -44,10 +50,7 @@ from distgnn.data.tables.rows import first
 from distgnn.data.tables.text_blocks import utf8_blocks
 from distgnn.errors import DataError
 
-DESCRIPTION = "OGB (raw/edge.csv.gz, raw/num-node-list.csv.gz, ...)"
-_PARTS = ("train", "valid", "test")
-_NODE_TABLES = ("num-node-list", "num-edge-list", "edge", "node-feat", "node-label")
-_STAND_IN = "Stand-in data: a score that rests on a generated part says nothing about the real set."
+DESCRIPTION = "OGB (raw/data.npz, or raw/edge.csv.gz, raw/num-node-list.csv.gz, ...)"
 # A set's folder may have any name, but OGB names each link set's split folder differently.
 _LINK_METRICS = {"throughput": ["hits@100"], "time": ["hits@50", "hits@10"], "target": ["hits@20"]}
 _PUBLISHED_WITH_FEATURES = ("throughput", "time")
@@ -57,58 +60,55 @@ _MAX_ISOLATED_NODES, _MAX_CODE = 10_000_000, 2**24
 
 
 def recognise(raw: Path, request: Request) -> Source | None:
-    if raw.name != "raw" or not any(_table(raw, stem).exists() for stem in _NODE_TABLES):
+    has_tables = any(table_of(raw, stem).exists() for stem in NODE_TABLES)
+    binary = [raw / ogb_binary.GRAPH, raw / ogb_binary.LABELS]
+    if raw.name != "raw" or not (has_tables or any(map(Path.exists, binary))):
         return None
     name = raw.parent.name
     if name.startswith(("ogbn_", "ogbl_", "ogbg_")):  # as OGB's own loader names the folder
         name = name.replace("_", "-", 1)
     splits = sorted(folder for folder in (raw.parent / "split").glob("[!.]*") if folder.is_dir())
-    if links := [s for s in splits if any((s / f"{part}.pt").exists() for part in _PARTS)]:
+    if not has_tables:
+        source = binary_source(name, binary, splits, request.training)
+    elif links := [s for s in splits if any((s / f"{part}.pt").exists() for part in PARTS)]:
         source = _link_source(name, raw, links)
     elif _holds_collection(raw, request):
         source = _collection_source(name, raw, splits, request)
     else:
-        source = _node_source(name, raw, splits if request.training else [], request.training)
-    return replace(source, files=(*source.files, *_stand_in_files(raw)))
+        source = table_source(name, raw, splits if request.training else [], request.training)
+    return replace(source, files=(*source.files, *stand_in_files(raw)))
 
 
 def _holds_collection(raw: Path, request: Request) -> bool:
-    if _table(raw, "graph-label").exists():
+    if table_of(raw, "graph-label").exists():
         return True
-    if _table(raw, "node-label").exists():
+    if table_of(raw, "node-label").exists():
         return False
     # Without labels, a collection of one graph looks like one graph: the trained model decides.
     if "level" in (request.encoding or ()):
         return True
-    counts = _table(raw, "num-node-list")
+    counts = table_of(raw, "num-node-list")
     return counts.is_file() and len(next(utf8_blocks(counts, []), b"").split()) > 1
 
 
-def _node_source(name: str, raw: Path, splits: list[Path], labelled: bool) -> Source:
-    tables = [_table(raw, stem) for stem in _NODE_TABLES if labelled or stem != "node-label"]
-    files = (*tables, *(_table(folder, part) for folder in splits for part in _PARTS))
-    require_files(files, may_be_empty=_table(raw, "edge"))
-    return Source(name, "ogb", files, "node", partial(_read_nodes, raw, splits, labelled))
-
-
 def _link_source(name: str, raw: Path, splits: list[Path]) -> Source:
-    split, features = splits[0], _table(raw, "node-feat")
+    split, features = splits[0], table_of(raw, "node-feat")
     if len(splits) > 1:
         names = ", ".join(folder.name for folder in splits)
         raise DataError(f"{split.parent} holds several link splits ({names}). Keep one.")
     # raw/edge is not read: train.pt lists the same edges.
-    files = (_table(raw, "num-node-list"), *(split / f"{part}.pt" for part in _PARTS))
+    files = (table_of(raw, "num-node-list"), *(split / f"{part}.pt" for part in PARTS))
     files += (features,) if features.exists() else ()
     require_files(files)
     return Source(name, f"ogb-link-{split.name}", files, "link", partial(_read_links, raw, split))
 
 
 def _collection_source(name: str, raw: Path, splits: list[Path], request: Request) -> Source:
-    optional = [s for s in ("node-feat", "edge-feat", "graph-label") if _table(raw, s).exists()]
-    required = [_table(raw, stem) for stem in ("num-node-list", "num-edge-list", "edge")]
-    parts = [_table(folder, part) for folder in splits for part in _PARTS]
-    require_files([*required, *parts], may_be_empty=_table(raw, "edge"))
-    files = (*required, *(_table(raw, stem) for stem in optional), *parts)
+    optional = [s for s in ("node-feat", "edge-feat", "graph-label") if table_of(raw, s).exists()]
+    required = [table_of(raw, stem) for stem in ("num-node-list", "num-edge-list", "edge")]
+    parts = split_files(splits)
+    require_files([*required, *parts], may_be_empty=table_of(raw, "edge"))
+    files = (*required, *(table_of(raw, stem) for stem in optional), *parts)
     format, read = (
         f"ogb-graphs-{name}-{optional}",
         partial(_read_graphs, name, raw, splits, request),
@@ -116,91 +116,9 @@ def _collection_source(name: str, raw: Path, splits: list[Path], request: Reques
     return Source(name, format, files, "graph", read, collection=True, keys=("label_kind",))
 
 
-def _table(folder: Path, stem: str) -> Path:
-    """The gzipped table, or the plain one if only that exists."""
-    zipped, plain = folder / f"{stem}.csv.gz", folder / f"{stem}.csv"
-    return plain if plain.exists() and not zipped.exists() else zipped
-
-
-def _stand_in_files(raw: Path) -> list[Path]:
-    """The file that marks a folder as generated in part, if there is one."""
-    marker = raw.parent / "STAND_IN.txt"
-    return [marker] if marker.is_file() else []
-
-
-def _stand_in_notes(raw: Path) -> list[str]:
-    notes = []
-    for marker in _stand_in_files(raw):
-        try:
-            text = " ".join(marker.read_text("utf-8-sig", errors="replace").split())
-        except OSError as error:
-            raise damaged(marker, error) from error
-        notes.append(f"{_STAND_IN} {text}".strip())
-    return notes
-
-
-def _read_count(path: Path) -> int:
-    """The one number in num-node-list or num-edge-list."""
-    counts = read_integers(path, width=1)
-    if len(counts) > 1:
-        raise DataError(
-            f"{path} lists {len(counts):,} graphs, but a set with raw/node-label or a link split "
-            "must be one graph. Label a collection's graphs in raw/graph-label."
-        )
-    if len(counts) == 0 or counts[0, 0] < 0:
-        raise DataError(f"{path}, row 1: expected a count of 0 or more. Write the count there.")
-    return int(counts[0, 0])
-
-
-def _read_features(path: Path, rows: int, counted_in: Path) -> NDArray[Any]:
-    if not path.exists():
-        return np.empty((rows, 0), np.float32)
-    values = read_floats(path, rows)
-    check_count(path, len(values), rows, counted_in)
-    check_finite(path, values)
-    return values
-
-
-def _checked_labels(path: Path, values: NDArray[Any], rows: int, counted_in: Path) -> NDArray[Any]:
-    """A blank line is a missing label, except at the end of the file."""
-    values = values[:rows] if np.isnan(values[rows:]).all() else values
-    check_count(path, len(values), rows, counted_in)
-    return values
-
-
-def _read_splits(folders: list[Path], labels: NDArray[Any], unit: str) -> NDArray[Any]:
-    splits = np.empty((len(folders), len(labels)), np.int8)
-    for index, folder in enumerate(folders):
-        paths = [_table(folder, part) for part in _PARTS]
-        parts = [Part(path, read_integers(path, width=1)[:, 0], unit=unit) for path in paths]
-        splits[index] = encode_split(parts, labels)
-    return splits
-
-
-def _read_nodes(raw: Path, folders: list[Path], labelled: bool) -> Dataset:
-    nodes_in, edges_in, edge_file, feature_file, label_file = (_table(raw, s) for s in _NODE_TABLES)
-    nodes, notes = _read_count(nodes_in), _stand_in_notes(raw)
-    # Small files first, so that most mistakes are reported before the long reads.
-    values = read_optional_integers(label_file) if labelled else np.full(nodes, np.nan)
-    labels, classes = encode_labels(_checked_labels(label_file, values, nodes, nodes_in))
-    if labelled and not classes:
-        raise DataError(
-            f"{label_file} holds no label. Give one whole number a line, in node order."
-        )
-    splits = _read_splits(folders, labels, "node")
-    if labelled and not folders:
-        notes.append("The set has no split folder, so its nodes are split at random.")
-    count = _read_count(edges_in)
-    edges = read_integers(edge_file, width=2, expected_rows=count)
-    check_node_ids(edge_file, edges, nodes)
-    check_count(edge_file, len(edges), count, edges_in)
-    features = _read_features(feature_file, nodes, nodes_in)
-    return Dataset(nodes, edges, features, labels, classes, splits, notes)
-
-
 def _read_links(raw: Path, split: Path) -> Dataset:
-    nodes_in, feature_file = _table(raw, "num-node-list"), _table(raw, "node-feat")
-    nodes, notes = _read_count(nodes_in), _stand_in_notes(raw)
+    nodes_in, feature_file = table_of(raw, "num-node-list"), table_of(raw, "node-feat")
+    nodes, notes = read_count(nodes_in), stand_in_notes(raw)
     edges, _, weights = _read_part(split / "train.pt", nodes, negatives=False)
     valid, valid_negatives, valid_weights = _read_part(split / "valid.pt", nodes, negatives=True)
     test, test_negatives, _ = _read_part(split / "test.pt", nodes, negatives=True)
@@ -217,7 +135,7 @@ def _read_links(raw: Path, split: Path) -> Dataset:
     return Dataset(
         nodes=nodes,
         edges=edges,
-        features=_read_features(feature_file, nodes, nodes_in),
+        features=read_features(feature_file, nodes, nodes_in),
         splits=np.empty((0, nodes), np.int8),
         notes=notes,
         weights=weights,
@@ -230,11 +148,7 @@ def _read_part(
     path: Path, nodes: int, negatives: bool
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]:
     """One file's edges, negatives (no rows unless asked for) and weights."""
-    content = load(path)
-    try:
-        arrays = {key: np.asarray(value) for key, value in content.items()}
-    except (AttributeError, TypeError, ValueError, RuntimeError) as error:
-        raise damaged(path, "it holds no dictionary of arrays") from error
+    arrays = arrays_of(path)
     edges = _pairs(path, arrays, "edge", nodes)
     return (
         edges,
@@ -278,26 +192,26 @@ def _weights(path: Path, values: NDArray[Any], edges: int) -> NDArray[Any]:
 
 
 def _read_graphs(name: str, raw: Path, folders: list[Path], request: Request) -> Dataset:
-    nodes_in, edges_in = _table(raw, "num-node-list"), _table(raw, "num-edge-list")
+    nodes_in, edges_in = table_of(raw, "num-node-list"), table_of(raw, "num-edge-list")
     sizes, edge_counts = _read_counts(nodes_in, 1), _read_counts(edges_in, 0)
     check_count(edges_in, len(edge_counts), len(sizes), nodes_in)
     starts = starts_of(sizes)
     check_nodes(nodes_in, int(starts[-1]))
     target = splits = metric = None
     if request.training:
-        if not (path := _table(raw, "graph-label")).exists():
+        if not (path := table_of(raw, "graph-label")).exists():
             raise no_label_error(path)
-        values = _checked_labels(path, read_optional_floats(path), len(sizes), nodes_in)
+        values = checked_labels(path, read_optional_floats(path), len(sizes), nodes_in)
         target = value_labels(path, values)
         # A split may list unlabelled graphs.
-        splits = _read_splits(folders, np.zeros(len(sizes), np.int32), "graph")
+        splits = read_splits(folders, np.zeros(len(sizes), np.int32), "graph")
         metric = "ap" if name in _SCORED_BY_PRECISION else _METRICS[target.label_kind]
     edges = _read_edges(raw, starts, edge_counts)
-    node_values = _read_features(_table(raw, "node-feat"), int(starts[-1]), nodes_in)
-    edge_values = _read_features(_table(raw, "edge-feat"), len(edges), edges_in)
+    node_values = read_features(table_of(raw, "node-feat"), int(starts[-1]), nodes_in)
+    edge_values = read_features(table_of(raw, "edge-feat"), len(edges), edges_in)
     atoms = _fields("node-feat", node_values, OGB_ATOMS, request)
     bonds = _fields("edge-feat", edge_values, OGB_BONDS, request)
-    collection, notes = Collection(starts, metric=metric), _stand_in_notes(raw)
+    collection, notes = Collection(starts, metric=metric), stand_in_notes(raw)
     return from_fields(name, request, collection, edges, atoms, bonds, target, splits, notes)
 
 
@@ -310,9 +224,9 @@ def _read_counts(path: Path, least: int) -> NDArray[Any]:
 
 def _read_edges(raw: Path, starts: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
     """Read a collection's edges. In the file, each graph counts its nodes from 0."""
-    path, total = _table(raw, "edge"), int(counts.sum())
+    path, total = table_of(raw, "edge"), int(counts.sum())
     edges = read_integers(path, width=2, expected_rows=total)
-    check_count(path, len(edges), total, _table(raw, "num-edge-list"))
+    check_count(path, len(edges), total, table_of(raw, "num-edge-list"))
     graph = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     sizes = np.diff(starts).astype(np.int32)[graph]
     if (row := first((edges.min(1) < 0) | (edges.max(1) >= sizes))) is not None:
