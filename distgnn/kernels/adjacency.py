@@ -27,6 +27,8 @@ Scales = tuple[Array, Array]
 NO_WEIGHTS = np.empty(0, np.float32)
 # Rows are counted in up to 2^16 equal bins, which stay in a CPU's cache.
 _BIN_BITS = 16
+# So many entries are sorted within a CPU's cache.
+_RENUMBERED_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -107,13 +109,26 @@ class Adjacency:
 
     def renumbered(self, order: Array) -> "Adjacency":
         """The same graph, in which node `order[i]` is node i."""
-        if self.directed:
-            pairs, weights = self.pairs()
-            return self.from_edges(
-                inverse(order).astype(np.int32)[pairs], self.nodes, weights, True
-            )
-        arrays = csr.renumber(self.indptr, self.indices, self.weights, order, inverse(order))
-        return Adjacency(arrays[0], arrays[1], arrays[2], self.degrees[order])
+        lists, position = (self.indptr, self.indices, self.weights), inverse(order).astype(np.int32)
+        indptr = np.append(0, np.cumsum(np.diff(self.indptr)[order]))
+        indices, weights = pieces.Spool(np.int32), pieces.Spool(np.float32)
+        for rows in pieces.ranges_of(indptr, _RENUMBERED_AT_ONCE):
+            count = indptr[rows.stop] - indptr[rows.start]
+            found = csr.renumbered_entries(*lists, order[rows.start : rows.stop], position, count)
+            _, columns, values = csr.sort_entries(*found, 0, len(rows), self.nodes)
+            indices.append(columns)
+            weights.append(values)
+        lists = indptr, indices.array(), weights.array()
+        return Adjacency(*lists, self.degrees[order], directed=self.directed)
+
+    def undirected(self) -> "Adjacency":
+        """Join the nodes that have an edge in either direction, without weights."""
+        pairs, indptr = pieces.Spool(np.int32, 2), self.indptr
+        for rows in pieces.ranges_of(indptr, pieces.BLOCK_BYTES // 8):
+            ends = indptr[rows.start : rows.stop + 1]
+            targets = np.repeat(np.arange(rows.start, rows.stop, dtype=np.int32), np.diff(ends))
+            pairs.append(np.column_stack([self.indices[ends[0] : ends[-1]], targets]))
+        return self.from_edges(pairs.array(), self.nodes)
 
 
 def _dealt(

@@ -1,4 +1,7 @@
-"""The partition stage: many small blocks, so that one partition serves every worker count."""
+"""The partition stage: many small blocks, so that one partition serves every worker count.
+
+It holds some numbers for each node, but no edges: those of a large graph stay mapped from disk.
+"""
 
 import numpy as np
 
@@ -43,7 +46,7 @@ def block_count(nodes: int) -> int:
 def _blocks(adjacency: Adjacency, cost: Array) -> Array:
     count = block_count(adjacency.nodes)
     if adjacency.directed:  # METIS takes only symmetric lists
-        adjacency = Adjacency.from_edges(adjacency.pairs()[0], adjacency.nodes)
+        adjacency = adjacency.undirected()
     if count == 1:
         return np.zeros(adjacency.nodes, np.int64)
     own = coarsened_partition(adjacency, cost, count)

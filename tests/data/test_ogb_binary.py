@@ -120,6 +120,6 @@ def test_a_set_like_ogbn_proteins_is_scored_as_ogb_scores_it(tmp_path):
     job = {"model": {"name": "sign"}, "train": {"epochs": 2}, "cache_dir": str(tmp_path / "cache")}
     data = {"path": str(folder), "label_kind": "multilabel"}
     run = distgnn.train(job, data=data, run_dir=str(tmp_path / "run"))
-    scores = run.predict(probabilities=True).filter(like="probability").to_numpy()
+    scores = run.predictions().filter(like="score_").to_numpy()
     score = Evaluator("ogbn-proteins").eval({"y_true": labels[150:], "y_pred": scores[150:]})
     assert run.metrics["test"]["mean"] == pytest.approx(score["rocauc"], abs=1e-4)

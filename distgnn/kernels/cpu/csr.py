@@ -123,24 +123,19 @@ def merge_repeats(indptr: Array, indices: Array, weights: Array, add: bool) -> i
 
 
 @serial
-def renumber(
-    indptr: Array, indices: Array, weights: Array, order: Array, position: Array
-) -> tuple[Array, Array, Array]:
-    """The symmetric matrix in which node `order[i]` is node i; `position` is `order` inverted."""
-    starts = np.zeros(len(indptr), np.int64)
-    for new, old in enumerate(order):
-        starts[new + 1] = starts[new] + indptr[old + 1] - indptr[old]
-    columns, moved = np.empty(len(indices), np.int32), np.empty(len(weights), np.float32)
-    filled = starts[:-1].copy()
-    # Filling in the transpose, which is the same matrix, leaves the rows sorted.
-    for new, old in enumerate(order):
-        for edge in range(indptr[old], indptr[old + 1]):
-            row = position[indices[edge]]
-            columns[filled[row]] = new
+def renumbered_entries(
+    indptr: Array, indices: Array, weights: Array, rows: Array, position: Array, count: int
+) -> tuple[Array, Array]:
+    """The `count` entries of these rows, as (place in `rows`, `position` of the column)."""
+    entries, at = np.empty((count, 2), np.int32), 0
+    values = np.empty(count if len(weights) else 0, np.float32)
+    for place, row in enumerate(rows):
+        for edge in range(indptr[row], indptr[row + 1]):
+            entries[at, 0], entries[at, 1] = place, position[indices[edge]]
             if len(weights):
-                moved[filled[row]] = weights[edge]
-            filled[row] += 1
-    return starts, columns, moved
+                values[at] = weights[edge]
+            at += 1
+    return entries, values
 
 
 @parallel
