@@ -122,4 +122,4 @@ def test_a_set_like_ogbn_proteins_is_scored_as_ogb_scores_it(tmp_path):
     run = distgnn.train(job, data=data, run_dir=str(tmp_path / "run"))
     scores = run.predictions().filter(like="score_").to_numpy()
     score = Evaluator("ogbn-proteins").eval({"y_true": labels[150:], "y_pred": scores[150:]})
-    assert run.metrics["test"]["mean"] == pytest.approx(score["rocauc"], abs=1e-4)
+    assert run.metrics["test"] == pytest.approx(score["rocauc"], abs=1e-4)
