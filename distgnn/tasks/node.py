@@ -1,6 +1,6 @@
 """Node classification and regression on one graph. A step takes all training nodes, or a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -36,6 +36,10 @@ if TYPE_CHECKING:
 
 # Past this share of the nodes, an operator for the scored rows costs more memory than it saves.
 _MOSTLY_SCORED = 0.75
+_PREDICTED_AT_ONCE = 1 << 16
+
+_Answers = Callable[[Tensor], list[Tensor]]
+"""Gives some owned rows of the outputs, and of the vectors if those are wanted."""
 
 
 class NodeTask(Task):
@@ -103,6 +107,7 @@ class NodeTask(Task):
         given = graph, len(info["classes"]), entry["labels"], split == TRAIN
         self.model = seeded_model(job, run, comm, lambda: job.model.node_model(*given))
         self._correction = job.model.node_correction(*given)
+        self._treats_rows_alone = job.model.treats_rows_alone
         self.metric = job.train.metric or targets.METRICS[info["label_kind"]][0]
         labels = targets.labels_of(entry)
         self._entry, self._labels, self._split = entry, labels, split
@@ -196,8 +201,10 @@ class NodeTask(Task):
 
     def predictions(self) -> Columns:
         # Only corrected outputs are worth keeping: `final_scores` has computed them.
-        outputs = self._final_outputs if self._correction else self.model.final_outputs(self.graph)
-        pieces = list(self._pieces(self.graph, self._target, 0, outputs))
+        answers = self._answers(
+            lambda g: [self._final_outputs if self._correction else self.model.final_outputs(g)]
+        )
+        pieces = list(self._pieces(self.graph, self._target, 0, answers, False))
         return pieces[0] if pieces else {}
 
     def predict(
@@ -205,23 +212,41 @@ class NodeTask(Task):
     ) -> Iterator[Columns]:
         target = self._target.with_probabilities() if request.probabilities else self._target
         target = target.with_threshold(request.threshold)
-        model = self.model
-        run = model.outputs_and_vectors if request.vectors else lambda g: (model.final_outputs(g),)
-        outputs, *vectors = run(self.graph)
-        graph, answers = self.graph, [self._corrected(outputs), *vectors]
+        model, graph, with_vectors = self.model, self.graph, request.vectors
+        run = model.outputs_and_vectors if with_vectors else lambda g: (model.final_outputs(g),)
+
+        def corrected(view: Graph) -> list[Tensor]:
+            outputs, *vectors = run(view)
+            return [self._corrected(outputs), *vectors]
+
+        answers = self._answers(corrected)
         if request.numbers:
-            graph = graph.restrict(np.flatnonzero(np.isin(graph.host_ids, request.numbers)))
-            return self._pieces(graph, target, 0, *map(graph.select, answers))
-        return self._pieces(graph, target, sum(matrix.shape[1] for matrix in answers), *answers)
+            asked = np.flatnonzero(np.isin(graph.host_ids, request.numbers))
+            graph, rows = graph.restrict(asked), self._on_device(asked)
+            return self._pieces(graph, target, 0, lambda some: answers(rows[some]), with_vectors)
+        width = sum(matrix.shape[1] for matrix in answers(self._on_device(np.arange(0))))
+        return self._pieces(graph, target, width, answers, with_vectors)
+
+    def _answers(self, run: Callable[[Graph], list[Tensor]]) -> _Answers:
+        """A model that needs no other rows computes only those that are asked for."""
+        if self._treats_rows_alone and not self._correction:
+            return lambda rows: run(self.graph.restrict(rows.cpu().numpy()))
+        matrices = run(self.graph)
+        return lambda rows: [matrix[rows] for matrix in matrices]
 
     def _pieces(
-        self, graph: Graph, target: targets.Target, width: int, outputs: Tensor, *vectors: Tensor
+        self, graph: Graph, target: targets.Target, width: int, answers: _Answers, vectors: bool
     ) -> Iterator[Columns]:
-        for answers in (outputs.amax(1), *vectors):  # a class may have a log-probability of −∞
-            self.finite(graph, answers)
+        def summarised(rows: Tensor) -> list[Tensor]:
+            outputs, *vector = answers(rows)
+            return [outputs.amax(1), *target.summarise(outputs), *vector]
 
         def of_rows(rows: Tensor) -> list[Tensor]:
-            return [*target.summarise(outputs[rows]), *(matrix[rows] for matrix in vectors)]
+            parts = map(summarised, rows.split(_PREDICTED_AT_ONCE))
+            largest, *summary = map(torch.cat, zip(*parts, strict=True))
+            for values in [largest, *summary[-1:] * vectors]:  # a log-probability may be −∞
+                self.finite(graph, values)
+            return summary
 
         for ids, summary in gather_by_id(graph, width, of_rows):
             vector = {"vector": summary.pop()} if vectors else {}
