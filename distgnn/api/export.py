@@ -14,6 +14,7 @@ import torch
 from distgnn.api.given_graph import as_data
 from distgnn.api.run import as_texts
 from distgnn.cache.entry import Entry
+from distgnn.cache.matrices import as_scipy
 from distgnn.cache.remote import open_cache
 from distgnn.config.files import JobSource, settings_of
 from distgnn.config.job import AutoJob, Job
@@ -22,8 +23,10 @@ from distgnn.config.validate import validate
 from distgnn.data.dataset import SPLIT_NAMES, UNLABELLED
 from distgnn.errors import JobError, require
 from distgnn.explain.ids import find_ids
-from distgnn.graph.hops import Hops
+from distgnn.graph.cached import open_table
+from distgnn.graph.hops import Hops, Reordered
 from distgnn.kernels.adjacency import Array, Norm
+from distgnn.kernels.sparse import SparseMatrix
 from distgnn.launch import choose
 from distgnn.predict.output import check_beside_data, is_csv, staged_output, write_pieces
 from distgnn.prepare.formats import graph_ids, user_ids
@@ -72,7 +75,7 @@ class HopArrays(NamedTuple):
     names: list[str]
     """The feature of each column."""
     hops: dict[int, Any]
-    """SʰX for each h."""
+    """SʰX for each h: a NumPy array, or a SciPy CSR array if the cache holds it sparsely."""
 
 
 @dataclass(frozen=True)
@@ -102,11 +105,13 @@ class CachedHops:
         """Map the cache's own files or, if rows were chosen, copy those rows."""
         graph, nodes = self.prepared.graph, self._nodes()
         hops = self._reader(nodes)
-        if self.request.rows or self.request.ids:
-            found = {hop: self._read(hops, hop, nodes) for hop in self.hops}
-        else:
-            tables = [hops.features, *hops.filtered[self.operator]]
-            found = {hop: tables[hop] for hop in self.hops}
+        tables, found = [hops.features, *hops.filtered[self.operator]], {}
+        for hop in self.hops:
+            table, rows = tables[hop], nodes
+            if isinstance(table, Reordered):
+                table, rows = table.rows, table.position[nodes]
+            matrix = as_scipy(table) if isinstance(table, SparseMatrix) else table
+            found[hop] = matrix[rows] if self.request.rows or self.request.ids else matrix
         ids = user_ids(graph, nodes).to_numpy(zero_copy_only=False)
         return HopArrays(ids, _names(graph), found)
 
@@ -128,8 +133,9 @@ class CachedHops:
         return run_split(self.prepared.graph, self.job.data, 0)
 
     def _reader(self, nodes: Array) -> Hops:
-        tables = [entry.part("hop", nodes) for entry in self.prepared.hops[self.operator]]
-        return Hops(self.prepared.graph.part("features", nodes), {self.operator: tables})
+        table = partial(open_table, self.prepared, ids=nodes)
+        hops = [table(entry, "hop") for entry in self.prepared.hops[self.operator]]
+        return Hops(table(self.prepared.graph, "features"), {self.operator: hops})
 
     def _read(self, hops: Hops, hop: int, nodes: Array) -> Array:
         rows = torch.empty(len(nodes), hops.width, dtype=self.job.train.torch_dtype)
@@ -222,7 +228,8 @@ def _prepare(job: Job, request: FeaturesRequest, progress: Progress) -> CachedHo
     operator = request.operator or next(iter(needs.hops), "symmetric")
     order = max(needs.hops.values(), default=_USUAL_ORDER)
     hops = tuple(sorted(set(request.hops or range(order + 1))))
-    wanted = Needs(False, {operator: hops[-1]}, needs.dtype, needs.links)
+    wanted = Needs(False, {operator: hops[-1]}, needs.dtype, needs.links, hop_dtype=needs.hop_dtype)
+    wanted = replace(wanted, labelled_only=needs.labelled_only and bool(request.rows))
     prepared = prepare_stages(cache, data.graph, wanted, data.name)
     if needs.links:
         progress.note("The hops come from the training edges. --all-edges takes every edge.")

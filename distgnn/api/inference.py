@@ -106,7 +106,8 @@ def report(
     """Draw one run's page, or a comparison of several. Returns where it is."""
 
     def explained(run_dir: str) -> Markup:
-        return draw_explanations(reopen(run_dir, overrides, False, progress), progress)
+        inputs = _with_data(open_run(run_dir), overrides, False, progress, any_node=False)
+        return draw_explanations(inputs, progress)
 
     return write_report(run_dirs, out, explained, progress, overwrite)
 
@@ -120,7 +121,7 @@ def _to_explain(
 ) -> ModelInputs:
     saved = open_run(run_dir)
     request.table_for(saved.job)  # refuse now what would be refused after preparing
-    return _with_data(saved, overrides, False, progress)
+    return _with_data(saved, overrides, False, progress, any_node=bool(request.ids))
 
 
 def _with_data(
@@ -129,8 +130,11 @@ def _with_data(
     trust_code: bool,
     progress: Progress,
     few: bool = False,
+    any_node: bool = True,
 ) -> ModelInputs:
     job, named = saved.job_with(overrides), bool(overridden({}, overrides).get("data"))
     saved.check_code(trust_code, progress)
     choose.resolve_cluster(job, progress)
-    return choose.near_the_data(job, partial(prepare_saved, saved, job, named, few), progress)
+    return choose.near_the_data(
+        job, partial(prepare_saved, saved, job, named, few, any_node), progress
+    )

@@ -117,11 +117,31 @@ class Cache:
 
         The pieces that a killed build has left are used only if it had the same `inputs`.
         """
-        name = f"{stage}-{key_of(_KEYS_VERSION, *key)}"
+        name = _name_of(stage, key)
         held = usage.use(self.address, name, self._data)  # first, or it could be pruned once found
         entry = self._find_or_build(stage, name, label, build, inputs)
         entry.holds.update([held, *self._holds])
         return entry
+
+    def find(self, stage: str, key: Sequence[Any]) -> Entry | None:
+        """Open the entry for `key`, if it is there and undamaged."""
+        with self.explaining():
+            if not self._has(name := _name_of(stage, key)):
+                return None
+            held = usage.use(self.address, name, self._data)
+            if entry := self._find(name):
+                self.outcomes.setdefault(stage, "hit")
+                entry.holds.update([held, *self._holds])
+            return entry
+
+    def discard(self, stage: str, key: Sequence[Any]) -> None:
+        """Remove the entry for `key` and this host's copies of it, unless they are in use."""
+        name, host = _name_of(stage, key), Cache(self.root)
+        copies = [(host, COPIES, copy.name) for copy in self.copies.glob(f"{name}-*")]
+        for cache, kind, folder in [(self, "entries", name), *copies]:
+            with self.explaining(), suppress(InUse):
+                if listing := cache.listing(kind, folder):
+                    cache.remove(listing)
 
     def _find_or_build(
         self, stage: str, name: str, label: str, build: Callable[[EntryWriter], None], inputs: Any
@@ -232,6 +252,10 @@ class Cache:
 
     def explaining(self) -> AbstractContextManager[None]:
         return explaining("cache_dir", self.address)
+
+
+def _name_of(stage: str, key: Sequence[Any]) -> str:
+    return f"{stage}-{key_of(_KEYS_VERSION, *key)}"
 
 
 def _finished(name: str) -> str:

@@ -31,6 +31,8 @@ class TrainConfig:
     eval_every: int = 1
     checkpoint_every: int = 50
     dtype: Literal["float32", "float64", "bfloat16"] = "float32"
+    hop_dtype: Literal["float16"] | None = None
+    hop_rows: Literal["all", "labelled"] = "all"
     metric: str | None = None
     batch_size: int | None = None
     steps: int | None = None

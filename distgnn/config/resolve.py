@@ -130,4 +130,8 @@ def resolve_keys(job: Job, cached: CachedData, progress: Progress) -> Job:
         )
     job = replace(job, task=task)
     job = task_type(job, cached.graph.info).resolve(job, data, progress)
-    return job.model.resolve(job, data, progress)
+    job = job.model.resolve(job, data, progress)
+    if task == "node" and job.model.hops and not (data.level or job.model.needs_partition):
+        return job
+    purpose = "node models that read only cached hops"
+    return job.ignoring(["train.hop_dtype", "train.hop_rows"], purpose, progress)

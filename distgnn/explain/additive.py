@@ -12,6 +12,7 @@ from distgnn.config.job import Job
 from distgnn.distributed.communicator import Communicator
 from distgnn.explain.features import Features
 from distgnn.explain.spectrum import Filter, read_weights
+from distgnn.graph.cached import open_table
 from distgnn.graph.hops import Hops
 from distgnn.kernels.adjacency import Array, Operator
 from distgnn.models.embedding import sharded_parameters
@@ -110,7 +111,7 @@ class Additive:
         if self.weights.config.embedding:
             return self._learned_hops
         prepared, centre = self.inputs.prepared, self.weights.reading.centre
-        tables = [open_matrix(entry, "hop", nodes) for entry in prepared.hops["symmetric"]]
+        tables = [open_table(prepared, hop, "hop", nodes) for hop in prepared.hops["symmetric"]]
         degrees = prepared.degree_hops.part("degree_hops", nodes) if prepared.degree_hops else None
         hops = Hops(
             open_matrix(self.entry, "features", nodes), {"symmetric": tables}, True, degrees

@@ -40,10 +40,11 @@ class Curve:
 
 def sample(model: Additive) -> Array:
     """Filter a seeded sample of the nodes, into [curves, nodes]."""
-    nodes = model.entry.info["nodes"]
+    labelled = model.inputs.prepared.labelled
+    nodes = len(labelled["rows"]) if labelled else model.entry.info["nodes"]
     size = min(nodes, _MOST_NODES, max(_FEWEST_NODES, _SAMPLED_VALUES // len(model.a)))
     chosen = np.sort(np.random.default_rng(0).choice(nodes, size, replace=False))
-    return model.filtered(chosen, torch.float32)
+    return model.filtered(labelled["rows"][chosen] if labelled else chosen, torch.float32)
 
 
 def importance(model: Additive, sampled: Array) -> pa.Table:

@@ -36,19 +36,29 @@ def open_view(
         owned = read_partition(_SomeEdges.of(prepared.partition, edges))
     else:
         assert groups is not None
-        owned = ids = even_share(groups, comm.rank, comm.world_size)
+        rows = prepared.labelled["rows"] if prepared.labelled else None
+        ids = even_share(groups if rows is None else groups[rows], comm.rank, comm.world_size)
+        owned = ids = ids if rows is None else rows[ids]
 
     def table(entry: Entry, array: str) -> Table:
         if every_row:
             return open_matrix(entry, array)
         if ordered := prepared.ordered.get(entry.name):
             return Reordered(open_matrix(ordered, array, range(low, high)), outline.position)
-        return open_matrix(entry, array, ids)
+        return open_table(prepared, entry, array, ids)
 
     filtered = {norm: [table(hop, "hop") for hop in hops] for norm, hops in prepared.hops.items()}
     degrees = prepared.degree_hops.part("degree_hops", ids) if prepared.degree_hops else None
     hops = Hops(table(prepared.graph, "features"), filtered, degree_hops=degrees)
     return Graph(hops, owned, comm, dtype)
+
+
+def open_table(prepared: Prepared, entry: Entry, array: str, ids: Array) -> Table:
+    """Open the "features" or a "hop". Only the rows of these nodes are sure to be valid."""
+    if prepared.labelled and array == "hop":
+        position = prepared.labelled.part("position", ids)
+        return Reordered(open_matrix(entry, array, position[ids]), position)
+    return open_matrix(entry, array, ids)
 
 
 def read_partition(entry: Entry) -> Partition:

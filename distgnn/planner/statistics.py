@@ -83,7 +83,8 @@ class PartitionStatistics:
             scored = sum(len(links[name]) for name in HELD_OUT)
         else:
             self._split = run_split(graph, job.data, 0)
-            self._groups = np.bincount(self._split, minlength=TEST + 1)
+            owned = prepared.labelled["rows"] if prepared.labelled else slice(None)
+            self._groups = np.bincount(self._split[owned], minlength=TEST + 1)
             classes, training = len(graph.info["classes"]), int(self._groups[TRAIN])
             scored = int(self._groups[VALID] + self._groups[TEST])
         nodes, edges = graph.info["nodes"], (links or graph).info["edges"]

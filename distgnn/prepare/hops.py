@@ -44,10 +44,12 @@ def hop_stage(
     name: str,
     rows: Array | None = None,
     later: int = 0,
+    passing: bool = False,
 ) -> Entry:
     """One hop, of all nodes or of the sorted `rows`, from the features or the whole hop before.
 
-    The disk must also have room for so many `later` hops of this size.
+    The disk must also have room for so many `later` hops of this size. A `passing` hop has a key
+    of its own, so that removing it takes nothing from a job that keeps its hops.
     """
     source, real = "hop" if hop > 1 else "features", np.promote_types(dtype, np.float32).name
 
@@ -59,12 +61,17 @@ def hop_stage(
         product = Product(graph, norm, partial(before.__getitem__, source), real, dtype)
         writer.add_blocks("hop", shape, dtype, product.blocks("hop", width, rows))
 
-    key = [VERSION, graph.name, norm, hop, dtype]
-    label = f"hop {hop} of {name} ({norm}, {dtype})"
+    label = f"hop {hop} of {name} ({norm}, {dtype})" + ", on the way to the next" * passing
     if rows is not None:
-        key.append(sha256(rows.astype(np.int64).data).hexdigest())
         label += f", for {len(rows):,} nodes"
-    return cache.get("hops", key, label, build)
+    return cache.get("hops", hop_key(graph, norm, hop, dtype, rows, passing), label, build)
+
+
+def hop_key(
+    graph: Entry, norm: Norm, hop: int, dtype: str, rows: Array | None, passing: bool
+) -> list[object]:
+    some = [] if rows is None else [sha256(rows.astype(np.int64).data).hexdigest()]
+    return [VERSION, graph.name, norm, hop, dtype, *some, *["passing"] * passing]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from distgnn.kernels.adjacency import Norm
 from distgnn.prepare.degrees import degree_hops_stage
 from distgnn.prepare.hops import hops_stage
 from distgnn.prepare.label_hops import LabelHopsRequest, label_hops_stage
+from distgnn.prepare.labelled_hops import labelled_hops_stage, labelled_stage
 from distgnn.prepare.links import links_stage, pair_features_stage, valid_edges_stage
 from distgnn.prepare.partition import partition_stage
 from distgnn.storage.address import is_remote
@@ -30,6 +31,10 @@ class Needs:
     dtype: str
     links: DataConfig | None
     """For a link task, how its edges are split."""
+    hop_dtype: str | None = None
+    """The type in which the hops of the features are stored, if it is not `dtype`."""
+    labelled_only: bool = False
+    """Whether those hops are needed only for the labelled nodes."""
     degree_hops: int | None = None
     label_hops: LabelHopsRequest | None = None
     pair_features: int = 0
@@ -51,6 +56,8 @@ class Prepared:
     label_hops: Sequence[Entry] = ()
     """For each run, the hops of its training labels."""
     pair_features: Entry | None = None
+    labelled: Entry | None = None
+    """The nodes that `hops` have rows for, if those are not all."""
 
 
 def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepared:
@@ -68,8 +75,12 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         pair_features = pair_features_stage(
             cache, links, partition, valid_edges, needs.pair_features, needs.dtype, name
         )
+    labelled = labelled_stage(cache, graph, name) if needs.labelled_only else None
+    dtype = needs.hop_dtype or needs.dtype
     hops = {
-        norm: hops_stage(cache, edges, graph, norm, order, needs.dtype, name)
+        norm: labelled_hops_stage(cache, graph, labelled["rows"], norm, order, dtype, name)
+        if labelled
+        else hops_stage(cache, edges, graph, norm, order, dtype, name)
         for norm, order in needs.hops.items()
     }
     order = needs.degree_hops
@@ -94,6 +105,7 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         degrees,
         label_hops,
         pair_features,
+        labelled,
     )
 
 

@@ -58,12 +58,12 @@ class ModelInputs:
 
 
 def prepare_saved(
-    saved: SavedRun, job: Job, named: bool, few: bool, progress: Progress
+    saved: SavedRun, job: Job, named: bool, few: bool, any_node: bool, progress: Progress
 ) -> ModelInputs:
     """Bring a saved run's data into the cache. `named` says whether the user has named any.
 
     The training files are known by their content, wherever they now lie. Other files are new data.
-    With `few`, only some nodes will be scored.
+    With `few`, only some nodes will be scored. Without `any_node`, those of training will do.
     """
     cache = open_cache(job.cache_dir, progress)
     if not named:
@@ -80,7 +80,10 @@ def prepare_saved(
     needs, reach = task.needs(job), task.reach(job) if few else None
     if reach is not None:  # one hop is quicker to compute than to verify; many cover the graph
         hops = {norm: order for norm, order in needs.hops.items() if order > 1}
-        needs = replace(needs, partition=False, hops=hops)
+        hops = {} if needs.labelled_only else hops
+        # Rounded hops are not quite those that the neighbourhood would give.
+        needs = replace(needs, partition=False, hops=needs.hops if needs.hop_dtype else hops)
+    needs = replace(needs, labelled_only=needs.labelled_only and not any_node)
     prepared = prepare_stages(cache, graph, needs, source.name)
     return ModelInputs(saved, job, prepared, False, source.files, reach)
 
@@ -140,7 +143,7 @@ def _new_graph(
 def _unsplit(cache: Cache, job: Job, graph: Entry, name: str) -> Prepared:
     """Prepare a graph with no edges held out."""
     needs = task_type(job, graph.info).needs(job)
-    prepared = prepare_stages(cache, graph, replace(needs, links=None), name)
+    prepared = prepare_stages(cache, graph, replace(needs, links=None, labelled_only=False), name)
     return replace(prepared, links=graph) if needs.links else prepared
 
 

@@ -69,6 +69,8 @@ class NodeTask(Task):
             model.hops,
             dtype,
             None,
+            hop_dtype=job.train.hop_dtype,
+            labelled_only=job.train.hop_rows == "labelled",
             degree_hops=model.degree_hops,
             label_hops=wanted,
         )
@@ -76,6 +78,11 @@ class NodeTask(Task):
     @classmethod
     def resolve_split(cls, job: "Job", prepared: Prepared, progress: Progress) -> "Job":
         entry = prepared.graph
+        if prepared.labelled:
+            progress.note(
+                "With train.hop_rows=labelled, the run predicts only the labelled nodes. "
+                "'distgnn predict' does the others."
+            )
         targets.check_splits(job, entry, lambda run: run_split(entry, job.data, run))
         if job.train.weight_decay is not None:
             return job

@@ -107,5 +107,5 @@ def _moments(graph: Graph, centre: Tensor, hop: int) -> tuple[Tensor, Tensor, Te
         x = rows.numpy()
         sums += x.sum(0), np.einsum("ij,ij->j", x, x), np.count_nonzero(x, axis=0)
     totals = torch.from_numpy(np.sum(graph.comm.all_gather_object(sums), axis=0))
-    mean, square, share = totals / graph.nodes
+    mean, square, share = totals / sum(graph.comm.all_gather_object(len(graph.host_ids)))
     return mean, (square - mean.square()).clamp_min(0).sqrt(), share
