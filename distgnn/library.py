@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,10 @@ from distgnn import api
 from distgnn.api import Run
 from distgnn.api.export import features
 from distgnn.api.given_graph import as_data
+from distgnn.api.given_model import with_model_named, with_model_section
 from distgnn.config.files import settings_of
 from distgnn.errors import JobError
+from distgnn.models.custom.notebook import known_as
 from distgnn.progress import LoggedProgress
 from distgnn.runs.saved import open_run
 
@@ -25,15 +28,18 @@ def train(
     `job` is a YAML file, a shipped job's name, or the settings. Each override adds to a section,
     as in `train={"epochs": 50}`, or sets a plain key, as in `run_dir="runs/first"`.
 
+    `model`, or its `name`, may be your module's class, or a function that builds the module.
+
     `graph` takes the place of data files. It is a DGLGraph, a PyG Data, a networkx graph, a SciPy
     adjacency matrix, a DataFrame of edges, a dictionary of the DataFrames `edges` and `nodes`, or
     one of arrays: `edges`, and optionally `features`, `labels` and the three masks.
     """
     if not isinstance(job, str | os.PathLike | Mapping | None):
         raise JobError(f"A {type(job).__name__} is not a job. Give a graph as graph=...")
-    given = settings_of({} if job is None else job, overrides)
-    with as_data(graph, given, given.get("cache_dir")) as settings:
-        return api.train(settings, {}, LoggedProgress())
+    given = settings_of({} if job is None else job, with_model_section(overrides))
+    given, builders = with_model_named(given)
+    with known_as(builders), as_data(graph, given, given.get("cache_dir")) as settings:
+        return replace(api.train(settings, {}, LoggedProgress()), _builders=builders)
 
 
 def load(run_dir: str | Path, *, trust_code: bool = False) -> Run:

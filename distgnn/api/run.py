@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,12 +19,15 @@ from distgnn.api.given_graph import as_data
 from distgnn.config.files import overridden
 from distgnn.errors import DataError, JobError
 from distgnn.explain.request import ExplainRequest
+from distgnn.models.custom.notebook import Builder, known_as
 from distgnn.progress import LoggedProgress
+from distgnn.runs.module import open_module
 from distgnn.runs.saved import open_run
 from distgnn.tasks.base import PredictRequest
 
 if TYPE_CHECKING:
     import pandas as pd
+    from torch import nn
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Run:
     metrics: dict[str, Any] = field(repr=False)
     """As in `metrics.json`."""
     _trusted: bool = field(repr=False)
+    _builders: Mapping[str, Builder] = field(default_factory=dict, repr=False)
+    """The class that `train` was given, by the name that the job has for it."""
 
     @property
     def path(self) -> Path:
@@ -44,6 +49,11 @@ class Run:
     def predictions(self) -> pd.DataFrame:
         """Read the run's own `predictions.parquet`."""
         return open_run(self.run_dir).folder.read_table("predictions.parquet").to_pandas()
+
+    def model(self) -> nn.Module:
+        """Return your own module with the run's weights, on the CPU and in evaluation mode."""
+        with known_as(self._builders):
+            return open_module(open_run(self.run_dir), self._trusted, LoggedProgress())
 
     def predict(
         self,
@@ -105,9 +115,12 @@ class Run:
             # As objects, integer ids stay exact beside a null.
             return pa.concat_tables(pieces).to_pandas(integer_object_nulls=True)
 
-    def _with(self, graph: Any, overrides: Any) -> AbstractContextManager[Mapping[str, Any]]:
+    @contextmanager
+    def _with(self, graph: Any, overrides: Any) -> Iterator[Mapping[str, Any]]:
         given, job = overridden({}, overrides), open_run(self.run_dir).job
-        return as_data(graph, given, given.get("cache_dir", job.cache_dir), job.data)
+        data = as_data(graph, given, given.get("cache_dir", job.cache_dir), job.data)
+        with known_as(self._builders), data as settings:
+            yield settings
 
 
 def _as_int(value: int | None) -> int | None:

@@ -54,6 +54,10 @@ class Batch(Graph):
         """The numbers of this worker's edges in the union."""
         return self._entries[0]
 
+    @property
+    def weighted(self) -> bool:
+        return len(self._union.weights) > 0
+
     def shard(self) -> Shard:
         alone = Communicator(device=self.comm.device)
         return Shard(self._adjacency, self.host_ids, [0, len(self.ids)], alone)

@@ -46,6 +46,14 @@ class DglAdapter(Graph):
         """Whether a layer has had DGL pass messages on this view."""
         return any("block" in vars(edges) for edges in self._edges_by_loops.values())
 
+    @property
+    def weighted(self) -> bool:
+        return self._view.weighted
+
+    @property
+    def is_collection(self) -> bool:
+        return self.starts is not None
+
     def incoming(self) -> Edges:
         return self._view.incoming()
 
@@ -59,7 +67,7 @@ class DglAdapter(Graph):
             raise ValueError(f"aggregate takes {' or '.join(get_args(Norm))}, not {norm!r}")
         if x is FEATURES:
             return self._view.aggregate(x, norm, bias)
-        flat = self._of_nodes(x).reshape(len(x), x.shape[1:].numel()).to(self.dtype)
+        flat = self.of_nodes(x).reshape(len(x), x.shape[1:].numel()).to(self.dtype)
         out = self._view.aggregate(flat, norm, bias)
         return out if x.dim() == 2 else out.view(x.shape)
 
@@ -151,13 +159,14 @@ class DglAdapter(Graph):
     def _block_for(self, message: Any) -> Any:
         """DGL's bipartite graph, with all that this message function may read."""
         block = self._edges.block.local_var()
-        block.dstdata.update({name: self._of_nodes(x) for name, x in self.ndata.items()})
+        block.dstdata.update({name: self.of_nodes(x) for name, x in self.ndata.items()})
         block.edata.update(self.edata)
         for name in _source_fields(message, self.ndata):
             block.srcdata[name] = self._edges.with_halo(self.ndata[name])
         return block
 
-    def _of_nodes(self, x: Tensor) -> Tensor:
+    def of_nodes(self, x: Tensor) -> Tensor:
+        """Return x, which must have a row for each owned node."""
         if x.shape[:1] != self.ids.shape:
             raise ValueError(f"a tensor of shape {list(x.shape)} does not have a row for each node")
         return x

@@ -1,4 +1,4 @@
-"""The edges into a worker's nodes, in the form that a user's DGL layers need."""
+"""The edges into a worker's nodes, in the form that a user's DGL or PyG layers need."""
 
 from functools import cached_property
 from typing import Any
@@ -10,8 +10,10 @@ from torch import Tensor
 from distgnn.dgl_import import import_dgl
 from distgnn.distributed.fetch import fetch_rows
 from distgnn.errors import TrainingError
+from distgnn.graph.edge_matrix import EdgeMatrix
 from distgnn.graph.edges import edges_into
 from distgnn.graph.view import Graph
+from distgnn.kernels.adjacency import Array
 from distgnn.kernels.random import mix
 
 
@@ -69,14 +71,32 @@ class InEdges:
         halo = fetch_rows(flat, self._halo, self._bounds, self._comm)
         return torch.cat([x, halo.view(len(halo), *x.shape[1:])])
 
+    @property
+    def rows_with_halo(self) -> int:
+        return self._owned + len(self._halo)
+
+    def to_owners(self, x: Tensor) -> Tensor:
+        """The transpose of `with_halo`: add each of the halo's rows to that of its owner."""
+        if self._comm.world_size == 1:
+            return x
+        return _ToOwners.apply(x if x.is_floating_point() else x.double(), self).to(x.dtype)
+
+    @cached_property
+    def ends(self) -> Tensor:
+        """Each edge's source, as a row of `with_halo`, above its target.  [2, edges]"""
+        return self._on_device(np.stack([self._source_rows(), self._targets]))
+
+    @cached_property
+    def by_target(self) -> EdgeMatrix:
+        """The edges as a matrix, from the rows of `with_halo` to the owned nodes."""
+        shape = self._owned, self.rows_with_halo
+        return EdgeMatrix.of(self._targets, self._source_rows(), shape, self._comm.device)
+
     @cached_property
     def block(self) -> Any:
         """A bipartite DGL graph, from the rows of `with_halo` to the owned nodes."""
-        rows = self._sources - self._low
-        far = (rows < 0) | (rows >= self._owned)
-        rows[far] = self._owned + np.searchsorted(self._halo, self._sources[far])
-        dgl, ends = import_dgl(), (torch.from_numpy(rows), torch.from_numpy(self._targets))
-        block = dgl.create_block(ends, self._owned + len(self._halo), self._owned)
+        dgl, ends = import_dgl(), map(torch.from_numpy, (self._source_rows(), self._targets))
+        block = dgl.create_block(tuple(ends), self.rows_with_halo, self._owned)
         try:
             return block.to(self._comm.device)
         except dgl.DGLError as error:
@@ -85,8 +105,29 @@ class InEdges:
                 " here. Set cluster.device=cpu, or use distgnn.nn's layers."
             ) from error
 
+    def _source_rows(self) -> Array:
+        rows = self._sources - self._low
+        far = (rows < 0) | (rows >= self._owned)
+        rows[far] = self._owned + np.searchsorted(self._halo, self._sources[far])
+        return rows
+
     def _on_device(self, values: Any) -> Tensor:
         return torch.from_numpy(values).to(self._comm.device)
+
+
+class _ToOwners(torch.autograd.Function):
+    """`with_halo`, with its forward and backward swapped."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, edges: InEdges) -> Tensor:
+        ctx.edges = edges
+        with torch.enable_grad():
+            owned = torch.zeros_like(x[: len(edges.in_degrees)], requires_grad=True)
+            return torch.autograd.grad(edges.with_halo(owned), owned, x)[0]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.edges.with_halo(grad), None
 
 
 def dgl_runs_on_gpu() -> bool:

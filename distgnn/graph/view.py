@@ -154,6 +154,11 @@ class Graph:
             out = self.aggregate(linear(self.whole.select(x), weight), norm, bias)
         return out if skip is None else add_linear(out, self.select(x), skip)
 
+    @property
+    def weighted(self) -> bool:
+        """Whether the data gives its edges weights."""
+        return len(self.shard().adjacency.weights) > 0
+
     def shard(self) -> Shard:
         assert self.partition is not None, "this view was built without edges"
         return Shard(self.partition.adjacency, self.partition.order, self.bounds, self.comm)

@@ -230,5 +230,12 @@ class ModelConfig:
         """Return a digest of the code, or None for a built-in model."""
         return None
 
+    def own_module(self, task: str | None, features: int, classes: int) -> nn.Module:
+        """Construct the user's module alone, with fresh weights."""
+        raise JobError(
+            f"{self.name} is a built-in model, which runs only on distgnn's own view of a graph. "
+            "Use run.predict, or read its weights from model.safetensors."
+        )
+
     def runs_on_gpu(self) -> bool:
         return True

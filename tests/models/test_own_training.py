@@ -95,10 +95,8 @@ def test_links_agree_across_workers_and_with_a_plain_dgl_graph(train, tmp_path):
     u, v = torch.tensor(scored.source.to_numpy()), torch.tensor(scored.target.to_numpy())
     held_out = torch.tensor(scored.label.to_numpy() == 1)
     matrix[u[held_out], v[held_out]] = matrix[v[held_out], u[held_out]] = 0
-    x = torch.cat([x, weights.pop("encoder.embedding")], dim=1)
-    model = import_class(NAME, None)(8, 4, 5).double().eval()
-    model.load_state_dict({k.removeprefix("encoder.model.module."): t for k, t in weights.items()})
-    z = model(plain_graph(matrix), x).detach()
+    x = torch.cat([x, weights["distgnn/encoder.embedding"]], dim=1)
+    z = run.model()(plain_graph(matrix), x).detach()
     np.testing.assert_allclose(scored.score, (z[u] * z[v]).sum(1), rtol=0, atol=1e-8)
 
 
@@ -131,7 +129,7 @@ def test_it_trains_on_a_collection_as_on_each_graph_alone(train, tmp_path, label
         return
     weights = load_file(run.path / "model.safetensors")
     model = import_class(job["model"]["name"], None)(2, 4, 2 if label == "kind" else 3).double()
-    model.load_state_dict({key.partition("module.")[2]: value for key, value in weights.items()})
+    model.load_state_dict(weights)
     nodes, edges = (pd.read_csv(job["data"][key]) for key in ("nodes", "edges"))
     x = torch.tensor(((xy := nodes[["x", "y"]]) - xy.mean()).div(xy.std(ddof=0)).to_numpy())
     pairs = edges.query("graph == 4")[["source", "target"]].to_numpy()
@@ -159,13 +157,7 @@ def test_batch_norm_on_a_collection_is_measured_at_the_saved_weights(train, tmp_
     job["data"] = write_collection(tmp_path) | STANDARDISED | {"label": "kind"}
     job["train"] |= {"batch_size": 1000, "epochs": 1, "dtype": "float32"}
     run, on_two = train(job), train(job, cluster__workers=2)
-    weights, others = (
-        {
-            key.partition("module.")[2]: x
-            for key, x in load_file(r.path / "model.safetensors").items()
-        }
-        for r in (run, on_two)
-    )
+    weights, others = (load_file(r.path / "model.safetensors") for r in (run, on_two))
     assert torch.equal(weights["first.bias"], others["first.bias"])
     nodes, training = pd.read_csv(job["data"]["nodes"]), predictions(run).query("split == 'train'")
     x = ((xy := nodes[["x", "y"]]) - xy.mean()).div(xy.std(ddof=0))[nodes.graph.isin(training.id)]

@@ -1,32 +1,48 @@
-"""Finding, hashing, importing and constructing the class that module:Class names."""
+"""Finding, hashing and importing the class that module:Class names."""
 
 import ast
-import copy
 import hashlib
 import importlib
-import inspect
-import random
+import reprlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType
 from typing import Any, cast
 
-import numpy as np
-import torch
 from torch import nn
 
 from distgnn.errors import JobError
-from distgnn.kernels.buffers import is_out_of_memory
+from distgnn.models.custom import notebook, pyg
 from distgnn.models.custom.diagnostics import described
+from distgnn.models.custom.notebook import Builder, is_builder, is_model
+
+
+def name_of(builder: Any) -> str:
+    """Name a class or a function as `model.name` would. What no module offers is a notebook's."""
+    if not is_builder(builder):
+        example = f"{type(builder).__name__}, not an instance of it"
+        raise JobError(
+            f"model is {reprlib.repr(builder)}, but each run builds its own module. Give the class"
+            f"{f' {example}' if isinstance(builder, nn.Module) else ' of a torch.nn.Module'}, with "
+            "its arguments as model.args, or a function that returns the module."
+        )
+    name = f"{builder.__module__}:{builder.__qualname__}"
+    if notebook.defined_here(name) is builder and (is_pygs(name) or find_code(name, None)):
+        return name
+    return f"__main__:{builder.__name__ if builder.__name__.isidentifier() else 'model'}"
+
+
+def is_pygs(name: str) -> bool:
+    """Whether it is a ready-made model, which every host has and nobody edits."""
+    return name.partition(":")[0].partition(".")[0] == pyg.PACKAGE
 
 
 def find_code(name: str, folder: str | None) -> Path | None:
     """Find the file or folder of the name's top-level module, without running any of it."""
     top = name.partition(":")[0].partition(".")[0]
-    if top == "__main__":
+    if top == "__main__" or is_pygs(name):
         return None
     with _searching(folder):
         try:
@@ -40,7 +56,12 @@ def find_code(name: str, folder: str | None) -> Path | None:
     return Path(place).absolute() if place else None
 
 
-def import_class(name: str, folder: str | None) -> type[nn.Module]:
+def import_class(name: str, folder: str | None) -> Builder:
+    """Import the class, or the function that builds the module."""
+    if parcel := notebook.received(name):
+        return notebook.unpack(name, parcel)
+    if name.startswith("__main__:"):
+        return _in_notebook(name)
     module_name, _, attribute = name.partition(":")
     try:
         with _searching(folder):
@@ -58,81 +79,24 @@ def import_class(name: str, folder: str | None) -> type[nn.Module]:
     kind: Any = module
     for part in attribute.split("."):
         kind = getattr(kind, part, None)
-    if not _is_model(kind):
-        found = [key for key, value in vars(module).items() if _is_model(value, module_name)]
+    if not is_builder(kind):
+        models = {key: value for key, value in vars(module).items() if is_model(value)}
+        found = [key for key, value in models.items() if value.__module__ == module_name]
         state = f"has no {attribute}" if kind is None else f"has a {attribute} of another kind"
         raise JobError(
             f"model.name is {name}, but {getattr(module, '__file__', None) or module_name} {state}."
             f" Name a subclass of torch.nn.Module{': ' if found else ''}{', '.join(found)}."
         )
-    return cast(type[nn.Module], kind)
+    return cast(Builder, kind)
 
 
-class Recipe:
-    """A user's class, with the arguments to construct it."""
-
-    def __init__(
-        self, name: str, kind: type[nn.Module], args: Mapping[str, Any], inputs: int, outputs: int
-    ) -> None:
-        self.name, self.inputs, self.outputs, self._kind = name, inputs, outputs, kind
-        widths = zip(_width_parameters(name, kind, args), (inputs, outputs), strict=True)
-        self._arguments = dict(widths) | dict(args)
-
-    def __str__(self) -> str:
-        arguments = ", ".join(f"{key}={value!r}" for key, value in self._arguments.items())
-        return f"{self._kind.__name__}({arguments})"
-
-    def construct(self) -> nn.Module:
-        """Construct the module, with Python's and NumPy's generators seeded from torch's."""
-        try:
-            with _other_generators_seeded():
-                module = self._kind(**copy.deepcopy(self._arguments))
-        except Exception as error:
-            if is_out_of_memory(error):
-                raise
-            raise JobError(f"{self} fails: {described(error)}") from error
-        for path, part in module.named_modules():
-            if any(nn.parameter.is_lazy(p) for p in part.parameters(recurse=False)):
-                raise JobError(
-                    f"{self.name}'s layer {path} ({type(part).__name__}) is lazy. Give it its "
-                    "input width, so that every worker starts from the same weights."
-                )
-        try:
-            inspect.signature(module.forward).bind("graph", "x")
-            has_forward = type(module).forward is not nn.Module.forward
-        except TypeError:
-            has_forward = False
-        if not has_forward:
-            raise JobError(
-                f"{self.name} must have a method forward(self, graph, x), which gets the graph "
-                "and the node features."
-            )
-        return module
-
-
-def _width_parameters(name: str, kind: type[nn.Module], args: Mapping[str, Any]) -> list[str]:
-    """Find the constructor's two parameters that `args` leaves open: the widths."""
-    _, *parameters = inspect.signature(kind.__init__).parameters.values()
-    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    takes = f"{name} takes {', '.join(named) or 'no named arguments'}"
-    unknown = [key for key in args if key not in named]
-    if unknown and not any(p.kind is p.VAR_KEYWORD for p in parameters):
-        raise JobError(f"model.args.{unknown[0]} is set, but {takes}.")
-    unset = [key for key in named if key not in args]
-    needed = [key for key in unset if named[key].default is inspect.Parameter.empty]
-    for left in (needed, unset):
-        if len(left) == 2:
-            return left
+def _in_notebook(name: str) -> Builder:
+    if builder := notebook.defined_here(name):
+        return builder
     raise JobError(
-        f"{takes}, and model.args leaves {', '.join(unset) or 'none'} open. Leave exactly two open"
-        " without a default, for the input and the output width, and set the others as "
-        "model.args.NAME=VALUE."
+        f"model.name is {name}, a model of a notebook or a script, and this process has not defined"
+        " it. Define it at the top level first, and use distgnn.train or distgnn.load from there."
     )
-
-
-def _is_model(value: object, defined_in: str | None = None) -> bool:
-    is_model = isinstance(value, type) and issubclass(value, nn.Module)
-    return is_model and defined_in in (None, value.__module__)
 
 
 def _folders(folder: str | None) -> list[str]:
@@ -153,26 +117,15 @@ def _searching(folder: str | None) -> Iterator[None]:
                 sys.path.remove(path)
 
 
-@contextmanager
-def _other_generators_seeded() -> Iterator[None]:
-    before = random.getstate(), np.random.get_state()
-    seed = torch.initial_seed() % 2**32
-    random.seed(seed)
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])
-
-
 def digest_of(name: str, path: Path | None) -> str:
-    """Hash every Python file at `path` or, for a notebook, the methods of its models.
+    """Hash every Python file at `path` or, for a notebook, the definitions of its models.
 
     Comments and layout make no difference.
     """
+    if parcel := notebook.received(name):
+        return parcel.digest
     if path is None:
-        parts = list(_methods(name.partition(":")[0]))
+        parts = [] if is_pygs(name) else list(notebook.definitions(name))
     else:
         parts = [
             _normalised(file) for file in sorted(path.rglob("*.py")) or [path] if file.is_file()
@@ -186,25 +139,3 @@ def _normalised(file: Path) -> str:
         return ast.unparse(ast.parse(content))
     except (SyntaxError, ValueError):
         return content.hex()
-
-
-def _methods(module: str) -> Iterator[str]:
-    found = vars(sys.modules[module]) if module in sys.modules else {}
-    for name, kind in sorted(found.items()):
-        if _is_model(kind, module) and name == kind.__name__:
-            for method in vars(kind).values():
-                if hasattr(method, "__code__"):
-                    yield _plain((method.__code__, method.__defaults__))
-
-
-def _plain(value: object) -> str:
-    """Spell a value without line numbers, addresses or set order, which vary by process."""
-    if isinstance(value, CodeType):
-        return _plain((value.co_code, value.co_names, value.co_consts))
-    if isinstance(value, tuple):
-        return repr([_plain(item) for item in value])
-    if isinstance(value, frozenset):
-        return repr(sorted(map(_plain, value)))
-    if isinstance(value, int | float | str | bytes):
-        return repr(value)
-    return getattr(value, "__name__", type(value).__name__)

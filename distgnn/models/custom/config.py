@@ -1,16 +1,20 @@
-"""The config of a user's own model. Only `build` and `runs_on_gpu` import the user's code."""
+"""The config of a user's own model. Only what builds the model imports the user's code."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from torch import nn
+
 from distgnn.errors import JobError, require
 from distgnn.graph.batch import Pool
 from distgnn.graph.dgl_edges import dgl_runs_on_gpu
 from distgnn.models.base import DataInfo
-from distgnn.models.custom.code import Recipe, digest_of, find_code, import_class
+from distgnn.models.custom import notebook
+from distgnn.models.custom.code import digest_of, find_code, import_class, is_pygs
 from distgnn.models.custom.equivalence import check_equivalence
 from distgnn.models.custom.model import CustomModel
+from distgnn.models.custom.recipe import Recipe
 from distgnn.models.trained import TrainedConfig
 from distgnn.progress import Progress
 
@@ -46,9 +50,16 @@ class CustomConfig(TrainedConfig):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """Send the code's folder along: a worker may have another directory and `sys.path`."""
-        path = self.code_path()
-        return vars(self) | {"_found_in": path and str(path.parent)}
+        """Send the code's folder along, or else the code: a worker may have another `sys.path`."""
+        path, parcel = self.code_path(), None
+        if not (path or is_pygs(self.name)) and (builder := notebook.defined_here(self.name)):
+            parcel = notebook.pack(self.name, builder, self.code_digest())
+        return vars(self) | {"_found_in": path and str(path.parent), "parcel": parcel}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if parcel := state.pop("parcel"):
+            notebook.receive(state["name"], parcel)
+        vars(self).update(state)
 
     @property
     def slug(self) -> str:
@@ -81,8 +92,12 @@ class CustomConfig(TrainedConfig):
         return not findings.uses_dgl or dgl_runs_on_gpu()
 
     def _recipe(self, inputs: int, outputs: int) -> Recipe:
-        kind = import_class(self.name, self._found_in)
-        return Recipe(self.name, kind, self.args, inputs, outputs)
+        builder = import_class(self.name, self._found_in)
+        return Recipe(self.name, builder, self.args, inputs, outputs)
+
+    def own_module(self, task: str | None, features: int, classes: int) -> nn.Module:
+        outputs = self.hidden if task in ("link", "edge") else classes
+        return self._recipe(features + self.embedding, outputs).construct()
 
     def build(self, inputs: int, outputs: int) -> CustomModel:
         recipe = self._recipe(inputs, outputs)

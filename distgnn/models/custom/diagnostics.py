@@ -1,5 +1,6 @@
 """One-line messages that locate an error in a user's code."""
 
+import re
 import sysconfig
 import traceback
 from pathlib import Path
@@ -7,12 +8,15 @@ from pathlib import Path
 from torch import nn
 
 from distgnn.graph.dgl_adapter import NotOffered
+from distgnn.graph.edge_index import NeedsAllEdges
 
 POOLING_HINT = "For a mean over all nodes, write graph.total(x.sum(0)) / graph.nodes"
 _LIBRARIES = (
     str(Path(__file__).parents[2]) + "/",
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
 )
+# The temporary files in which PyG generates methods.
+_GENERATED = re.compile(r"_(propagate|edge_updater|Sequential_\w{6})_\w{8}\.py$")
 _LONGEST_REASON = 300
 
 
@@ -23,6 +27,8 @@ def described(error: BaseException) -> str:
     reason = reason[:_LONGEST_REASON].rstrip(".: ")
     if any(frame.filename.endswith("dgl/readout.py") for frame in frames):
         reason = f"it pools over all nodes, and a worker holds only some. {POOLING_HINT}"
+    elif isinstance(error, NeedsAllEdges):
+        reason = str(error)
     elif isinstance(error, NotOffered):
         reason = f"it uses the graph's {error.name}, which is not offered on a worker's share"
         if any(frame.name in ("add_self_loop", "remove_self_loop") for frame in frames):
@@ -30,7 +36,9 @@ def described(error: BaseException) -> str:
     theirs = [
         frame
         for frame in frames
-        if frame.filename.endswith(".py") and not frame.filename.startswith(_LIBRARIES)
+        if frame.filename.endswith(".py")
+        and not frame.filename.startswith(_LIBRARIES)
+        and not _GENERATED.search(frame.filename)
     ]
     if not theirs or isinstance(error, SyntaxError):  # which says where by itself
         return f"{reason}."

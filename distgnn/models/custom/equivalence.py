@@ -6,9 +6,10 @@ No list of layers could cover what users write, so this looks at what the model 
 import random
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, product
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,11 @@ from distgnn.kernels.adjacency import Adjacency, inverse
 from distgnn.kernels.backend import reference_kernels
 from distgnn.kernels.buffers import is_out_of_memory
 from distgnn.kernels.precision import mixed_precision
-from distgnn.models.custom.code import Recipe
+from distgnn.models.custom.calls import Call
 from distgnn.models.custom.diagnostics import POOLING_HINT, described, failing_layer, layer_name
 from distgnn.models.custom.model import INEXACT, RANDOM, CustomModel, Findings
 from distgnn.models.custom.operations import Layout
+from distgnn.models.custom.recipe import Recipe
 
 _WORKERS = 4
 _TOLERANCE = {torch.float64: 1e-6, torch.float32: 1e-3}
@@ -44,21 +46,38 @@ def check_equivalence(recipe: Recipe) -> Findings:
         reference_kernels(),
         mixed_precision(False),
     ):
-        fails_if_isolated = None
-        # A model may rightly insist on float32, or on neighbours for every node.
-        for isolated in (True, False):
-            for dtype in _TOLERANCE:
-                check = _Check(recipe, dtype, isolated)
-                try:
-                    whole = check.run(check.model, Communicator())
-                except _Failed as error:
-                    failure = error
-                    continue
-                check.compare_with_shards(whole)
-                found = fails_if_isolated, whole.graph.uses_dgl, list(check.cancelled(whole))
-                return Findings(check.findings.layouts, *found)
-            fails_if_isolated = failure.layer
-        raise JobError(f"{failure.layer} fails on a small trial graph: {failure}") from failure
+        call, findings, cancelled = Call.of(recipe.name, recipe.construct()), Findings(), []
+        for weighted in (False, True) if call.may_lack_weights else (True,):
+            try:
+                cancelled.append(_check(recipe, findings, weighted))
+            except JobError as error:
+                findings.refusals[weighted] = str(error)
+        if not cancelled:
+            raise JobError(next(iter(findings.refusals.values())))
+        findings.cancelled = [name for name in cancelled[0] if name in cancelled[-1]]
+        return findings
+
+
+def _check(recipe: Recipe, findings: Findings, weighted: bool) -> list[str]:
+    """Add to the findings, and return the parameters that cannot change the output."""
+    # A model may rightly insist on float32, or on neighbours for every node.
+    failures: list[_Failed] = []
+    for isolated, dtype in product((True, False), _TOLERANCE):
+        check = _Check(recipe, dtype, isolated, weighted)
+        try:
+            whole = check.run_whole()
+        except _Failed as error:
+            failures.append(error)
+            continue
+        check.compare_with_shards(whole)
+        findings.layouts |= check.findings.layouts
+        findings.fused &= check.findings.fused
+        findings.uses_dgl |= whole.graph.uses_dgl
+        if not isolated:
+            findings.fails_if_isolated = failures[len(_TOLERANCE) - 1].layer
+        return list(check.cancelled(whole))
+    widths = "" if recipe.is_told_widths else f" As in the data, x has {recipe.inputs} columns."
+    raise JobError(f"{failures[-1].layer} fails on a small trial graph: {failures[-1]}{widths}")
 
 
 class _Failed(Exception):
@@ -79,12 +98,12 @@ class _Outcome:
 
 
 class _Check:
-    def __init__(self, recipe: Recipe, dtype: torch.dtype, isolated: bool) -> None:
-        self._recipe, self._dtype, self.findings = recipe, dtype, Findings()
+    def __init__(self, recipe: Recipe, dtype: torch.dtype, isolated: bool, weighted: bool) -> None:
+        self._recipe, self._dtype, self.findings = recipe, dtype, Findings(fused=False)
         self.model = self._new_model()
         self._start = {name: t.clone() for name, t in self.model.state_dict().items()}
         widths = {size for t in self._start.values() for size in t.shape}
-        self._partition = _small_graph(widths | {recipe.inputs, recipe.outputs}, isolated)
+        self._partition = _small_graph(widths | {recipe.inputs, recipe.outputs}, isolated, weighted)
         nodes = len(self._partition.order)
         # Features grow from shard to shard, so that no shard has the statistics of the whole.
         scale = torch.from_numpy((self._partition.position + 1) / nodes)[:, None]
@@ -98,6 +117,20 @@ class _Check:
             if parameter.requires_grad:
                 parameter.detach().add_(torch.rand_like(parameter) * (parameter == 0), alpha=0.1)
         return model
+
+    def run_whole(self) -> _Outcome:
+        """Run the model as it is written, and then see whether it may do without messages."""
+        written = self.run(self.model, Communicator())
+        if self.model.call.style == "graph":
+            return written
+        self.findings.fused = True
+        with suppress(_Failed):
+            fused = self.run(self._new_model(), Communicator())
+            if fused.gradients.keys() == written.gradients.keys():
+                if next(self._differences(written, [fused]), None) is None:
+                    return fused
+        self.findings.fused = False
+        return written
 
     def run(self, model: CustomModel, comm: Communicator) -> _Outcome:
         view = Graph(Hops(self._x.numpy(), {}), self._partition, comm, self._dtype)
@@ -151,7 +184,8 @@ class _Check:
         if (path := next(self._differences(whole, shards), None)) is not None:
             raise JobError(
                 f"{self._layer(path)} {INEXACT}: it combines nodes other than along edges into "
-                f"them, and a worker holds only some. {POOLING_HINT}."
+                "them, and a worker holds only some."
+                + (f" {POOLING_HINT}." if self.model.call.style == "graph" else "")
             )
 
     def cancelled(self, whole: _Outcome) -> Iterator[str]:
@@ -228,7 +262,8 @@ class _Watcher:
         if self.random_in is None and _generator_states() != self._generators:
             self.random_in = path
         for value in values if isinstance(values, tuple) else [values]:
-            if isinstance(value, Tensor) and not value.is_sparse:
+            # Not `edge_index`, which each worker numbers in its own way, nor unbuilt messages.
+            if type(value) in (Tensor, nn.Parameter) and not value.is_sparse:
                 self._counts[path] += 1
                 self.passing[path, self._counts[path]] = value.detach().clone()
 
@@ -243,7 +278,7 @@ def _largest(x: Tensor) -> float:
     return float(x.double().nan_to_num(0, 0, 0).abs().max()) if x.numel() else 0.0
 
 
-def _small_graph(widths: set[int], isolated: bool) -> Partition:
+def _small_graph(widths: set[int], isolated: bool, weighted: bool) -> Partition:
     """Four shards: two large, one of three nodes, which may be `isolated`, and an empty one.
 
     Its counts of nodes and of edges are none of the model's `widths`, so that shapes tell them.
@@ -253,7 +288,7 @@ def _small_graph(widths: set[int], isolated: bool) -> Partition:
         ring = np.column_stack([np.arange(linked), np.roll(np.arange(linked), 1)])
         edges = np.concatenate([ring, numbers.integers(linked, size=(nodes, 2))]).astype(np.int32)
         weights = numbers.uniform(0.5, 2, len(edges)).astype(np.float32)
-        adjacency = Adjacency.from_edges(edges, nodes, weights)
+        adjacency = Adjacency.from_edges(edges, nodes, weights if weighted else None)
         if not widths & {nodes, *(len(adjacency.indices) + nodes * loops for loops in range(3))}:
             break
     order, cuts = numbers.permutation(nodes), np.array([0, nodes // 3, nodes - 3, nodes, nodes])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +13,11 @@ from distgnn.graph.dgl_edges import InEdges
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.buffers import is_out_of_memory
 from distgnn.models.base import Model
-from distgnn.models.custom.code import Recipe
+from distgnn.models.custom.calls import ONE_ROW_A_NODE, Call
 from distgnn.models.custom.diagnostics import described, failing_layer
 from distgnn.models.custom.operations import ExactOperations, Layout
+from distgnn.models.custom.pyg import forget_graph, whole_graph_norms
+from distgnn.models.custom.recipe import Recipe
 
 INEXACT = "cannot give the same result on any number of workers"
 RANDOM = f"draws random numbers, so it {INEXACT}. Only nn.Dropout and F.dropout may draw any."
@@ -25,8 +27,12 @@ RANDOM = f"draws random numbers, so it {INEXACT}. Only nn.Dropout and F.dropout 
 class Findings:
     """What the equivalence check learned about a model."""
 
-    layouts: dict[bool, list[Layout]] = field(default_factory=dict)
-    """Of the inputs to dropout and batch norm, in training (True) and in evaluation."""
+    layouts: dict[tuple[bool, bool], list[Layout]] = field(default_factory=dict)
+    """Of the inputs to dropout and batch norm, by whether it trains and has edge weights."""
+    refusals: dict[bool, str] = field(default_factory=dict)
+    """What is wrong with the model only if it has edge weights (True), or only if it has none."""
+    fused: bool = True
+    """Whether its results stay the same when sums over `edge_index` build no messages."""
     fails_if_isolated: str | None = None
     """The part that fails on a graph with an isolated node, if one does."""
     uses_dgl: bool = False
@@ -38,15 +44,22 @@ class CustomModel(Model):
     def __init__(self, recipe: Recipe, findings: Findings) -> None:
         super().__init__()
         self.module = recipe.construct()
+        self.call = Call.of(recipe.name, self.module)
         # Adam would turn that error into real steps, which differ with the number of workers.
         for name in findings.cancelled:
             self.module.get_parameter(name).register_hook(torch.zeros_like)
         self._recipe, self._findings, self._salt = recipe, findings, int(torch.randint(2**62, ()))
         self._edges: WeakKeyDictionary[Graph, dict[int, InEdges]] = WeakKeyDictionary()
+        self._last_view: WeakSet[Graph] = WeakSet()
         self.register_state_dict_post_hook(_untie)
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
+        if graph.whole not in self._last_view:
+            forget_graph(self.module)
+            self._last_view = WeakSet([graph.whole])
         adapter = DglAdapter(graph, self._edges.setdefault(graph.whole, {}))
+        if refusal := self._findings.refusals.get(self._has_weights(adapter)):
+            raise JobError(refusal)
         self._refuse_isolated(adapter)
         generator = torch.get_rng_state()
         try:
@@ -62,13 +75,17 @@ class CustomModel(Model):
 
     def on_every_node(self, graph: DglAdapter, x: Tensor) -> Tensor:
         x = x.clone()  # the module may change its input in place
-        layouts = self._findings.layouts
-        with ExactOperations(graph, self._salt, layouts.get(self.training)) as operations:
-            out = self.module(graph, x)
-        layouts.setdefault(self.training, operations.layouts)
+        layouts, case = self._findings.layouts, (self.training, self._has_weights(graph))
+        operations = ExactOperations(graph, self._salt, layouts.get(case))
+        with whole_graph_norms(self.module, graph), operations:
+            out = self.call(self.module, graph, x, self._findings.fused)
+        layouts.setdefault(case, operations.layouts)
         self._check_output(out, len(graph.ids))
         trained = (p for p in self.module.parameters() if p.requires_grad)
         return _WithEveryGradient.apply(out.to(graph.dtype), *trained)
+
+    def _has_weights(self, graph: DglAdapter) -> bool:
+        return not self.call.may_lack_weights or graph.weighted
 
     def _refuse_isolated(self, graph: DglAdapter) -> None:
         """Raise on every worker at once, not only on the one that owns an isolated node."""
@@ -94,6 +111,7 @@ class CustomModel(Model):
         raise JobError(
             f"{self._recipe} returns {found}. It must return a float tensor of shape "
             f"[nodes, {width}]: a score for each class or, for pairs, model.hidden values."
+            + (f" {ONE_ROW_A_NODE}." if isinstance(out, Tensor) and out.shape[:1] == (1,) else "")
         )
 
 
