@@ -31,9 +31,9 @@ from tests.models.pyg_models import CLASSES, FEATURES
 NODES = 40
 
 
-def build(builder, **args):
+def build(builder, widths=(FEATURES, CLASSES), **args):
     with known_as({"__main__:Net": builder}):
-        return CustomConfig(name="__main__:Net", args=args).build(FEATURES, CLASSES).double()
+        return CustomConfig(name="__main__:Net", args=args).build(*widths).double()
 
 
 def random_data(weighted, seed=0):
@@ -237,7 +237,7 @@ def test_a_step_on_a_gpu_reads_nothing_on_the_host():
         (lambda: gnn.DirGNNConv(gnn.SAGEConv(3, 3)), None, "it applies flip to edge_index"),
         (lambda: gnn.SAGEConv(3, 3, "max", flow="target_to_source"), None, "scatter_reduce to"),
         (lambda: gnn.ChebConv(3, 3, 2), None, "layer layer (ChebConv)"),
-        (lambda: gnn.TopKPooling(3), None, "layer layer.connect (FilterEdges)"),
+        (lambda: gnn.TopKPooling(3), lambda f, x, e: f(x, e)[0], "[22, 3] for 43 nodes"),
         (lambda: gnn.GPSConv(3, None), None, "(MultiheadAttention) cannot give the same"),
         (nn.Identity, lambda f, x, e: to_dense_adj(e)[0] @ x, "to edge_index, of which a worker"),
         (nn.Identity, lambda f, x, e: gnn.global_mean_pool(x, None), "model.pool pools them"),
@@ -276,6 +276,7 @@ class OnlyWithoutWeights(nn.Linear):
         (Peeking, "it uses the graph's y, which is not offered"),
         (gnn.GCN, "needs hidden_channels. Set model.args.hidden_channels."),
         (lambda: 3, "must return a torch.nn.Module"),
+        (lambda net=pyg_models.GCN(): net, "hands out the same conv1.bias each time"),  # noqa: B008
     ],
 )
 def test_a_class_that_does_not_fit_is_named(builder, message):

@@ -15,6 +15,7 @@ from torch import nn
 
 from distgnn.errors import JobError
 from distgnn.models.custom import notebook, pyg
+from distgnn.models.custom.definitions import definitions
 from distgnn.models.custom.diagnostics import described
 from distgnn.models.custom.notebook import Builder, is_builder, is_model
 
@@ -59,7 +60,8 @@ def find_code(name: str, folder: str | None) -> Path | None:
 def import_class(name: str, folder: str | None) -> Builder:
     """Import the class, or the function that builds the module."""
     if parcel := notebook.received(name):
-        return notebook.unpack(name, parcel)
+        with _searching(folder):  # for the user's modules that it refers to
+            return notebook.unpack(name, parcel)
     if name.startswith("__main__:"):
         return _in_notebook(name)
     module_name, _, attribute = name.partition(":")
@@ -125,7 +127,7 @@ def digest_of(name: str, path: Path | None) -> str:
     if parcel := notebook.received(name):
         return parcel.digest
     if path is None:
-        parts = [] if is_pygs(name) else list(notebook.definitions(name))
+        parts = [] if is_pygs(name) else list(definitions(name))
     else:
         parts = [
             _normalised(file) for file in sorted(path.rglob("*.py")) or [path] if file.is_file()

@@ -51,7 +51,7 @@ class CustomConfig(TrainedConfig):
 
     def __getstate__(self) -> dict[str, Any]:
         """Send the code's folder along, or else the code: a worker may have another `sys.path`."""
-        path, parcel = self.code_path(), None
+        path, parcel = self.code_path(), notebook.received(self.name)
         if not (path or is_pygs(self.name)) and (builder := notebook.defined_here(self.name)):
             parcel = notebook.pack(self.name, builder, self.code_digest())
         return vars(self) | {"_found_in": path and str(path.parent), "parcel": parcel}

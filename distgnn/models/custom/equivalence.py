@@ -46,7 +46,7 @@ def check_equivalence(recipe: Recipe) -> Findings:
         reference_kernels(),
         mixed_precision(False),
     ):
-        call, findings, cancelled = Call.of(recipe.name, recipe.construct()), Findings(), []
+        call, findings, cancelled = Call.of(recipe.name, _fresh(recipe)), Findings(), []
         for weighted in (False, True) if call.may_lack_weights else (True,):
             try:
                 cancelled.append(_check(recipe, findings, weighted))
@@ -56,6 +56,17 @@ def check_equivalence(recipe: Recipe) -> Findings:
             raise JobError(next(iter(findings.refusals.values())))
         findings.cancelled = [name for name in cancelled[0] if name in cancelled[-1]]
         return findings
+
+
+def _fresh(recipe: Recipe) -> nn.Module:
+    """Construct the module. Parameters that outlive it would carry one run into the next."""
+    module, others = recipe.construct(), set(recipe.construct().parameters())
+    if name := next((name for name, p in module.named_parameters() if p in others), None):
+        raise JobError(
+            f"{recipe.name} hands out the same {name} each time, but each run needs weights of its "
+            "own. Construct its layers inside it, or take them with copy.deepcopy."
+        )
+    return module
 
 
 def _check(recipe: Recipe, findings: Findings, weighted: bool) -> list[str]:
@@ -126,9 +137,9 @@ class _Check:
         self.findings.fused = True
         with suppress(_Failed):
             fused = self.run(self._new_model(), Communicator())
-            if fused.gradients.keys() == written.gradients.keys():
-                if next(self._differences(written, [fused]), None) is None:
-                    return fused
+            alike = fused.gradients.keys() == written.gradients.keys()
+            if alike and next(self._differences(written, [fused]), None) is None:
+                return fused
         self.findings.fused = False
         return written
 

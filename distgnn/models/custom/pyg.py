@@ -55,10 +55,10 @@ def whole_graph_norms(module: nn.Module, graph: Graph) -> Iterator[None]:
     replaced = []
     for part in module.modules():
         forward = vars(part).get("forward") or getattr(type(part), "forward", None)
-        if getattr(forward, "__module__", "").startswith(f"{PACKAGE}.nn.norm."):
-            if exact := _NORMS.get(getattr(forward, "__qualname__", "").removesuffix(".forward")):
-                vars(part)["forward"] = partial(_forward, exact, part, graph)
-                replaced.append(part)
+        exact = _NORMS.get(getattr(forward, "__qualname__", "").removesuffix(".forward"))
+        if exact and forward.__module__.startswith(f"{PACKAGE}.nn.norm."):
+            vars(part)["forward"] = partial(_forward, exact, part, graph)
+            replaced.append(part)
     try:
         yield
     finally:
