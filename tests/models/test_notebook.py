@@ -1,6 +1,7 @@
 """A model that is given as its class: on workers, in its run's name, and on the way back."""
 
 import sys
+from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -63,6 +64,7 @@ def notebook(tmp_path, monkeypatch, request):
     module = ModuleType("__main__")
     module.__spec__ = None
     monkeypatch.setitem(sys.modules, "__main__", module)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
         choose, "run_on_ray", lambda *args, **_: request.getfixturevalue("gloo").run(*args)
@@ -94,13 +96,15 @@ def test_a_class_trains_on_workers_and_comes_back(notebook):
         distgnn.load("two", trust_code=True).model()
 
 
-@pytest.mark.parametrize("settings", [{}, {"task": "link", "job": {"train": {"metric": "auc"}}}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"task": "link", "train": {"epochs": 2, "metric": "auc"}}]
+)
 def test_weights_that_were_saved_with_a_prefix_still_load(notebook, monkeypatch, settings):
     model = {"name": notebook.Net, "embedding": 2 if settings else 0}
-    new = distgnn.train(model=model, run_dir="new", **SMALL, **settings)
+    new = distgnn.train(model=model, run_dir="new", **SMALL | settings)
     with monkeypatch.context() as earlier:
         earlier.setattr(folder, "module_path", lambda weights: None)
-        distgnn.train(model=model, run_dir="old", **SMALL, **settings)
+        distgnn.train(model=model, run_dir="old", **SMALL | settings)
     assert any(name.endswith("module.last.bias") for name in load_file("old/model.safetensors"))
     old, asked = distgnn.load("old", trust_code=True), {"pairs": EDGES[:5]} if settings else {}
     torch.testing.assert_close(old.model().state_dict(), new.model().state_dict(), rtol=0, atol=0)
@@ -125,6 +129,15 @@ def test_a_run_is_known_by_all_that_its_model_uses(notebook, before, after, chan
     assert config.code_digest() == digest
     exec(CELL.replace(before, after), vars(notebook))
     assert (config.code_digest() != digest) == changes
+
+
+def test_a_module_that_seeds_as_it_is_imported_gives_the_same_weights_the_first_time(notebook):
+    Path("seeding_net.py").write_text(f"{CELL}\ntorch.manual_seed(5)")
+    weights = []
+    for _ in range(2):
+        torch.manual_seed(0)
+        weights.append(CustomConfig(name="seeding_net:Net").build(4, 3).state_dict())
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 def test_what_is_no_model_of_ones_own_is_named(notebook):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import torch
 from torch import nn
 
 from distgnn.errors import JobError, require
@@ -92,7 +93,9 @@ class CustomConfig(TrainedConfig):
         return not findings.uses_dgl or dgl_runs_on_gpu()
 
     def _recipe(self, inputs: int, outputs: int) -> Recipe:
-        builder = import_class(self.name, self._found_in)
+        # A module may seed or draw as it is imported, which happens in some processes only.
+        with torch.random.fork_rng(devices=[]):
+            builder = import_class(self.name, self._found_in)
         return Recipe(self.name, builder, self.args, inputs, outputs)
 
     def own_module(self, task: str | None, features: int, classes: int) -> nn.Module:
