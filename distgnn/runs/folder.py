@@ -22,7 +22,7 @@ from distgnn.config.job import Job
 from distgnn.config.released import comparable
 from distgnn.config.validate import validate
 from distgnn.errors import DistgnnError, JobError, StorageError
-from distgnn.models.custom.weights import from_stored, module_path, to_stored
+from distgnn.models.custom.weights import from_stored, to_stored
 from distgnn.progress import Progress
 from distgnn.runs import history
 from distgnn.runs.base import Checksums, OutputFolder, both_values, differing_key
@@ -198,7 +198,7 @@ class RunFolder(OutputFolder):
         """Read the weights, and notes that hold the `encoding` and the `feature_names`."""
         with self.reading(_MODEL) as path:
             weights, notes = read_tensors(open_folder(str(path.parent)), path.name)
-        return from_stored(weights, notes.get("module_path")), notes
+        return from_stored(weights, notes), notes
 
     def read_table(self, name: str) -> pa.Table:
         with self.reading(name) as path:
@@ -251,8 +251,8 @@ class RunFolder(OutputFolder):
         """Write the best run's results, for `finish` to put in place."""
         assert self.graph is not None
         notes = {key: self.graph.info.get(key) for key in ("encoding", "feature_names")}
-        notes["module_path"] = path = module_path(weights)
-        write_tensors(self.files / _STAGED, _MODEL, to_stored(weights, path), notes)
+        stored, layout = to_stored(weights)
+        write_tensors(self.files / _STAGED, _MODEL, stored, notes | layout)
         self._stage_table(_PREDICTIONS, predictions)
 
     def finish(self, job: Job, metrics: Mapping[str, Any], earlier: dict[str, Any] | None) -> None:

@@ -7,6 +7,7 @@ from types import ModuleType
 import numpy as np
 import pytest
 import torch
+from pandas.testing import assert_frame_equal
 from safetensors.torch import load_file
 
 import distgnn
@@ -96,6 +97,13 @@ def test_a_class_trains_on_workers_and_comes_back(notebook):
         distgnn.load("two", trust_code=True).model()
 
 
+@pytest.mark.parametrize("labels", [(X[:, 0] > 1).astype(int), 50 + 9 * X[:, 0]])
+def test_a_threshold_or_a_labels_scale_is_kept_apart_from_the_weights(notebook, labels):
+    run = distgnn.train(model=notebook.Net, **SMALL | {"graph": GRAPH | {"labels": labels}})
+    run.model().load_state_dict(load_file(run.path / "model.safetensors"))
+    assert_frame_equal(run.predict(), run.predictions())
+
+
 @pytest.mark.parametrize(
     "settings", [{}, {"task": "link", "train": {"epochs": 2, "metric": "auc"}}]
 )
@@ -103,7 +111,7 @@ def test_weights_that_were_saved_with_a_prefix_still_load(notebook, monkeypatch,
     model = {"name": notebook.Net, "embedding": 2 if settings else 0}
     new = distgnn.train(model=model, run_dir="new", **SMALL | settings)
     with monkeypatch.context() as earlier:
-        earlier.setattr(folder, "module_path", lambda weights: None)
+        earlier.setattr(folder, "to_stored", lambda weights: (weights, {}))
         distgnn.train(model=model, run_dir="old", **SMALL | settings)
     assert any(name.endswith("module.last.bias") for name in load_file("old/model.safetensors"))
     old, asked = distgnn.load("old", trust_code=True), {"pairs": EDGES[:5]} if settings else {}
