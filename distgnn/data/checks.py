@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, UNUSED, VALID
+from distgnn.data.sparsity import Matrix, dense, is_sparse_enough
 from distgnn.errors import DataError
 
 RESTORE = "Export or copy the file again or, for a downloaded set, delete the set's folder."
@@ -62,8 +63,12 @@ def check_node_ids(
     )
 
 
-def check_finite(where: Path | str, values: NDArray[Any], first_row: int = 1) -> None:
+def check_finite(where: Path | str, values: Matrix, first_row: int = 1) -> None:
     """Check that `values`, [rows, width], holds no NaN or infinity."""
+    if not isinstance(values, np.ndarray):
+        bad = np.flatnonzero(~np.isfinite(values.data))[:1]
+        rows = np.searchsorted(values.indptr, bad, "right") - 1
+        values, first_row = dense(values[rows]), first_row + int(rows.sum())
     step = max(1, _CHUNK_VALUES // max(1, values.shape[1]))
     for start in range(0, len(values), step):
         finite = np.isfinite(values[start : start + step])
@@ -136,10 +141,17 @@ def check_nodes(where: object, nodes: int) -> None:
         )
 
 
-def check_matrix(where: object, nodes: int, width: int, fix: str) -> None:
-    """Check that a float32 matrix [nodes, width] is within the limit and fits in memory."""
+def check_matrix(
+    where: object, nodes: int, width: int, fix: str, nonzeros: int | None = None
+) -> None:
+    """Check that a float32 matrix [nodes, width] is within the limit and fits in memory.
+
+    It need not fit if it has so few `nonzeros` that it stays sparse.
+    """
     if width > MAX_FEATURES:
         raise DataError(f"{where} makes {width:,} columns; the limit is {MAX_FEATURES:,}. {fix}")
+    if nonzeros is not None and is_sparse_enough((nodes, width), nonzeros):
+        return
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if 4 * nodes * width > memory:
         raise DataError(

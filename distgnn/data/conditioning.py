@@ -8,13 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from distgnn.data import matrices
+from distgnn.data.checks import check_matrix
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import Dataset
 from distgnn.data.features import Column, all_feature_names, feature_names
-from distgnn.data.scales import drift_notes, scaled, trimmed
+from distgnn.data.scales import Scale, drift_notes, scaled, trimmed
+from distgnn.data.sparsity import Matrix, compressed, dense, is_sparse_enough
 from distgnn.data.tables.rows import listed
 from distgnn.errors import DataError
 from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency
@@ -57,7 +60,7 @@ class _Conditioner:
     """Conditions blocks of the columns of `x`, which it copies only to change a read-only one."""
 
     def __init__(
-        self, x: NDArray[Any], names: Sequence[str], config: DataConfig, notes: list[str]
+        self, x: Matrix, names: Sequence[str], config: DataConfig, notes: list[str]
     ) -> None:
         self.x, self._names, self._config, self._notes = x, names, config, notes
 
@@ -75,7 +78,7 @@ class _Conditioner:
     def matrix(self, start: int, end: int, trained: dict[str, Any] | None) -> dict[str, Any] | None:
         """Condition these columns, with the `trained` scales or with new ones, and return those."""
         x, names = self.x[:, start:end], self._names[start:end]
-        if not x.size:
+        if 0 in x.shape:
             return trained
         matrix = trained or matrices.fit_matrix(x, self._config)
         changed, scales = matrices.columns_to_scale(x, matrix), matrices.scales_of(matrix)
@@ -85,22 +88,56 @@ class _Conditioner:
         elif changed:
             odd = listed([names[number] for number in changed])
             self._notes.append(f"Scaled or bounded for their units or outliers: {odd}.")
-        for number in changed:
-            x = self._writable()[:, start:end]
-            x[:, number] = scaled(scales[number], x[:, number].astype(np.float64))
+        self._scale({start + number: scales[number] for number in changed})
         if self._config.scaling == "auto":
-            lengths = matrices.row_lengths(x)
+            lengths = matrices.row_lengths(self.x[:, start:end])
             matrix = {"longest": matrices.longest_row(lengths)} | matrix
             if len(long := np.flatnonzero(lengths > matrix["longest"])):
-                self._writable()[long, start:end] *= matrix["longest"] / lengths[long, None]
+                self._shorten(long, start, end, matrix["longest"] / lengths[long])
                 self._notes.append(
                     f"Shortened {len(long):,} rows of features that were far too long."
                 )
         return matrix
 
+    def _scale(self, scales: Mapping[int, Scale]) -> None:
+        if scales and not isinstance(self.x, np.ndarray):
+            # A scale that moves 0 fills its column.
+            filled = {number for number, scale in scales.items() if scaled(scale, np.zeros(1))[0]}
+            (rows, width), fix = self.x.shape, "Set data.scaling to none, which keeps them sparse."
+            if is_sparse_enough(self.x.shape, self.x.nnz + rows * len(filled)):
+                self.x = _scaled_sparse(self.x, scales, filled)
+                return
+            check_matrix("Scaling the features", rows, width, fix)
+            self.x = dense(self.x)
+        for number, scale in scales.items():
+            x = self._writable()
+            x[:, number] = scaled(scale, x[:, number].astype(np.float64))
+
+    def _shorten(self, rows: NDArray[Any], start: int, end: int, factors: NDArray[Any]) -> None:
+        if isinstance(x := self.x, np.ndarray):
+            self._writable()[rows, start:end] *= factors[:, None]
+            return
+        by_row, within = np.ones(x.shape[0], x.dtype), (start <= x.indices) & (x.indices < end)
+        by_row[rows] = factors
+        x.data = x.data * np.where(within, by_row.repeat(np.diff(x.indptr)), 1)
+
     def _writable(self) -> NDArray[Any]:
+        assert isinstance(self.x, np.ndarray)
         self.x = self.x if self.x.flags.writeable else np.array(self.x)
         return self.x
+
+
+def _scaled_sparse(x: Any, scales: Mapping[int, Scale], filled: set[int]) -> Matrix:
+    by_column, every_row = x.tocsc(), np.arange(x.shape[0], dtype=np.int32)
+    rows, values = (
+        np.split(a, by_column.indptr[1:-1]) for a in (by_column.indices, by_column.data)
+    )
+    for number, scale in scales.items():
+        if number in filled:
+            rows[number], values[number] = every_row, dense(by_column[:, [number]]).ravel()
+        values[number] = scaled(scale, values[number].astype(np.float64)).astype(x.dtype)
+    lists = np.concatenate(values), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    return compressed(scipy.sparse.csc_array(lists, x.shape))
 
 
 def _distinct_weights(data: Dataset) -> NDArray[Any]:

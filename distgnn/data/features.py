@@ -19,6 +19,7 @@ from distgnn.data import text as texts
 from distgnn.data.checks import MAX_CATEGORIES, check_matrix
 from distgnn.data.config import DataConfig
 from distgnn.data.scales import drift, drift_notes, fit_scale, scaled
+from distgnn.data.sparsity import Matrix, compressed, hstack, is_sparse_enough, ones_at
 from distgnn.data.tables.cells import (
     as_categories,
     as_text,
@@ -37,6 +38,8 @@ from distgnn.data.tables.table import Table
 from distgnn.errors import DataError
 
 Column = dict[str, Any]
+_Encoded = tuple[Any, NDArray[Any]]
+"""A sparse block of features, and which cells are missing."""
 
 _LEAVE_OUT = ", or name the other columns in data.features"
 # Unless data.features names it, a column with more distinct values is taken for ids or prose.
@@ -229,10 +232,11 @@ def all_feature_names(columns: Sequence[Column]) -> list[str]:
 
 def encode_columns(
     table: Table, columns: Sequence[Column], notes: list[str], config: DataConfig
-) -> NDArray[Any]:
+) -> Matrix:
     """float32 [rows, features]. A missing number is 0, as are all of an unseen category's."""
     rows, width = table.rows, len(all_feature_names(columns))
-    check_matrix(table.where, len(rows), width, "Name fewer in data.features.")
+    least = len(rows) * sum(column.get("width", 1) for column in columns)
+    check_matrix(table.where, len(rows), width, "Name fewer in data.features.", least)
     names = [match_column(table.names, column["name"]) for column in columns]
     if absent := [column["name"] for column, name in zip(columns, names, strict=True) if not name]:
         raise DataError(
@@ -240,31 +244,41 @@ def encode_columns(
             f"{listed(table.names)}. Add what is missing, even if empty, or set "
             "data.nodes to another table."
         )
-    out, start, moved = np.zeros((len(rows), width), np.float32), 0, []
+    # Columns that cannot be sparse together go straight into one array.
+    out = None if is_sparse_enough((len(rows), width), least) else _zeros(rows, width)
+    blocks, start, moved = [], 0, []
     for column, name in zip(columns, filter(None, names), strict=True):
-        block = out[:, start : (start := start + len(feature_names(column)))]
+        end = start + len(feature_names(column)) - column["flag"]
+        block: Matrix
+        if "values" in column:
+            block, missing = _TEXT_ENCODERS[column["kind"]](rows, name, column, notes)
+            if out is not None:
+                out[:, start:end][block.nonzero()] = block.data
+        else:
+            block = _zeros(rows, end - start) if out is None else out[:, start:end]
         if column["kind"] in SCALED_KINDS:
             values = _numbers(table, name, column, notes, config)
             present = values[~(missing := np.isnan(values))]
             block[~missing, 0] = scaled(column, present)
-            moved.append(
-                (
-                    name,
-                    drift(column, present, _day if column["kind"] == "date" else "{:.3g}".format),
-                )
-            )
+            show = _day if column["kind"] == "date" else "{:.3g}".format
+            moved.append((name, drift(column, present, show)))
         elif column["kind"] == "vector":
             missing = _encode_vector(rows, name, column["width"], block)
-        else:
-            missing = _TEXT_ENCODERS[column["kind"]](rows, name, column, block, notes)
-        if column["flag"]:
-            block[:, -1] = missing
-        elif missing.any():
+        if out is None:
+            blocks += [block, *[missing[:, None].astype(np.float32)] * column["flag"]]
+        elif column["flag"]:
+            out[:, end] = missing
+        if missing.any() and not column["flag"]:
             notes.append(
                 f"{quoted(name)} is empty in {_count(missing)}, as it never was in training."
             )
+        start = end + column["flag"]
     notes += drift_notes(moved)
-    return out
+    return hstack(blocks) if out is None else out
+
+
+def _zeros(rows: Rows, width: int) -> NDArray[Any]:
+    return np.zeros((len(rows), width), np.float32)
 
 
 def _numbers(
@@ -295,38 +309,31 @@ def _day(seconds: float) -> str:
     return str(np.datetime64(int(seconds), "s").astype("datetime64[D]"))
 
 
-def _encode_category(
-    rows: Rows, name: str, column: Column, out: NDArray[Any], notes: list[str]
-) -> NDArray[Any]:
+def _encode_category(rows: Rows, name: str, column: Column, notes: list[str]) -> _Encoded:
     values, folded = column["values"], column.get("folded")
     flags = {"true", "false"} >= set(values)
     text = as_categories(rows, name) if flags else normalised(as_text(rows, name))
     codes = texts.places(text, values) if folded else index_of(text, pa.array(values, text.type))
-    out[codes >= 0, codes[codes >= 0]] = 1
     missing = text.is_null().to_numpy(zero_copy_only=False)
-    if folded and len(values) == 1:  # it was constant in training, so it must stay so
-        out[:, 0] = ~(missing & column["flag"])
     _note_unseen(name, text, codes < 0, notes)
-    return missing
+    if folded and len(values) == 1:  # it was constant in training, so it must stay so
+        codes = np.where(missing & column["flag"], -1, 0)
+    known = np.flatnonzero(codes >= 0)
+    return ones_at(known, codes[known], (len(rows), len(values))), missing
 
 
-def _encode_parts(
-    rows: Rows, name: str, column: Column, out: NDArray[Any], notes: list[str]
-) -> NDArray[Any]:
+def _encode_parts(rows: Rows, name: str, column: Column, notes: list[str]) -> _Encoded:
     owners, parts = texts.parts_of(rows, name, column["separator"])
     codes = texts.places(parts, column["values"])
-    out[owners[codes >= 0], codes[codes >= 0]] = 1
     _note_unseen(name, parts, codes < 0, notes, "parts")
-    return np.zeros(len(rows), bool)  # an empty cell is an empty list
+    block = ones_at(owners[codes >= 0], codes[codes >= 0], (len(rows), len(column["values"])))
+    return block, np.zeros(len(rows), bool)  # an empty cell is an empty list
 
 
-def _encode_words(
-    rows: Rows, name: str, column: Column, out: NDArray[Any], notes: list[str]
-) -> NDArray[Any]:
+def _encode_words(rows: Rows, name: str, column: Column, notes: list[str]) -> _Encoded:
     text = normalised(as_text(rows, name))
     weights = texts.weighted_words(text, column["values"], column["idf"])
-    out[weights.row, weights.col] = weights.data
-    return text.is_null().to_numpy(zero_copy_only=False)
+    return compressed(weights.astype(np.float32)), text.is_null().to_numpy(zero_copy_only=False)
 
 
 _TEXT_ENCODERS = {"category": _encode_category, "parts": _encode_parts, "words": _encode_words}

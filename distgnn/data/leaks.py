@@ -15,6 +15,7 @@ from distgnn.data.config import DataConfig
 from distgnn.data.dataset import UNLABELLED, Dataset
 from distgnn.data.features import all_feature_names
 from distgnn.data.labels import Labels
+from distgnn.data.sparsity import Matrix, dense
 from distgnn.data.tables.rows import listed
 from distgnn.errors import DataError
 
@@ -39,7 +40,7 @@ def refuse_copied_features(where: str, data: Dataset, config: DataConfig) -> Non
 def refuse_copies(
     where: str,
     names: Sequence[str],
-    features: NDArray[Any],
+    features: Matrix,
     target: Labels,
     owners: NDArray[Any] | None,
     config: DataConfig,
@@ -59,7 +60,7 @@ def refuse_copies(
             independent = codes if owners is None else codes[np.unique(owner, return_index=True)[1]]
             if _log_chance(np.bincount(independent)) > math.log(chance / features.shape[1]):
                 continue
-            found = _renamings(features, rows, codes, features[rows[firsts]])
+            found = _renamings(features, rows, codes, dense(features[rows[firsts]]))
         if len(found):
             one = len(found) == 1
             raise DataError(
@@ -86,7 +87,7 @@ def _log_chance(sizes: NDArray[Any]) -> float:
 
 
 def _renamings(
-    features: NDArray[Any], rows: NDArray[Any], classes: NDArray[Any], examples: NDArray[Any]
+    features: Matrix, rows: NDArray[Any], classes: NDArray[Any], examples: NDArray[Any]
 ) -> NDArray[Any]:
     """Find columns with one value in each class that tell all classes apart, alone or together."""
     columns = np.flatnonzero((examples != examples[0]).any(0))
@@ -94,21 +95,25 @@ def _renamings(
         if not len(columns):
             break
         some = slice(start, start + _ROWS_AT_ONCE)
-        same = features[np.ix_(rows[some], columns)] == examples[np.ix_(classes[some], columns)]
+        same = _block(features, rows[some], columns) == examples[np.ix_(classes[some], columns)]
         columns = columns[same.all(0)]
     apart = len(columns) and len(np.unique(examples[:, columns], axis=0)) == len(examples)
     return columns if apart else columns[:0]
 
 
-def _in_step(features: NDArray[Any], rows: NDArray[Any], distinct: int) -> NDArray[Any]:
+def _in_step(features: Matrix, rows: NDArray[Any], distinct: int) -> NDArray[Any]:
     """Find columns that only rise or only fall along `rows`, and in nearly as many steps."""
     columns = np.arange(features.shape[1])
     rises, falls = np.zeros((2, len(columns)), np.int64)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         if not len(columns):
             break
-        steps = np.diff(features[np.ix_(rows[start : start + _ROWS_AT_ONCE + 1], columns)], axis=0)
+        steps = np.diff(_block(features, rows[start : start + _ROWS_AT_ONCE + 1], columns), axis=0)
         rises[columns] += (steps > 0).sum(0)
         falls[columns] += (steps < 0).sum(0)
         columns = columns[(rises[columns] == 0) | (falls[columns] == 0)]
     return columns[(rises + falls)[columns] >= distinct / 2]
+
+
+def _block(x: Matrix, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
+    return x[np.ix_(rows, columns)] if isinstance(x, np.ndarray) else dense(x[rows][:, columns])

@@ -27,6 +27,7 @@ from distgnn.data.scales import (
     scaled,
     trimmed,
 )
+from distgnn.data.sparsity import Matrix, dense
 
 _SAMPLE_ROWS, _COLUMNS_AT_ONCE = 1 << 14, 256
 _FAR = 16
@@ -68,11 +69,11 @@ class _Profile:
         return cls(rest, rest, size, len(away), (rest - most, rest + most), heavy)
 
 
-def fit_matrix(x: NDArray[Any], config: DataConfig) -> dict[str, Any]:
+def fit_matrix(x: Matrix, config: DataConfig) -> dict[str, Any]:
     if config.scaling == "standard":
         return _packed([fit_scale(column, config) for column in _sorted_columns(x)])
     profiles = [_Profile.of(column) for column in _sorted_columns(x)]
-    ordinary = _are_ordinary(profiles, min(len(x), _SAMPLE_ROWS))
+    ordinary = _are_ordinary(profiles, min(x.shape[0], _SAMPLE_ROWS))
     return _packed(list(map(_scale, _sorted_columns(x), profiles, ordinary)))
 
 
@@ -111,11 +112,22 @@ def scales_of(matrix: Mapping[str, Any]) -> list[Scale]:
     return [matrix["scales"][place] for place in matrix["scale_of"]]
 
 
-def _sorted_columns(x: NDArray[Any]) -> Iterator[NDArray[Any]]:
+def _sorted_columns(x: Matrix) -> Iterator[NDArray[Any]]:
     """Yield a sample of each column, sorted, with the ends of the whole column."""
     rows: Any = slice(None)
-    if len(x) > _SAMPLE_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(len(x), _SAMPLE_ROWS, replace=False))
+    if (count := x.shape[0]) > _SAMPLE_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(count, _SAMPLE_ROWS, replace=False))
+    if not isinstance(x, np.ndarray):
+        sample = x[rows].tocsc()
+        for values, ends in zip(
+            np.split(sample.data, sample.indptr[1:-1]), _ends(x).T, strict=True
+        ):
+            column, below = np.zeros(sample.shape[0]), np.count_nonzero(values < 0)
+            values.sort()
+            column[:below], column[len(column) - len(values) + below :] = np.split(values, [below])
+            column[[0, -1]] = ends
+            yield column
+        return
     for start in range(0, x.shape[1], _COLUMNS_AT_ONCE):
         block = x[:, start : start + _COLUMNS_AT_ONCE]
         columns = np.ascontiguousarray(block[rows]).T.copy()
@@ -124,13 +136,18 @@ def _sorted_columns(x: NDArray[Any]) -> Iterator[NDArray[Any]]:
         yield from (column.astype(np.float64) for column in columns)
 
 
-def matrix_drift(x: NDArray[Any], matrix: Mapping[str, Any]) -> list[str | None]:
+def _ends(x: Matrix) -> NDArray[Any]:
+    """Return each column's least and greatest value.  [2, width]"""
+    return np.stack([dense(end).ravel() for end in (x.min(0), x.max(0))]).astype(np.float64)
+
+
+def matrix_drift(x: Matrix, matrix: Mapping[str, Any]) -> list[str | None]:
     return [drift(*pair) for pair in zip(scales_of(matrix), _sorted_columns(x), strict=True)]
 
 
-def columns_to_scale(x: NDArray[Any], matrix: Mapping[str, Any]) -> list[int]:
+def columns_to_scale(x: Matrix, matrix: Mapping[str, Any]) -> list[int]:
     """List the columns that their scales would change."""
-    ends = np.stack([x.min(0), x.max(0)]).astype(np.float64)
+    ends = _ends(x)
     return [
         number
         for number, (scale, end) in enumerate(zip(scales_of(matrix), ends.T, strict=True))
@@ -138,8 +155,9 @@ def columns_to_scale(x: NDArray[Any], matrix: Mapping[str, Any]) -> list[int]:
     ]
 
 
-def row_lengths(x: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", x, x)))
+def row_lengths(x: Matrix) -> NDArray[Any]:
+    squares = np.einsum("ij,ij->i", x, x) if isinstance(x, np.ndarray) else x.power(2).sum(1)
+    return np.asarray(np.sqrt(squares))
 
 
 def longest_row(lengths: NDArray[Any]) -> float:

@@ -21,10 +21,8 @@ def is_sparse_enough(shape: tuple[int, ...], nonzeros: int) -> bool:
 
 def compact(x: Matrix) -> Matrix:
     """Return the matrix in the form that suits its density."""
-    if x.shape[1] < NARROWEST:
-        return dense(x)
-    nonzeros = np.count_nonzero(x if isinstance(x, np.ndarray) else x.data)
-    return compressed(x) if is_sparse_enough(x.shape, int(nonzeros)) else dense(x)
+    suits = x.shape[1] >= NARROWEST and is_sparse_enough(x.shape, count_nonzero(x))
+    return compressed(x) if suits else dense(x)
 
 
 def compressed(x: Any) -> scipy.sparse.csr_array:
@@ -35,17 +33,33 @@ def compressed(x: Any) -> scipy.sparse.csr_array:
     return rows
 
 
+def ones_at(rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int]) -> Matrix:
+    """Return the sparse matrix with a 1 at each of these places, which may repeat."""
+    marks = scipy.sparse.coo_array((np.ones(len(rows), bool), (rows, columns)), shape)
+    return marks.tocsr().astype(np.float32)
+
+
+def count_nonzero(x: Matrix) -> int:
+    return int(np.count_nonzero(x if isinstance(x, np.ndarray) else x.data))
+
+
 def dense(x: Matrix) -> NDArray[Any]:
     return x if isinstance(x, np.ndarray) else np.asarray(x.toarray())
 
 
-def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
+def hstack(blocks: Sequence[Matrix]) -> Matrix:
     """Join blocks of columns, sparsely if a block is sparse and the whole is sparse enough."""
-    if len(blocks) == 1:
-        return blocks[0]
     shape = blocks[0].shape[0], sum(x.shape[1] for x in blocks)
-    if any(map(scipy.sparse.issparse, blocks)):
-        counts = (np.count_nonzero(x) if isinstance(x, np.ndarray) else x.nnz for x in blocks)
-        if is_sparse_enough(shape, int(sum(counts))):
-            return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, blocks)), format="csr")
+    any_sparse = any(map(scipy.sparse.issparse, blocks))
+    if any_sparse and is_sparse_enough(shape, sum(map(count_nonzero, blocks))):
+        return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, blocks)), format="csr")
     return np.hstack(list(map(dense, blocks)))
+
+
+def diagonal(top: Matrix, bottom: Matrix) -> Matrix:
+    """Return [[top, 0], [0, bottom]], which is dense if both are."""
+    if isinstance(top, np.ndarray) and isinstance(bottom, np.ndarray):
+        x = np.zeros(np.add(top.shape, bottom.shape), np.float32)
+        x[: len(top), : top.shape[1]], x[len(top) :, top.shape[1] :] = top, bottom
+        return x
+    return compact(scipy.sparse.block_diag([compressed(top), compressed(bottom)], "csr"))

@@ -104,7 +104,7 @@ def list_separator(rows: Rows, name: str, distinct: pa.Array, among: str) -> str
 
 def fit_words(text: pa.Array) -> dict[str, Any] | None:
     """The commonest words that occur in two cells or more, with their weights, if there are any."""
-    # Features are held dense, so a large table has fewer words.
+    # Far hops of the features are dense, so a large table has fewer words.
     most = int(np.clip(_MOST_VALUES // len(text), _FEWEST_WORDS, _MOST_WORDS))
     vectorizer = _vectorizer(min_df=2, max_features=most)
     try:
@@ -116,10 +116,10 @@ def fit_words(text: pa.Array) -> dict[str, Any] | None:
 
 
 def weighted_words(text: pa.Array, words: list[str], idf: list[float]) -> Any:
-    """TF-IDF as a SciPy COO matrix, whose rows have length 1, or 0 without a known word."""
+    """TF-IDF as a SciPy matrix, whose rows have length 1, or 0 without a known word."""
     vectorizer = _vectorizer(vocabulary=words)
     vectorizer.idf_ = np.array(idf)
-    return vectorizer.transform(text.fill_null("").to_pylist()).tocoo()
+    return vectorizer.transform(text.fill_null("").to_pylist())
 
 
 def _vectorizer(**options: Any) -> Any:

@@ -3,8 +3,11 @@
 import numpy as np
 
 from distgnn.cache.entry import Entry
+from distgnn.cache.matrices import as_scipy, open_matrix
 from distgnn.data.features import all_feature_names
+from distgnn.data.sparsity import dense
 from distgnn.errors import DataError
+from distgnn.kernels.sparse import SparseMatrix
 from distgnn.prepare.formats import graph_ids, user_ids
 
 
@@ -23,15 +26,16 @@ def not_finite(graph: Entry) -> DataError:
         target = int(np.searchsorted(graph["indptr"], number, side="right")) - 1
         return f"the edge from {node(graph['indices'][number])} to {node(target)}"
 
-    tables = [(graph["features"], info["feature_names"], node)]
+    x = open_matrix(graph, "features")
+    tables = [(as_scipy(x) if isinstance(x, SparseMatrix) else x, info["feature_names"], node)]
     tables.append((graph["weights"][:, None], ["weight"], edge))
     if "graphs" in info:
         names = all_feature_names(info["encoding"]["edge_columns"])
         tables.append((graph["edge_features"], names, edge))
     for values, names, place in (table for table in tables if table[0].size):
-        sizes = np.maximum(values.max(0), -values.min(0))
+        sizes = np.maximum(dense(values.max(0)), -dense(values.min(0)))
         column = int(sizes.argmax())
-        row = int(np.abs(values[:, column]).argmax())
+        row = int(np.abs(dense(values[:, [column]])).argmax())
         suspects.append((sizes[column], f"{names[column]!r} of {place(row)}"))
     size, where = max(suspects, default=(0, ""))
     cause = f" The most extreme input is {where}, at {size:.2g}: check it."

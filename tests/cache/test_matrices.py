@@ -6,7 +6,7 @@ import scipy.sparse
 
 from distgnn.cache.matrices import hop_is_sparse, open_matrix, read_block, write_matrix
 from distgnn.cache.store import Cache
-from distgnn.data.sparsity import compact, dense, side_by_side
+from distgnn.data.sparsity import compact, dense, hstack
 from distgnn.kernels.sparse import SparseMatrix
 
 
@@ -43,6 +43,6 @@ def test_sparse_times_sparse_is_scipys_product():
 )
 def test_the_form_follows_the_density_and_not_the_source(width, density, sparse):
     x = random_matrix(20, width, density)
-    for given in (x, x.toarray(), side_by_side([x[:, :5].toarray(), x[:, 5:]])):
+    for given in (x, x.toarray(), hstack([x[:, :5].toarray(), x[:, 5:]])):
         assert scipy.sparse.issparse(compact(given)) == sparse
         assert np.array_equal(dense(compact(given)), x.toarray())

@@ -15,7 +15,7 @@ from distgnn.data.config import DataConfig
 from distgnn.data.dataset import UNLABELLED, Dataset
 from distgnn.data.labels import Labels, no_labels, read_labels
 from distgnn.data.tables.cells import Numbers
-from distgnn.data.tables.feature_file import dense_features
+from distgnn.data.tables.feature_file import checked_features
 from distgnn.data.tables.labelling import Labelling
 from distgnn.data.tables.rows import Rows, first
 from distgnn.data.tables.table import Table
@@ -93,7 +93,7 @@ def to_dataset(where: str, arrays: Arrays, config: DataConfig) -> Dataset:
     return Dataset(
         nodes=nodes,
         edges=np.ascontiguousarray(edges, np.int32),
-        features=dense_features(f"{where}, features", features),
+        features=checked_features(f"{where}, features", features),
         splits=splits,
         weights=_weights(where, arrays.weights, len(edges)),
         repeats_add_up=False,

@@ -21,6 +21,7 @@ from distgnn.data.features import (
 )
 from distgnn.data.formats.base import Request, Source
 from distgnn.data.labels import no_labels
+from distgnn.data.sparsity import dense
 from distgnn.data.tables.cells import as_integers_or_text, id_order
 from distgnn.data.tables.files import open_file, parts_of
 from distgnn.data.tables.header import NamedColumns
@@ -98,7 +99,7 @@ def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
         columns = fit_columns(nodes, config.feature_columns, roles, notes, config)
         labelling.refuse_copies(columns)
     if nodes:
-        features = encode_columns(nodes, columns, notes, config)
+        features = dense(encode_columns(nodes, columns, notes, config))
     edge_features, edge_columns = _edge_features(edges, [graph_id, *ends], request, notes)
     return Dataset(
         nodes=len(members.keys),
@@ -149,7 +150,7 @@ def _edge_features(
             if encoding
             else fit_columns(edges, chosen, roles, notes, config)
         )
-        return encode_columns(edges, columns, notes, config), columns
+        return dense(encode_columns(edges, columns, notes, config)), columns
     except DataError as error:  # the encoders' messages name the keys of the node table
         advice = str(error).replace("data.features", "data.edge_features")
         raise DataError(advice.replace("data.nodes", "data.edges")) from error

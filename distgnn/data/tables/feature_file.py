@@ -10,6 +10,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from distgnn.data.checks import MAX_FEATURES, check_finite, check_matrix, damaged
+from distgnn.data.sparsity import Matrix, compact, compressed, ones_at
 from distgnn.data.tables.rows import index_of, listed, quoted
 from distgnn.errors import DataError
 
@@ -19,7 +20,7 @@ _SAMPLE_ROWS = 1000
 
 def read_feature_file(
     path: Path, ids: pa.Array, rows: NDArray[Any] | None, width: int | None, notes: list[str]
-) -> NDArray[Any]:
+) -> Matrix:
     """[nodes, width]. `rows` is each node's row in its table; `width` a trained model's."""
     if path.suffix.lower() == ".json":
         return _index_lists(path, ids, width, notes)
@@ -34,7 +35,7 @@ def read_feature_file(
             f"{path} has {matrix.shape[0]:,} rows, but data.nodes has {len(rows):,}. "
             "data.feature_file needs a row for each of that table's, in the same order."
         )
-    values = dense_features(path, matrix)
+    values = checked_features(path, matrix)
     if width is not None and values.shape[1] != width:
         raise DataError(
             f"{path} has {values.shape[1]:,} columns, but the model was trained on {width:,}. "
@@ -43,7 +44,7 @@ def read_feature_file(
     return values if (np.diff(rows) > 0).all() else values[rows]
 
 
-def dense_features(where: Path | str, matrix: Any) -> NDArray[Any]:
+def checked_features(where: Path | str, matrix: Any) -> Matrix:
     """Check a NumPy or SciPy matrix. It becomes float32, or float64 if that would blur it."""
     if matrix.ndim not in (1, 2) or matrix.dtype.kind not in "biuf":
         raise DataError(
@@ -51,15 +52,16 @@ def dense_features(where: Path | str, matrix: Any) -> NDArray[Any]:
             "each node belongs."
         )
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
-    check_matrix(where, matrix.shape[0], matrix.shape[1], _FEWER)
+    sparse = scipy.sparse.issparse(matrix)
+    check_matrix(where, matrix.shape[0], matrix.shape[1], _FEWER, matrix.nnz if sparse else None)
     with np.errstate(over="ignore"):
         values = matrix.astype(np.float32, copy=False)
-    values = values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
+    values = compact(compressed(values)) if sparse else np.asarray(values)
     check_finite(where, values)
     return np.array(matrix, np.float64) if _is_blurred(matrix, values) else values
 
 
-def _is_blurred(matrix: Any, rounded: NDArray[Any]) -> bool:
+def _is_blurred(matrix: Any, rounded: Any) -> bool:
     """Whether rounding has merged many of a column's values, as it does beside a large offset."""
     if scipy.sparse.issparse(matrix) or np.can_cast(matrix.dtype, rounded.dtype):
         return False
@@ -94,7 +96,7 @@ def _matrix(path: Path) -> Any:
     )
 
 
-def _index_lists(path: Path, ids: pa.Array, width: int | None, notes: list[str]) -> NDArray[Any]:
+def _index_lists(path: Path, ids: pa.Array, width: int | None, notes: list[str]) -> Matrix:
     lists = _load_json(path)
     nodes = index_of(pa.array(list(lists), ids.type), ids)
     for (key, indices), node in zip(lists.items(), nodes, strict=True):
@@ -113,14 +115,12 @@ def _index_lists(path: Path, ids: pa.Array, width: int | None, notes: list[str])
     owners = np.repeat(nodes, [len(indices) for indices in lists.values()])
     columns = np.array([index for indices in lists.values() for index in indices], np.int64)
     width = int(columns.max(initial=-1)) + 1 if width is None else width
-    check_matrix(path, len(ids), width, _FEWER)
+    check_matrix(path, len(ids), width, _FEWER, len(columns))
     if not (seen := columns < width).all():
         notes.append(f"Ignored {(~seen).sum():,} indices in {path.name} that training never saw.")
     if absent := len(ids) - len(lists):
         notes.append(f"{absent:,} nodes are not in {path.name}, and have none of its features.")
-    values = np.zeros((len(ids), width), np.float32)
-    values[owners[seen], columns[seen]] = 1
-    return values
+    return compact(ones_at(owners[seen], columns[seen], (len(ids), width)))
 
 
 def _load_json(path: Path) -> dict[str, Any]:

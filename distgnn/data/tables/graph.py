@@ -16,6 +16,7 @@ from distgnn.data.features import all_feature_names
 from distgnn.data.formats.base import Request, Source
 from distgnn.data.labels import no_labels
 from distgnn.data.sides import disjoint_sides
+from distgnn.data.sparsity import hstack
 from distgnn.data.tables.cells import as_integers_or_text
 from distgnn.data.tables.edge_split import split_edges
 from distgnn.data.tables.edges import Edges, read_edges
@@ -96,7 +97,7 @@ def _read(parts: Sequence[Sequence[Path]], matrix: Path | None, request: Request
                 "Put the vectors in a column of data.nodes or data.target_nodes."
             )
         extra = read_feature_file(matrix, edges.ids, order, width, notes)
-        features = np.hstack([features, extra]) if names else extra
+        features = hstack([features, extra]) if names else extra
         names += [f"{matrix.stem}[{index}]" for index in range(extra.shape[1])]
     if hashes := pc.sum(pc.starts_with(edges.ids, "#")).as_py():
         notes.append(f"{hashes:,} ids start with '#'. To make such a row a comment, write '# '.")

@@ -12,6 +12,7 @@ from distgnn import pieces
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import UNLABELLED, UNUSED
 from distgnn.data.sides import SOURCE, TARGET, are_named, disjoint_sides
+from distgnn.data.sparsity import diagonal
 from distgnn.data.tables.cells import as_integers_or_text, id_order, plain_ids
 from distgnn.data.tables.edges import Edges
 from distgnn.data.tables.id_columns import are_opposites
@@ -103,13 +104,12 @@ def joined_fields(fields: Sequence[dict[str, Any]], counts: Sequence[int]) -> di
         side.get("features", np.empty((count, 0), np.float32))
         for side, count in zip(fields, counts, strict=True)
     )
-    features = np.zeros((sum(counts), top.shape[1] + bottom.shape[1]), np.float32)
-    features[: len(top), : top.shape[1]], features[len(top) :, top.shape[1] :] = top, bottom
+    features = diagonal(top, bottom)
     marked = [column | {"of_targets": True} for column in target.get("columns", [])]
     joined = source | {"features": features, "columns": source.get("columns", []) + marked}
     for name, (axis, value) in _UNLABELLED.items():
         if (array := source.get(name)) is not None:
-            widths = [(0, len(bottom) * (index == axis)) for index in range(array.ndim)]
+            widths = [(0, counts[1] * (index == axis)) for index in range(array.ndim)]
             joined[name] = np.pad(array, widths, constant_values=value)
     return joined
 
