@@ -17,7 +17,7 @@ from torch import Tensor
 from distgnn.dgl_import import import_dgl
 from distgnn.graph.dgl_edges import InEdges
 from distgnn.graph.edges import Edges
-from distgnn.graph.view import FEATURES, Graph, Signal
+from distgnn.graph.view import Graph, Signal
 from distgnn.kernels.adjacency import Norm
 
 
@@ -65,7 +65,7 @@ class DglAdapter(Graph):
     def aggregate(self, x: Signal, norm: Norm, bias: Tensor | None = None) -> Tensor:
         if norm not in get_args(Norm):
             raise ValueError(f"aggregate takes {' or '.join(get_args(Norm))}, not {norm!r}")
-        if x is FEATURES:
+        if not isinstance(x, Tensor):
             return self._view.aggregate(x, norm, bias)
         flat = self.of_nodes(x).reshape(len(x), x.shape[1:].numel()).to(self.dtype)
         out = self._view.aggregate(flat, norm, bias)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 from torch import Tensor
 
 from distgnn.kernels.adjacency import Array, Norm
@@ -27,6 +28,7 @@ class Reordered:
 
 
 _EXPANDED_VALUES = 1 << 22
+_NO_IDS = np.empty(0, np.int64)
 
 Table = Array | SparseMatrix | Reordered
 
@@ -47,6 +49,26 @@ class Hops:
     def width(self) -> int:
         return int(self.features.shape[1] + (self.labels[0].shape[1] if self.labels else 0))
 
+    @property
+    def sparse(self) -> bool:
+        """Whether the features are stored sparsely, and nothing is joined to them."""
+        return self.is_sparse("symmetric", 0)
+
+    def is_sparse(self, norm: Norm, hop: int) -> bool:
+        table, _ = self.stored(norm, hop, _NO_IDS)
+        return isinstance(table, SparseMatrix) and not self.labels
+
+    def stored(self, norm: Norm, hop: int, ids: Array) -> tuple[Array | SparseMatrix, Array]:
+        """Return a hop's table as it is stored, and the rows that these nodes have in it."""
+        return _located(self.filtered[norm][hop - 1] if hop else self.features, ids)
+
+    def read_sparse(self, norm: Norm, hop: int, ids: Array, dtype: DTypeLike) -> SparseMatrix:
+        table, rows = self.stored(norm, hop, ids)
+        assert isinstance(table, SparseMatrix)
+        taken = table.take(rows, dtype)
+        self._release(table)
+        return taken
+
     def has(self, norm: Norm, hop: int) -> bool:
         return hop <= len(self.filtered.get(norm, ()))
 
@@ -60,8 +82,7 @@ class Hops:
             out[:, table.shape[1] :] = 0
 
     def _read(self, table: Table, ids: Array, out: Tensor) -> None:
-        if isinstance(table, Reordered):
-            ids, table = table.position[ids], table.rows
+        table, ids = _located(table, ids)
         if isinstance(table, SparseMatrix):
             step = max(1, _EXPANDED_VALUES // table.columns)
             for start in range(0, len(ids), step):
@@ -75,3 +96,7 @@ class Hops:
         if not self.stay_mapped:
             for array in table.lists if isinstance(table, SparseMatrix) else [table]:
                 forget(array)
+
+
+def _located(table: Table, ids: Array) -> tuple[Array | SparseMatrix, Array]:
+    return (table.rows, table.position[ids]) if isinstance(table, Reordered) else (table, ids)

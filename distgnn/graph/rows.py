@@ -27,7 +27,7 @@ class RowBatch(Graph):
 
     def _hops(self, norm: Norm, hops: range) -> Tensor:
         """Pick the rows from the source's own copy, unless there is no room for that."""
-        budget, size = device_budget(self.comm.device), self._row_bytes(len(hops) - 1)
+        budget, size = device_budget(self.comm.device), self._row_bytes(hops)
         if buffers.is_frugal() or (budget is not None and len(self._source.ids) * size > budget):
             return super()._hops(norm, hops)
         if (norm, hops) not in self._resident:

@@ -4,6 +4,7 @@ import copy
 import enum
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,13 @@ from distgnn.graph.stream import HopStream, device_budget, map_stream
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.chunks import row_limit
-from distgnn.kernels.dense import add_linear, linear
+from distgnn.kernels.dense import Operand, add_linear, linear
 from distgnn.kernels.mapped import forget, upload
+from distgnn.kernels.norm import drop
 from distgnn.kernels.population import Population
 from distgnn.kernels.random import Dropout, random_key
 from distgnn.kernels.rows import take_rows
+from distgnn.kernels.sparse import SparseRows
 
 _RESIDENT_HOP_BYTES = 1 << 28
 _STREAMED_HOP_BYTES = 1 << 26
@@ -39,8 +42,8 @@ class Fixed(enum.Enum):
 FEATURES = Fixed.FEATURES
 """Stands for the graph's own features. They are read only if needed, and aggregated only once."""
 
-Signal = Tensor | Fixed
-"""A row for each node that this worker owns."""
+Signal = Tensor | Fixed | Dropout
+"""A row for each node that this worker owns. A `Dropout` stands for the features under it."""
 
 
 class Shard(NamedTuple):
@@ -91,7 +94,8 @@ class Graph:
         self._features: Graph | None = None
         """A view with the same targets, which holds their features already."""
         self._resident: dict[tuple[Norm, range], Tensor] = {}
-        self._streams: dict[int, HopStream] = {}
+        self._sparse: dict[tuple[Norm, int], SparseRows] = {}
+        self._streams: dict[range, HopStream] = {}
 
     @property
     def whole(self) -> "Graph":
@@ -119,7 +123,21 @@ class Graph:
         """Take the targets' rows of x."""
         if x is FEATURES:
             return (self._features or self)._hops("symmetric", range(1))[0]
+        if isinstance(x, Dropout):
+            return drop(self.select(FEATURES), replace(x, ids=self.ids))
         return x if self._whole is None else take_rows(x, self._rows)
+
+    def operand(self, x: Signal) -> Operand:
+        """Take the targets' rows of x for a linear map, for which sparse features stay sparse."""
+        if isinstance(x, Tensor) or not self.hops.sparse:
+            return self.select(x)
+        rows = self._sparse_hop("symmetric", 0)
+        return rows if x is FEATURES else rows.dropped(replace(x, ids=self.ids))
+
+    def maps_first(self, x: Signal, norm: Norm) -> bool:
+        """Whether x is sparse with no cached hop, so that only a map of it is worth aggregating."""
+        sparse = not isinstance(x, Tensor) and self.hops.sparse
+        return sparse and not (x is FEATURES and self.hops.has(norm, 1))
 
     def aggregate(self, x: Signal, norm: Norm, bias: Tensor | None = None) -> Tensor:
         """S x + bias: for each target, a weighted sum over its neighbours."""
@@ -141,18 +159,20 @@ class Graph:
     ) -> Tensor:
         """S x Wᵀ + x skipᵀ + b, aggregating and exchanging on the narrower side of W."""
         outputs, inputs = weight.shape
-        if x is FEATURES:
+        if sparse := self.maps_first(x, norm):
+            aggregate_first = False
+        elif x is FEATURES:
             aggregate_first = self.hops.has(norm, 1) or inputs < outputs
         else:
             # At equal widths: fewer targets make the product smaller; else x is stored anyway.
             aggregate_first = inputs < outputs or (inputs == outputs and self._whole is not None)
         if aggregate_first:
             out = linear(self.aggregate(x, norm), weight, bias)
-        elif skip is not None and self.partition and self._whole is None:
+        elif skip is not None and self.partition and self._whole is None and not sparse:
             return convolve_with_skip(self._operator(norm), self.select(x), weight, skip, bias)
         else:
-            out = self.aggregate(linear(self.whole.select(x), weight), norm, bias)
-        return out if skip is None else add_linear(out, self.select(x), skip)
+            out = self.aggregate(linear(self.whole.operand(x), weight), norm, bias)
+        return out if skip is None else add_linear(out, self.operand(x), skip)
 
     @property
     def weighted(self) -> bool:
@@ -191,42 +211,53 @@ class Graph:
 
     def map_hops(self, order: int, function: Callable[..., Tensor], *parameters: Tensor) -> Tensor:
         """function(stack, *parameters) over `hop_stacks`, joined. It must treat rows one by one."""
-        if stream := self._stream(order):
+        if stream := self._stream(range(order + 1)):
             return map_stream(function, stream, parameters)
         parts = [function(stack, *parameters) for stack in self.hop_stacks(order)]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    def hop_stacks(self, order: int) -> Iterator[Tensor]:
-        """[X, SX, …, SᴿX] as [R + 1, rows, D], for one chunk of targets after another."""
+    def sparse_hops(self, order: int) -> list[SparseRows]:
+        """Return the first of X, SX, …, SᴿX, as far as they are stored sparsely."""
+        hops = takewhile(lambda hop: self.hops.is_sparse("symmetric", hop), range(order + 1))
+        return [self._sparse_hop("symmetric", hop) for hop in hops]
+
+    def hop_stacks(self, order: int, first: int = 0) -> Iterator[Tensor]:
+        """Hops `first` to `order` as [hops, rows, D], for one chunk of targets after another."""
+        hops = range(first, order + 1)
         # On the host, backward needs all of it anyway; only a large evaluation is read in chunks.
-        small = len(self.ids) <= row_limit(_RESIDENT_HOP_BYTES // max(1, self._row_bytes(order)))
-        held = ("symmetric", range(order + 1)) in self._resident
-        if stream := self._stream(order):
+        small = len(self.ids) <= row_limit(_RESIDENT_HOP_BYTES // max(1, self._row_bytes(hops)))
+        held = ("symmetric", hops) in self._resident
+        if stream := self._stream(hops):
             yield from stream
         elif torch.is_grad_enabled() or small or held or self.comm.device.type != "cpu":
-            yield self._hops("symmetric", range(order + 1))
+            yield self._hops("symmetric", hops)
         else:
-            yield from self._host_stacks(order)
+            yield from self._host_stacks(hops)
 
-    def _stream(self, order: int) -> HopStream | None:
+    def _stream(self, hops: range) -> HopStream | None:
         """Put the targets' hops in pinned memory, if they are too large to stay on the device."""
         budget, rows = device_budget(self.comm.device), len(self.ids)
         if budget is None:
             return None
-        if rows * self._row_bytes(order) <= budget and rows * self.hops.width <= _CUBLAS_MOST_ROWS:
+        if rows * self._row_bytes(hops) <= budget and rows * self.hops.width <= _CUBLAS_MOST_ROWS:
             return None
-        if order not in self._streams:
-            self._streams[order] = HopStream(self._host_stacks(order), self.comm.device)
-        return self._streams[order]
+        if hops not in self._streams:
+            self._streams[hops] = HopStream(self._host_stacks(hops), self.comm.device)
+        return self._streams[hops]
 
-    def _host_stacks(self, order: int) -> Iterator[Tensor]:
-        step, host = row_limit(_STREAMED_HOP_BYTES // self._row_bytes(order)), torch.device("cpu")
+    def _host_stacks(self, hops: range) -> Iterator[Tensor]:
+        step, host = row_limit(_STREAMED_HOP_BYTES // self._row_bytes(hops)), torch.device("cpu")
         for start in range(0, len(self.ids), step):
-            ids = self.host_ids[start : start + step]
-            yield self._read("symmetric", range(order + 1), ids, host)
+            yield self._read("symmetric", hops, self.host_ids[start : start + step], host)
 
-    def _row_bytes(self, order: int) -> int:
-        return (order + 1) * self.hops.width * self.dtype.itemsize
+    def _row_bytes(self, hops: range) -> int:
+        return len(hops) * self.hops.width * self.dtype.itemsize
+
+    def _sparse_hop(self, norm: Norm, hop: int) -> SparseRows:
+        if (norm, hop) not in self._sparse:
+            rows = self.hops.read_sparse(norm, hop, self.host_ids, f"f{self.dtype.itemsize}")
+            self._sparse[norm, hop] = SparseRows(rows, self.comm.device)
+        return self._sparse[norm, hop]
 
     def _hops(self, norm: Norm, hops: range) -> Tensor:
         if (norm, hops) not in self._resident:

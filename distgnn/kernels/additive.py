@@ -17,6 +17,7 @@ from distgnn.kernels.cpu import additive as cpu
 from distgnn.kernels.gpu.additive import Polynomials, PolynomialSum
 from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.per_feature import padded_product
+from distgnn.kernels.sparse import SparseMatrix
 
 # Knot spacing h, in radians of a feature's fastest wave. That wave is then off by at most
 # 3h⁴/128 = 2e-6, and its slope by h³/12 = 8e-5.
@@ -56,12 +57,24 @@ class ShapeFunctions:
                     for block in blocks
                 ]
             )
-        spans = self._spans(x.detach())
-        beyond, width = self._cover(spans), w.shape[2] + -w.shape[2] % cpu.lanes_for(w.shape[2])
-        table = padded_product(self._basis, spans - self._first, w, width)
-        grid = (array(self.density), self._first)
+        table, grid, beyond = self._table(x.detach(), w)
         sums = _Interpolate.apply(x, table, w, self.a, self.b, grid, beyond)
         return sums[:, : w.shape[2]]
+
+    def at_entries(self, places: SparseMatrix, values: Tensor, w: Tensor) -> Tensor:
+        """The sum over only the entries of `places`, which have these values. For the CPU."""
+        ends, columns = values.new_zeros(2, len(w)), torch.from_numpy(places.indices).long()
+        for end, which in zip(ends, ("amin", "amax"), strict=True):
+            end.scatter_reduce_(0, columns, values.detach(), which, include_self=False)
+        table, grid, _ = self._table(ends, w)
+        return _InterpolateEntries.apply(values, table, w, self.a, self.b, grid, places)
+
+    def _table(self, x: Tensor, w: Tensor) -> tuple[Tensor, Any, bool]:
+        """Return the table for these rows, its grid, and whether a value lies beyond it."""
+        spans = self._spans(x)
+        beyond, width = self._cover(spans), w.shape[2] + -w.shape[2] % cpu.lanes_for(w.shape[2])
+        table = padded_product(self._basis, spans - self._first, w, width)
+        return table, (array(self.density), self._first), beyond
 
     @cached_property
     def _polynomials(self) -> Polynomials:
@@ -117,3 +130,24 @@ class _Interpolate(torch.autograd.Function):
             cpu.backward_beyond(*inputs, table.shape[1], series, *grads, w_grad.numpy())
         table_grad = table_grads[0] if len(table_grads) == 1 else table_grads.sum(0)
         return x_grad, table_grad, w_grad, None, None, None, None
+
+
+class _InterpolateEntries(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, table: Tensor, w: Tensor, a: Tensor, b: Tensor, grid: Any, places: Any
+    ) -> Tensor:
+        entries, out = (
+            (places.indptr, places.indices, array(x)),
+            x.new_zeros(len(places), w.shape[2]),
+        )
+        ctx.given = entries, grid, array(table), (array(a), array(b), array(w))
+        ctx.save_for_backward(x, table, w)
+        cpu.forward_entries(*ctx.given, out.numpy())
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        grads = [buffers.empty(x.shape, x).zero_() for x in ctx.saved_tensors]
+        cpu.backward_entries(*ctx.given, array(grad), tuple(map(array, grads)), threads())
+        return *grads, None, None, None, None

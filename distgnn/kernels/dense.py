@@ -7,22 +7,29 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.kernels import buffers, matmul, narrow
+from distgnn.kernels.sparse import SparseRows
+
+Operand = Tensor | SparseRows
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(x: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b."""
+    if isinstance(x, SparseRows):
+        return x.linear(weight, bias)
     return _Linear.apply(None, x, weight, bias)
 
 
 class Linear(nn.Linear):
     """`nn.Linear` through `linear`, so with reused memory and mixed precision."""
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Operand) -> Tensor:
         return linear(x, self.weight, self.bias)
 
 
-def add_linear(out: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+def add_linear(out: Tensor, x: Operand, weight: Tensor) -> Tensor:
     """out += x Wᵀ. A linear map of concatenated inputs is a chain of these."""
+    if isinstance(x, SparseRows):
+        return add(out, x.linear(weight, None))
     return _Linear.apply(out, x, weight, None)
 
 

@@ -9,7 +9,7 @@ from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, uses_numba, uses_triton
 from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.cpu import lowrank as cpu
-from distgnn.kernels.dense import linear
+from distgnn.kernels.dense import Operand, linear
 from distgnn.kernels.gpu import lowrank as gpu
 from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.matmul import inner_product, product, product_into
@@ -17,12 +17,15 @@ from distgnn.kernels.matmul import inner_product, product, product_into
 _ROWS_AT_ONCE, _GPU_ROWS_AT_ONCE = 1 << 13, 1 << 19
 
 
-def attention_maps(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+def attention_maps(x: Operand, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     """For U, V, Z, T = relu(x Wᵀ + b): [U, T], and the rows [Vᵀ Z; ΣU; ΣV] over these nodes.
 
     [n, d], [4k, d], [4k] → [n, 2k], [k + 2, k]
     """
-    if not (triton_serves("low-rank attention", x, len(bias) // 4) or uses_numba(x)):
+    if not (
+        isinstance(x, Tensor)
+        and (triton_serves("low-rank attention", x, len(bias) // 4) or uses_numba(x))
+    ):
         u, v, z, t = linear(x, weight, bias).relu().chunk(4, dim=1)
         return torch.cat([u, t], dim=1), torch.vstack([v.T @ z, u.sum(0), v.sum(0)])
     return _AttentionMaps.apply(x, _t_second(weight), _t_second(bias))

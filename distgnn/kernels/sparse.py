@@ -1,7 +1,8 @@
-"""Aggregation: a sparse matrix times a dense one."""
+"""A sparse matrix times a dense one: aggregation, and the linear maps of sparse features."""
 
+import copy
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba
@@ -16,6 +18,9 @@ from distgnn.kernels.cpu import csr, sparse_rows, spmm
 from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.gpu.spmm import Pattern
 from distgnn.kernels.mapped import upload
+from distgnn.kernels.random import Dropout, column_salts, mix
+
+_BAND_BYTES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -168,3 +173,83 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
         return None, ctx.matrix.transposed.times(grad)
+
+
+class SparseRows:
+    """Constant rows with sorted indices, which `linear` takes in place of a tensor."""
+
+    def __init__(self, matrix: SparseMatrix, device: torch.device) -> None:
+        self._matrix, self.shape = matrix, matrix.shape
+        self._indptr, self._indices, self._values = (upload(a, device) for a in matrix.lists)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, span: slice) -> "SparseRows":
+        """A run of rows, without a copy of their entries."""
+        start, stop, _ = span.indices(len(self))
+        if stop - start == len(self):
+            return self
+        whole, rows = self._matrix, copy.copy(self)
+        indptr = whole.indptr[start : stop + 1]
+        own = slice(indptr[0], indptr[-1])
+        rows._matrix = SparseMatrix(
+            indptr - own.start, whole.indices[own], whole.values[own], whole.columns
+        )
+        rows.shape, rows._indptr = rows._matrix.shape, self._indptr[start : stop + 1] - own.start
+        rows._indices, rows._values = self._indices[own], self._values[own]
+        return rows
+
+    def split(self, size: int) -> list["SparseRows"]:
+        return [self[start : start + size] for start in range(0, max(1, len(self)), size)]
+
+    def dropped(self, mask: Dropout) -> "SparseRows":
+        """Return the rows under the same mask as their dense form would get."""
+        mask.check_rows(self._indptr[1:])
+        rows, values = copy.copy(self), self._values
+        salts = column_salts(mask.key, self.shape[1], values.device)
+        if uses_numba(values):
+            rows._values = buffers.empty(values.shape, values)
+            given = array(mask.ids), mask.key, array(salts), mask.threshold, mask.gain
+            sparse_rows.drop(self._lists, given, rows._values.numpy())
+        else:
+            seeds = mix(mask.ids ^ mask.key)
+            seeds = seeds.repeat_interleave(self._indptr.diff(), output_size=len(values))
+            rows._values = (
+                values * (mix(seeds + salts[self._indices]) >= mask.threshold) * mask.gain
+            )
+        return rows
+
+    def linear(self, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """x Wᵀ + b."""
+        if uses_numba(weight):
+            return _SparseLinear.apply(replace(self._matrix, values=self._lists[2]), weight, bias)
+        out = embedding_bag(
+            self._indices.long(),
+            weight.T.contiguous(),
+            self._indptr[:-1],
+            mode="sum",
+            per_sample_weights=self._values,
+        )
+        return out if bias is None else out + bias
+
+    @property
+    def _lists(self) -> tuple[NDArray[Any], ...]:
+        return self._matrix.indptr, self._matrix.indices, array(self._values)
+
+
+class _SparseLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: SparseMatrix, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.x = x
+        return x.times(buffers.empty(weight.T.shape, weight).copy_(weight.T), bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, sums = ctx.x, buffers.empty((ctx.x.columns, grad.shape[1]), grad).zero_()
+        # A band is worth its search in every row only if it holds some of the row's entries.
+        most = len(x.values) // (16 * max(1, x.rows))
+        bands = threads() * max(1, min(most, sums.nbytes // _BAND_BYTES) // threads())
+        sparse_rows.add_transposed_product(x.lists, array(grad), bands, sums.numpy())
+        weight_grad = buffers.empty(sums.T.shape, sums).copy_(sums.T)
+        return None, weight_grad, grad.sum(0) if ctx.needs_input_grad[2] else None

@@ -91,7 +91,7 @@ class Network(Checkpointable):
         return self.readout(graph, h), self.readout.vectors(graph, h)
 
     def _encode(self, whole: Graph, x: Signal = FEATURES) -> Tensor:
-        h = self.node_map(whole.select(self.input_dropout(whole, x)))
+        h = self.node_map(whole.operand(self.input_dropout(whole, x)))
         e = self.edge_map(whole.incoming().features) if self.edge_map else None
         for block in self.blocks:
             stage = partial(block, whole, last=block is self.blocks[-1])

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from distgnn.errors import JobError, require
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.chunks import row_limit
-from distgnn.kernels.dense import Linear, add, add_linear, linear
+from distgnn.kernels.dense import Linear, Operand, add, add_linear, linear
 from distgnn.kernels.norm import drop, relu_dropout
 from distgnn.kernels.random import Dropout
 from distgnn.models.base import DataInfo
@@ -129,10 +129,10 @@ class Sign(Checkpointable):
             outputs = self(graph, *x)
         return outputs, torch.hstack([torch.cat(seen[part::parts]) for part in range(parts)])
 
-    def _outputs(self, graph: Graph, span: slice, *hops: Tensor) -> Tensor:
+    def _outputs(self, graph: Graph, span: slice, *hops: Operand) -> Tensor:
         return self._head(graph, span, self._joined(graph, span, *hops))
 
-    def _joined(self, graph: Graph, span: slice, *hops: Tensor) -> Tensor:
+    def _joined(self, graph: Graph, span: slice, *hops: Operand) -> Tensor:
         """Run a chunk of rows. Each branch meets its columns of `join`, so none is concatenated."""
         results = (branch(graph, span, h) for branch, h in zip(self.branches, hops, strict=True))
         if self.hop_attention:
@@ -154,14 +154,19 @@ class Sign(Checkpointable):
                 out = add(out, layer(graph, h))
         return out
 
-    def _hops(self, graph: Graph, x: Signal) -> Iterator[Sequence[Tensor]]:
+    def _hops(self, graph: Graph, x: Signal) -> Iterator[Sequence[Operand]]:
         """Yield X, S X, …, for one chunk of the targets after another."""
         order = self._config.order
         if x is FEATURES and graph.hops.has("symmetric", order):
-            for stack in graph.hop_stacks(order):
+            sparse, done = graph.sparse_hops(order), 0
+            if len(sparse) > order:
+                yield sparse
+                return
+            for stack in graph.hop_stacks(order, first=len(sparse)):
                 # A streamed chunk is overwritten by the next, but backward needs it.
                 passing = torch.is_grad_enabled() and stack.shape[1] < len(graph.ids)
-                yield (stack.clone() if passing else stack).unbind()
+                span = slice(done, done := done + stack.shape[1])
+                yield [*(hop[span] for hop in sparse), *(stack.clone() if passing else stack)]
             return
         hops = [graph.whole.select(x)]
         for _ in range(order):
@@ -177,11 +182,11 @@ class _Branch(nn.Module):
         self.layers = nn.ModuleList(Linear(*pair) for pair in pairwise(widths))
         self.masks = nn.ModuleList(_ChunkMasks(config.dropout) for _ in self.layers)
 
-    def forward(self, graph: Graph, span: slice, h: Tensor) -> Tensor:
+    def forward(self, graph: Graph, span: slice, x: Operand) -> Tensor:
         if (on_input := self.input_mask(graph, span)).rate:
-            h = drop(h, on_input)
+            x = drop(x, on_input) if isinstance(x, Tensor) else x.dropped(on_input)
         for layer, mask in zip(self.layers, self.masks, strict=True):
-            h = relu_dropout(layer(h), mask(graph, span))
+            x = h = relu_dropout(layer(x), mask(graph, span))
         return h
 
 

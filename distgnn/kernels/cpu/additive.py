@@ -168,3 +168,64 @@ def backward_beyond(
                         w_grad[k, m, c] += wave * grad[i, c]
                         along += w[k, m, c] * grad[i, c]
                     x_grad[i, k] += turn * along
+
+
+@parallel
+def forward_entries(x: Any, grid: Any, table: Array, series: Any, out: Array) -> None:
+    """out[i] += Σ fₖ(x[i, k]) over the entries of x, which is (indptr, indices, values)."""
+    (indptr, indices, values), (density, first), (a, b, w) = x, grid, series
+    knots, outputs, real = table.shape[1], out.shape[1], values.dtype.type
+    for i in prange(len(out)):
+        cells, weights = simd.scratch(np.int32, _GROUP), simd.scratch(values.dtype.type, _WEIGHTS)
+        span = simd.pointer(density), first, knots, 0
+        for entry in range(indptr[i], indptr[i + 1]):
+            k = indices[entry]
+            _locate(simd.pointer(values), entry, k, 1, span, real, (cells, weights))
+            for c in range(0, outputs, 8):
+                at, to = (k * knots + cells[0]) * table.shape[2] + c, i * outputs + c
+                total = simd.load(simd.pointer(out), to, 8, outputs - c)
+                for knot in range(4):
+                    row = simd.load(simd.pointer(table), at + knot * table.shape[2], 8, 8)
+                    total = simd.fma(weights[knot * _GROUP], row, total)
+                simd.store(simd.pointer(out), to, total, outputs - c)
+            if _beyond(values[entry], density[k], first, knots):
+                for m in range(a.shape[1]):
+                    wave = np.cos(np.float64(a[k, m]) * values[entry] + b[k, m])
+                    for c in range(outputs):
+                        out[i, c] += wave * w[k, m, c]
+
+
+@parallel
+def backward_entries(
+    x: Any, grid: Any, table: Array, series: Any, grad: Array, grads: Any, threads: int
+) -> None:
+    """Add to `grads`, of x's values, the table and w. Each thread takes a range of features."""
+    (indptr, indices, values), (density, first), (a, b, w) = x, grid, series
+    (features, knots, width), outputs, real = table.shape, grad.shape[1], values.dtype.type
+    x_grad, table_grad, w_grad = grads
+    for thread in prange(threads):
+        cells, weights = simd.scratch(np.int32, _GROUP), simd.scratch(values.dtype.type, _WEIGHTS)
+        span, sums = (simd.pointer(density), first, knots, 0), simd.pointer(table_grad)
+        low, high = features * thread // threads, features * (thread + 1) // threads
+        for i in range(len(grad)):
+            for entry in range(indptr[i], indptr[i + 1]):
+                if not low <= (k := indices[entry]) < high:
+                    continue
+                _locate(simd.pointer(values), entry, k, 1, span, real, (cells, weights))
+                for c in range(0, outputs, 8):
+                    g = simd.load(simd.pointer(grad), i * outputs + c, 8, outputs - c)
+                    zero = slope = simd.zeros(sums, 8)
+                    for knot in range(4):
+                        at = (k * knots + cells[0] + knot) * width + c
+                        row = simd.load(simd.pointer(table), at, 8, 8)
+                        slope = simd.fma(weights[(4 + knot) * _GROUP], row, slope)
+                        new = simd.fma(weights[knot * _GROUP], g, simd.load(sums, at, 8, 8))
+                        simd.store(sums, at, new, 8)
+                    x_grad[entry] += simd.total(simd.fma(g, slope, zero))
+                if _beyond(values[entry], density[k], first, knots):
+                    for m in range(a.shape[1]):
+                        angle = np.float64(a[k, m]) * values[entry] + b[k, m]
+                        wave, turn = np.cos(angle), -a[k, m] * np.sin(angle)
+                        for c in range(outputs):
+                            w_grad[k, m, c] += wave * grad[i, c]
+                            x_grad[entry] += turn * w[k, m, c] * grad[i, c]

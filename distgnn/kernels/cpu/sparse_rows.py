@@ -1,8 +1,12 @@
-"""Rows of sparse features: picking them, and going between their sparse and dense forms."""
+"""Rows of sparse features: picking, expanding, dropping and multiplying them."""
+
+from typing import Any
 
 import numpy as np
 
+from distgnn.kernels.cpu import simd
 from distgnn.kernels.cpu.compile import Array, parallel, prange, serial
+from distgnn.kernels.cpu.hashing import mix
 
 
 @serial
@@ -54,3 +58,40 @@ def add_product(
             source, weight = indices[edge], values[edge]
             for entry in range(np.uint64(starts[source]), np.uint64(starts[source + 1])):
                 sums[np.uint32(columns[entry])] += weight * entries[entry]
+
+
+@parallel
+def drop(x: tuple[Array, Array, Array], mask: Any, out: Array) -> None:
+    """The values of x under dropout. `mask` is as in `cpu.norm`, whose dense mask this is."""
+    (indptr, indices, values), (ids, key, salts, threshold, gain) = x, mask
+    for row in prange(len(ids)):
+        seed = mix(ids[row] ^ key)
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            kept = mix(seed + salts[np.uint32(indices[entry])]) >= threshold
+            out[entry] = values[entry] * gain * kept
+
+
+@parallel
+def add_transposed_product(x: tuple[Array, Array, Array], g: Array, bands: int, out: Array) -> None:
+    """out += xᵀ g. Each band of x's columns has one thread, and stays in its cache."""
+    (indptr, indices, values), (columns, width) = x, out.shape
+    for band in prange(bands):
+        low, high = columns * band // bands, columns * (band + 1) // bands
+        sums = simd.pointer(out)
+        for row in range(len(g)):
+            own = indices[indptr[row] : indptr[row + 1]]
+            first = indptr[row] + np.searchsorted(own, low)
+            last = indptr[row] + np.searchsorted(own, high)
+            for c in range(0, width - width % 64, 64):
+                part = simd.load(simd.pointer(g), row * width + c, 64, 64)
+                for entry in range(np.uint64(first), np.uint64(last)):
+                    at = indices[entry] * width + c
+                    simd.store(
+                        sums, at, simd.fma(values[entry], part, simd.load(sums, at, 64, 64)), 64
+                    )
+            for c in range(width - width % 64, width, 16):
+                rest = simd.load(simd.pointer(g), row * width + c, 16, width - c)
+                for entry in range(np.uint64(first), np.uint64(last)):
+                    at = indices[entry] * width + c
+                    old = simd.load(sums, at, 16, width - c)
+                    simd.store(sums, at, simd.fma(values[entry], rest, old), width - c)

@@ -15,6 +15,8 @@ from distgnn.graph.view import Graph
 from distgnn.kernels import buffers
 from distgnn.kernels.adjacency import Array, Norm
 from distgnn.kernels.mapped import upload
+from distgnn.kernels.sparse import SparseMatrix
+from distgnn.kernels.wide.curves import Term
 
 # Beside a node's own weight, neighbours that weigh less are lost to rounding, and count as none.
 _LEAST_WEIGHT = 1e-5
@@ -52,6 +54,18 @@ class Averages(Hops):
         out[:, :-1], out[:, -1:] = sums, degree
         out.addcmul_(total, self.centre.to(out), value=-1)
         out.mul_(torch.where(total > 0, 1 / total, 0)).mul_(self.scales[hop].to(out))
+
+    def mixed(self, hops: list[Term], ids: Array, alpha: Tensor) -> tuple[list[Term], Tensor]:
+        """Write Σₕ αₕ (mₕ − centre) as a weighted sum of the stored `hops`, and two fixed rows."""
+        parts = np.stack([self.structure(hop, ids)[:, :, 0] for hop in range(len(alpha))], axis=1)
+        own_weight, total, degree = torch.from_numpy(parts).to(alpha.dtype)
+        weights = alpha[:, None] * torch.where(total > 0, 1 / total, 0)
+        own = weights[0] - (weights[1:2] * own_weight[1:2]).sum(0)
+        fixed = -(weights * total).sum(0), (weights * degree).sum(0)
+        first, last = np.zeros(len(ids), np.int64), np.zeros((1, self.width), np.float32)
+        last[0, -1] = 1
+        rows = [(self.centre.numpy()[None], first), (SparseMatrix.of(last), first)]
+        return rows + hops, torch.vstack([*fixed, own, weights[1:]])
 
     def structure(self, hop: int, ids: Array) -> Array:
         """Return Sᵢᵢ, the hop's total weight, and its weighted sum of log degrees.  [3, n, 1]"""
@@ -102,6 +116,12 @@ def _moments(graph: Graph, centre: Tensor, hop: int) -> tuple[Tensor, Tensor, Te
     unscaled = Averages.of(graph.hops, centre, centre.new_ones(hop + 1, 1))
     ids, step = np.sort(graph.host_ids), max(1, _VALUES_AT_ONCE // len(centre))
     sums = np.zeros((3, len(centre)))
+    if graph.hops.sparse and not (hop or centre.any()):
+        own = graph.hops.read_sparse("symmetric", 0, ids, np.float64)
+        degrees = unscaled.structure(0, ids)[2, :, 0]
+        columns = np.append(own.indices, np.full(len(ids), own.columns))
+        x, ids = np.append(own.values, degrees), ids[:0]
+        sums += [np.bincount(columns, power, len(centre)) for power in (x, x * x, x != 0)]
     for some in np.split(ids, range(step, len(ids), step)):
         unscaled.read("symmetric", hop, some, rows := centre.new_empty(len(some), len(centre)))
         x = rows.numpy()

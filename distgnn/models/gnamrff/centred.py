@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -116,6 +116,11 @@ class Filtered(Centred):
         return Reading(self.alpha[None], self.centre, self.scales[:1], True, self.alpha)
 
     def _terms(self, view: Graph, w: Tensor) -> Tensor:
+        averages, ids = cast(Averages, view.hops), view.host_ids
+        if hops := self.wide_hops(averages.source, ids, self.order):
+            return self.sum_of_wide_curves(
+                *averages.mixed(hops, ids, self.alpha), self.scales[0], w
+            )
         return view.map_hops(self.order, self._from_hops, self.alpha, w)
 
     def _readings(self, view: Graph) -> Tensor:

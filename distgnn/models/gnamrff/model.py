@@ -1,18 +1,23 @@
 """G-NAMRFF's curves, the paper's form of it, and pooling for whole graphs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from distgnn.graph.batch import Batch
+from distgnn.graph.hops import Hops
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.additive import ShapeFunctions
 from distgnn.kernels.adjacency import Array
+from distgnn.kernels.backend import uses_numba
 from distgnn.kernels.dense import weighted_sum
 from distgnn.kernels.per_feature import stretch
+from distgnn.kernels.wide.curves import Term, WideCurves
 from distgnn.models.base import Model
 from distgnn.models.gnamrff.first_filter import first_filter
 
@@ -63,6 +68,7 @@ class Curves(Model):
         self.register_buffer("b", torch.rand(shape) * 2 * math.pi)
         self.free_w = nn.Parameter(torch.randn(*shape, outputs) * 0.01 / math.sqrt(curves))
         self._shapes = ShapeFunctions(self.a, self.b)
+        self._wide: WideCurves | None = None
         self.damping, self.wave_height = curves, math.sqrt(2 / config.frequencies)
 
     @property
@@ -91,9 +97,28 @@ class Curves(Model):
         return stretch(self.free_w, at_zero, scale / self.damping, scale)
 
     def sum_of_curves(self, z: Tensor, scaled_w: Tensor) -> Tensor:
+        return self._current_shapes()(z, scaled_w)
+
+    def sum_of_wide_curves(
+        self, terms: Sequence[Term], weights: Tensor, scales: Tensor, scaled_w: Tensor
+    ) -> Tensor:
+        """Do the same for z = scales × a weighted sum of `wide_hops`, without forming z."""
+        shapes = self._current_shapes()
+        if not (self._wide and self._wide.shapes is shapes):
+            self._wide = WideCurves(shapes)
+        return self._wide(terms, weights, scales, scaled_w)
+
+    def wide_hops(self, hops: Hops, ids: Array, order: int) -> list[Term]:
+        """Return these nodes' hops as they are stored, if the path for sparse features serves."""
+        if not (hops.sparse and uses_numba(self.a)):
+            return []
+        terms = [hops.stored("symmetric", hop, ids) for hop in range(order + 1)]
+        return [] if any(table.dtype == np.float16 for table, _ in terms) else terms
+
+    def _current_shapes(self) -> ShapeFunctions:
         if not self._shapes.are_for(self.a, self.b):  # the model was moved, cast or loaded
             self._shapes = ShapeFunctions(self.a, self.b)
-        return self._shapes(z, scaled_w)
+        return self._shapes
 
 
 class Gnamrff(Curves):
@@ -128,6 +153,9 @@ class Gnamrff(Curves):
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         coefficients, w = self.alpha @ self.in_hops, self.scaled_w()
         if x is FEATURES and graph.hops.has("symmetric", self.order):
+            if terms := self.wide_hops(graph.hops, graph.host_ids, self.order):
+                weights = coefficients[:, None].expand(-1, len(graph.ids))
+                return self.sum_of_wide_curves(terms, weights, w.new_ones(len(w)), w)
             return graph.map_hops(self.order, self._from_hops, coefficients, w)
         return self.sum_of_curves(self._filtered(graph, x, coefficients), w)
 

@@ -9,7 +9,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from distgnn.graph.edges import Edges
 from distgnn.graph.pairs import Pairs
-from distgnn.graph.view import Graph, Signal
+from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.norm import drop, layer_norm_relu_dropout, norm_relu_dropout, relu_dropout
 from distgnn.kernels.random import Dropout
 
@@ -41,6 +41,8 @@ class InputDropout(Masks):
 
     def forward(self, graph: Graph, x: Signal) -> Signal:  # type: ignore[override]
         mask = self.mask(graph)
+        if mask.rate and x is FEATURES and graph.hops.sparse:
+            return mask
         return drop(graph.select(x), mask) if mask.rate else x
 
 

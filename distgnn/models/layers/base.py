@@ -32,4 +32,4 @@ class Layer(nn.Module):
 
     def with_skip(self, graph: Graph, x: Signal, skip: Tensor) -> Tensor:
         """layer(X) + X skipᵀ. A layer overrides this if it can fuse the two."""
-        return linear(graph.select(x), skip).add_(self(graph, x))
+        return linear(graph.operand(x), skip).add_(self(graph, x))

@@ -35,12 +35,14 @@ class GATLayer(Layer):
         return cls(inputs, outputs, bias, config.heads if outputs == config.hidden else 1)
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
-        edges, x, (_, heads, each) = graph.incoming(), graph.whole.select(x), self.scores.shape
+        edges, rows, (_, heads, each) = graph.incoming(), graph.whole.operand(x), self.scores.shape
         by_head = self.linear.weight.unflatten(0, (heads, each))
         # The scores are linear in x too, so one product gives Z and both of them.
         scoring = (self.scores[..., None] * by_head).sum(2).flatten(0, 1)
         weight = torch.cat([self.linear.weight, scoring])
-        narrow = x.shape[1] <= len(weight)
-        maps = linear(edges.sources(x), weight) if narrow else edges.sources(linear(x, weight))
+        if isinstance(rows, Tensor) and rows.shape[1] <= len(weight):
+            maps = linear(edges.sources(rows), weight)
+        else:
+            maps = edges.sources(linear(rows, weight))
         out = graph.select(attended_mean(edges.lists, maps, heads))
         return out if self.linear.bias is None else out + self.linear.bias

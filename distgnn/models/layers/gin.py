@@ -35,6 +35,10 @@ class GINLayer(Layer):
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
         whole = graph.whole  # batch norm needs every node
-        summed = whole.aggregate(x, "sum").addcmul(1 + self.epsilon, whole.select(x))
-        inner = self.between(whole, self.first(summed))
+        if whole.maps_first(x, "sum"):
+            weight = self.first.weight
+            first = whole.convolve(x, "sum", weight, self.first.bias, (1 + self.epsilon) * weight)
+        else:
+            first = self.first(whole.aggregate(x, "sum").addcmul(1 + self.epsilon, whole.select(x)))
+        inner = self.between(whole, first)
         return self.second(graph.select(inner))

@@ -49,12 +49,12 @@ class LowRankAttention(nn.Module):
         # One part after another: backward then holds the gradients of one part at a time.
         out = linear(local(), for_local, self.mix.bias)
         if self.skip:
-            out = add_linear(out, graph.select(x), *for_x)
-        x, mask = graph.whole.select(x), self.attention_dropout.mask(graph)
+            out = add_linear(out, graph.operand(x), *for_x)
+        rows, mask = graph.whole.operand(x), self.attention_dropout.mask(graph)
         if graph.starts is not None:
-            attention = attend_within(graph.starts, linear(x, self.maps.weight, self.maps.bias))
+            attention = attend_within(graph.starts, linear(rows, self.maps.weight, self.maps.bias))
             return add_linear(out, drop(attention, mask) if mask.rate else attention, weight)
-        ut, sums = attention_maps(x, self.maps.weight, self.maps.bias)
+        ut, sums = attention_maps(rows, self.maps.weight, self.maps.bias)
         sums, ut = graph.total(sums), graph.select(ut)
         eta = sums[-2] @ sums[-1] / graph.nodes + ETA_FLOOR
         attend = _attend(sums[:-2] / eta)

@@ -16,4 +16,4 @@ class LinearLayer(Layer):
         self.linear = Linear(inputs, outputs, bias)
 
     def forward(self, graph: Graph, x: Signal) -> Tensor:
-        return self.linear(graph.select(x))
+        return self.linear(graph.operand(x))

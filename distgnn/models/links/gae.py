@@ -74,7 +74,7 @@ class Gae(Model):
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
         whole = graph.whole
-        h = start = self.input_map(whole.select(x))
+        h = start = self.input_map(whole.operand(x))
         for weight, bias in zip(self.weights, self.biases, strict=True):
             h = whole.convolve(h, "symmetric", weight, bias).add(start, alpha=self._share)
         return graph.select(h)

@@ -1,0 +1,1 @@
+"""G-NAMRFF on the CPU, for features that are many and mostly 0."""
