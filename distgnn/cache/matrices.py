@@ -14,21 +14,11 @@ from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.data.sparsity import Matrix, dense
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.sparse import SparseMatrix
-
-# A hop has a few times the entries of the one before, and from half full on, dense is smaller.
-_FULLEST_BEFORE_SPARSE_HOP = 1 / 4
+from distgnn.pieces import Spool
 
 
 def is_sparse(entry: Entry, name: str) -> bool:
     return name in entry.info.get("sparse", ())
-
-
-def hop_is_sparse(before: Entry, name: str) -> bool:
-    """Whether to store sparsely the hop that follows this matrix."""
-    if not is_sparse(before, name):
-        return False
-    sizes, rows = before.info["sparse"][name], len(before.part(f"{name}_indptr", range(0))) - 1
-    return bool(sizes["entries"] <= _FULLEST_BEFORE_SPARSE_HOP * rows * sizes["width"])
 
 
 def write_matrix(
@@ -43,13 +33,24 @@ def write_matrix(
     if not sparse:
         writer.add_blocks(name, shape, dtype, map(dense, blocks))
         return
-    runs = [as_scipy(SparseMatrix.of(x)) if isinstance(x, np.ndarray) else x for x in blocks]
-    indptr = np.concatenate([[0], *(np.diff(run.indptr) for run in runs)]).cumsum(dtype=np.int64)
-    size = (int(indptr[-1]),)
-    writer.add(f"{name}_indptr", indptr)
-    writer.add_blocks(f"{name}_indices", size, np.int32, (run.indices for run in runs))
-    writer.add_blocks(f"{name}_values", size, dtype, (run.data for run in runs))
+    lengths, indices, values = [np.zeros(1, np.int64)], Spool(np.int32), Spool(dtype)
+    for block in blocks:
+        rows = as_scipy(SparseMatrix.of(block)) if isinstance(block, np.ndarray) else block
+        lengths.append(np.diff(rows.indptr))
+        indices.append(rows.indices)
+        values.append(rows.data)
+    writer.add(f"{name}_indptr", indptr := np.concatenate(lengths).cumsum())
+    writer.add(f"{name}_indices", indices.array())
+    writer.add(f"{name}_values", values.array())
     writer.info.setdefault("sparse", {})[name] = {"width": shape[1], "entries": int(indptr[-1])}
+
+
+def add_matrix(writer: EntryWriter, name: str, x: Matrix) -> None:
+    """Write a whole matrix, in the form that it has."""
+    if isinstance(x, np.ndarray):
+        writer.add(name, x)
+    else:
+        write_matrix(writer, name, x.shape, x.dtype, [x], sparse=True)
 
 
 def open_matrix(entry: Entry, name: str, rows: range | Array | None = None) -> Array | SparseMatrix:

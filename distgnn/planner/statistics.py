@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from distgnn.cache.matrices import is_sparse
 from distgnn.config.job import Job
 from distgnn.data.dataset import TEST, TRAIN, VALID
 from distgnn.errors import JobError, require
@@ -101,7 +102,9 @@ class PartitionStatistics:
         """Of the training nodes' hops, from which the workers pick batches of rows."""
         if self._batch and not links:
             width = self.size.features + self.size.classes * bool(job.model.label_hops)
-            row = width * (1 + job.model.hops.get("symmetric", 0))
+            hops = prepared.hops.get("symmetric", ())
+            sparse = [is_sparse(graph, "features"), *(is_sparse(hop, "hop") for hop in hops)]
+            row = width * (len(sparse) if job.model.label_hops else sparse.count(False))
             self.batched_bytes = self.size.training * row * job.train.torch_dtype.itemsize
         self.blocks = len(self._partition.blocks) - 1 if self._partition else None
         """No more workers than this can each own something."""

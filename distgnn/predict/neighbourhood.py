@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from distgnn.cache.entry import ArrayEntry, Entry
+from distgnn.cache.matrices import open_matrix
 from distgnn.graph.hops import Hops
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.sparse import SparseMatrix
@@ -27,7 +28,7 @@ def around(prepared: Prepared, needs: Needs, nodes: Array, reach: int) -> Prepar
         inner, outer = outer, _rows(edges, outer, adjacency.nodes)[1]
 
     def features(rows: Array) -> Tensor:
-        table = Hops(graph.part("features", rows), {})
+        table = Hops(open_matrix(graph, "features", rows), {})
         table.read("symmetric", 0, rows, x := torch.empty(len(rows), table.width, dtype=dtype))
         return x
 

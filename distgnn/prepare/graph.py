@@ -6,11 +6,13 @@ import numpy as np
 
 from distgnn.cache.digests import stamp_of, unchanged
 from distgnn.cache.entry import Entry, EntryWriter
+from distgnn.cache.matrices import add_matrix
 from distgnn.cache.store import Cache
 from distgnn.data.dataset import UNUSED, Dataset
 from distgnn.data.encoding import degree_features, encoding_of
 from distgnn.data.features import Column
 from distgnn.data.formats.base import Source
+from distgnn.data.sparsity import compact, hstack
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.pieces import beside, row_blocks
 from distgnn.prepare.formats import write_adjacency, write_ids, write_links, write_sides
@@ -41,8 +43,10 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
         names = data.feature_names or [f"feature {index}" for index in range(features.shape[1])]
         if degrees:
             extra, extra_names = degree_features(adjacency.degrees)
-            features, names = beside(features, extra), [*names, *extra_names]
-        writer.add("features", features)
+            is_dense = isinstance(features, np.ndarray)
+            features = beside(features, extra) if is_dense else hstack([features, extra])
+            names = [*names, *extra_names]
+        add_matrix(writer, "features", features if data.collection else compact(features))
         writer.add("labels", data.labels)
         writer.add("splits", data.splits)
         if data.label_values is not None:

@@ -1,7 +1,7 @@
 """The hops stage: SʰX, one entry for each h, in the original order of the nodes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from hashlib import sha256
 
@@ -11,13 +11,18 @@ from torch import Tensor
 
 from distgnn import pieces
 from distgnn.cache.entry import Entry, EntryWriter
+from distgnn.cache.matrices import as_scipy, is_sparse, open_matrix, write_matrix
 from distgnn.cache.store import Cache
+from distgnn.data.sparsity import Matrix
 from distgnn.errors import DataError
 from distgnn.kernels.adjacency import Adjacency, Array, Norm, Operator
 from distgnn.kernels.mapped import borrow
+from distgnn.kernels.sparse import SparseMatrix
 
 VERSION = 1
 _GPU_SHARE = 0.5
+# A fuller hop is multiplied faster if it is dense. Some of its rows tell how full it is.
+_FULLEST_SPARSE, _SAMPLED_ROWS = 1 / 5, 256
 
 
 def hops_stage(
@@ -54,12 +59,17 @@ def hop_stage(
     source, real = "hop" if hop > 1 else "features", np.promote_types(dtype, np.float32).name
 
     def build(writer: EntryWriter) -> None:
-        nodes, width = before.part(source, range(0)).shape
+        nodes, width = open_matrix(before, source, range(0)).shape
         shape = (nodes if rows is None else len(rows), width)
+        product = Product(graph, norm, partial(open_matrix, before, source), real, dtype)
+        entries = product.entries_in_a_row(nodes) if is_sparse(before, source) else width
+        sparse = entries < _FULLEST_SPARSE * width
+        # Sparse rows are small already, and their loops have no half precision.
+        stored, values = (real, 2 * entries) if sparse else (dtype, width)
         # This hop is there twice until its pieces are removed.
-        pieces.workspace().require_room((2 + later) * shape[0] * width * np.dtype(dtype).itemsize)
-        product = Product(graph, norm, partial(before.__getitem__, source), real, dtype)
-        writer.add_blocks("hop", shape, dtype, product.blocks("hop", width, rows))
+        pieces.workspace().require_room((2 + later) * shape[0] * values * np.dtype(stored).itemsize)
+        blocks = replace(product, sparse=sparse).blocks("hop", values, rows)
+        write_matrix(writer, "hop", shape, stored, blocks, sparse)
 
     label = f"hop {hop} of {name} ({norm}, {dtype})" + ", on the way to the next" * passing
     if rows is not None:
@@ -80,26 +90,44 @@ class Product:
 
     graph: Entry
     norm: Norm
-    open_x: Callable[[], Array]
+    open_x: Callable[[], Array | SparseMatrix]
     real: str
     """The type of the sums."""
     dtype: str
     """The type of the result."""
+    sparse: bool = False
+    """Whether the result is sparse, for which x must be."""
 
-    def blocks(self, step: str, width: int, rows: Array | None = None) -> Iterator[Array]:
-        """Yield the product with an x of this width, for all nodes or for the sorted `rows`."""
+    def entries_in_a_row(self, nodes: int) -> int:
+        """Estimate the mean number of non-zero values, for a sparse x."""
+        rows = np.arange(0, nodes, -(-nodes // _SAMPLED_ROWS))
+        return -(-len(replace(self, sparse=True)(rows)["values"]) // len(rows))
+
+    def blocks(self, step: str, width: int, rows: Array | None = None) -> Iterator[Matrix]:
+        """Yield the product, of `width` values in a row, for all nodes or the sorted `rows`."""
         # A piece's bytes are those of its result and of its rows of the operator.
         values = width + 2 * np.diff(self.graph["indptr"])[slice(None) if rows is None else rows]
         size = 2 * pieces.BLOCK_BYTES // np.dtype(self.real).itemsize
         ranges = pieces.ranges_of(np.append(0, np.cumsum(values)), size)
         items = (np.arange(r.start, r.stop) if rows is None else rows[r] for r in ranges)
-        return (piece["rows"] for piece in pieces.map_pieces(step, self, items))
+        return map(self._block, pieces.map_pieces(step, self, items))
+
+    def _block(self, piece: pieces.Arrays) -> Matrix:
+        if not self.sparse:
+            return piece["rows"]
+        lists = piece["indptr"], piece["indices"], piece["values"]
+        return as_scipy(SparseMatrix(*lists, int(piece["width"][0])))
 
     def __call__(self, rows: Array) -> pieces.Arrays:
         operator, indptr = self._operator
         for array in ("indices", "weights") if len(rows) else ():  # fills in the operator's maps
             self.graph.part(array, range(indptr[rows[0]], indptr[rows[-1] + 1]))
-        sums = operator.block(rows, 0, len(self._x)).times(self._x).cpu().numpy()
+        block, x = operator.block(rows, 0, len(self._x)), self._x
+        if isinstance(x, SparseMatrix) and self.sparse:
+            found = (as_scipy(block) @ as_scipy(x)).tocsc().tocsr()  # the quickest way to sort
+            lists = {"indptr": found.indptr, "indices": found.indices, "values": found.data}
+            return lists | {"width": np.array([x.columns])}
+        sums = block.times(x).cpu().numpy() if isinstance(x, Tensor) else block.times_sparse(x)
         with np.errstate(over="ignore"):
             result = sums.astype(self.dtype, copy=False)
         if self.dtype != self.real and np.isinf(result).any():
@@ -118,9 +146,11 @@ class Product:
         return Operator(adjacency, self.norm, getattr(torch, self.real)), adjacency.indptr
 
     @cached_property
-    def _x(self) -> Tensor:
+    def _x(self) -> Tensor | SparseMatrix:
         """On the builder's GPU if it fits. Sending each piece its rows would cost more than it."""
         x, device = self.open_x(), torch.device(pieces.workspace().device)
+        if isinstance(x, SparseMatrix):
+            return replace(x, values=x.values.astype(self.real, copy=False))
         if x.dtype != self.real:
             x = pieces.joined(block.astype(self.real) for block in pieces.row_blocks(x))
         room = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0

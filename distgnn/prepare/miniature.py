@@ -1,13 +1,15 @@
 """A small random graph in place of a job's prepared data, on which the job can be measured."""
 
 import math
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from distgnn.cache.entry import ArrayEntry
+from distgnn.cache.entry import ArrayEntry, Entry
+from distgnn.cache.matrices import is_sparse
 from distgnn.data.dataset import TEST, TRAIN, UNUSED, VALID
-from distgnn.kernels.adjacency import Adjacency
+from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.kernels.pairs import common_neighbours
 from distgnn.prepare.formats import read_adjacency
 from distgnn.prepare.stages import Prepared
@@ -37,7 +39,6 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     info, workers = dict(prepared.graph.info), nodes // counts.nodes
     info |= {"nodes": nodes, "edges": counts.edges * workers // 2}
     info.pop("sides", None)  # its edges join any two nodes
-    info.pop("sparse", None)
     info["metrics"] = ["auc"]  # hits@K would need K negative pairs
     common = _common_neighbours(prepared) if workers > 1 else 0
     graph, ids = _adjacency(counts, common, random), np.arange(nodes)
@@ -70,13 +71,23 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     arrays |= {
         f"labels{hop + 1}": label_hops for hop in range(len(prepared.hops.get("symmetric", ())))
     }
+    if is_sparse(prepared.graph, "features"):
+        info["sparse"], lists = _sparse(prepared.graph, "features", nodes, info["features"])
+        arrays |= lists
     for array in arrays.values():
         array.flags.writeable = False  # as the cache's are, or numba would compile anew
     entry = ArrayEntry("miniature", "", info, arrays)
     links, partition, valid_edges = (
         stage and entry for stage in (prepared.links, prepared.partition, prepared.valid_edges)
     )
-    hops: dict = {norm: [entry] * len(entries) for norm, entries in prepared.hops.items()}
+
+    def like(hop: Entry) -> Entry:
+        if not is_sparse(hop, "hop"):
+            return entry
+        sizes, lists = _sparse(hop, "hop", nodes, info["features"])
+        return ArrayEntry("miniature", "", {"sparse": sizes}, lists)
+
+    hops = {norm: list(map(like, entries)) for norm, entries in prepared.hops.items()}
     return Prepared(
         entry,
         links,
@@ -88,6 +99,29 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
         prepared.degree_hops and entry,
         [entry] * len(prepared.label_hops),
     )
+
+
+def entries_in_a_row(prepared: Prepared) -> list[int]:
+    """List that number for each of a miniature's sparse matrices."""
+    tables = [
+        (prepared.graph, "features"),
+        *((hop, "hop") for hop in chain(*prepared.hops.values())),
+    ]
+    return [int(entry[f"{name}_indptr"][1]) for entry, name in tables if is_sparse(entry, name)]
+
+
+def _sparse(like: Entry, name: str, nodes: int, width: int) -> tuple[dict, dict[str, Array]]:
+    """Return the sizes and arrays of a matrix whose every row is as full as the mean of `like`."""
+    rows = len(like.part(f"{name}_indptr", range(0))) - 1
+    each = min(width, max(1, round(like.info["sparse"][name]["entries"] / rows)))
+    lists = {
+        f"{name}_indptr": np.arange(nodes + 1) * each,
+        f"{name}_indices": np.tile(np.arange(each, dtype=np.int32), nodes),
+        f"{name}_values": np.zeros(nodes * each, np.float32),
+    }
+    for array in lists.values():
+        array.flags.writeable = False
+    return {name: {"width": width, "entries": nodes * each}}, lists
 
 
 def _common_neighbours(prepared: Prepared) -> float:

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from distgnn.cache.entry import Entry, EntryWriter
+from distgnn.cache.matrices import is_sparse, open_matrix, read_block, write_matrix
 from distgnn.cache.store import Cache
 from distgnn.data.config import DataConfig
 from distgnn.kernels.adjacency import Norm
@@ -38,6 +39,8 @@ class Needs:
     degree_hops: int | None = None
     label_hops: LabelHopsRequest | None = None
     pair_features: int = 0
+    passes_messages: bool = False
+    """If so, hops only save it work, and on sparse features not even that."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ def prepare_stages(cache: Cache, graph: Entry, needs: Needs, name: str) -> Prepa
         if labelled
         else hops_stage(cache, edges, graph, norm, order, dtype, name)
         for norm, order in needs.hops.items()
+        if not (needs.passes_messages and is_sparse(graph, "features"))
     }
     order = needs.degree_hops
     degrees = None if order is None else degree_hops_stage(cache, edges, order, name)
@@ -113,9 +117,10 @@ def _ordered_stage(cache: Cache, source: Entry, array: str, partition: Entry, la
     """Store rows in the partition's order, so that a worker fetches one range of bytes from S3."""
 
     def build(writer: EntryWriter) -> None:
-        rows, order = source[array], partition["order"]
+        rows, order = open_matrix(source, array), partition["order"]
         runs = np.array_split(order, 1 + rows.nbytes // _BLOCK_BYTES)
-        writer.add_blocks(array, rows.shape, rows.dtype, (rows[run] for run in runs))
+        blocks = (read_block(source, array, run) for run in runs)
+        write_matrix(writer, array, rows.shape, rows.dtype, blocks, is_sparse(source, array))
 
     key = [_ORDERED_VERSION, source.digest, array, partition.digest]
     return cache.get("ordered", key, f"{label}, in the partition's order", build)

@@ -75,7 +75,8 @@ class LinkTask(Task):
     @classmethod
     def needs(cls, job: "Job") -> Needs:
         cached = job.model.pair_feature_count if job.model.trainable else 0
-        return Needs(True, job.model.hops, job.train.stored_dtype, job.data, pair_features=cached)
+        given = job.model.hops, job.train.stored_dtype, job.data
+        return Needs(True, *given, pair_features=cached, passes_messages=job.model.uses_edges)
 
     @classmethod
     def resolve_split(cls, job: "Job", prepared: Prepared, progress: Progress) -> "Job":

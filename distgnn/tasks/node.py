@@ -73,6 +73,7 @@ class NodeTask(Task):
             labelled_only=job.train.hop_rows == "labelled",
             degree_hops=model.degree_hops,
             label_hops=wanted,
+            passes_messages=model.uses_edges,
         )
 
     @classmethod

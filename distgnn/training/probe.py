@@ -21,7 +21,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.kernels.allocations import AllocationTrace, Event
 from distgnn.kernels.chunks import shrunk_limits
 from distgnn.models.checkpointing import set_activation_checkpointing
-from distgnn.prepare.miniature import Counts, miniature
+from distgnn.prepare.miniature import Counts, entries_in_a_row, miniature
 from distgnn.prepare.stages import Prepared
 from distgnn.tasks.base import Task
 from distgnn.tasks.registry import task_type
@@ -110,6 +110,8 @@ class Probe:
         # A batch has a negative pair for each of its edges.
         known = {2 * second.training: "training"} | {n: k for k, n in second._asdict().items()}
         known[second.nodes] = "nodes"
+        lengths = entries_in_a_row(small.prepared)
+        known = {each * n: count for n, count in known.items() for each in lengths} | known
 
         def scaled_by(shape: tuple[int, ...]) -> int:
             if shape in fixed:

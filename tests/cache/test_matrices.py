@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from distgnn.cache.matrices import hop_is_sparse, open_matrix, read_block, write_matrix
+from distgnn.cache.matrices import open_matrix, read_block, write_matrix
 from distgnn.cache.store import Cache
 from distgnn.data.sparsity import compact, dense, hstack
 from distgnn.kernels.sparse import SparseMatrix
@@ -29,7 +29,6 @@ def test_blocks_of_either_form_are_read_back(tmp_path, sparse, density):
         assert scipy.sparse.issparse(block) == sparse
         assert np.array_equal(dense(block), x.toarray()[list(rows)])
     assert np.array_equal(open_matrix(entry, "x")[np.array([8, 2])], x.toarray()[[8, 2]])
-    assert hop_is_sparse(entry, "x") == (sparse and density < 0.25)
 
 
 def test_sparse_times_sparse_is_scipys_product():

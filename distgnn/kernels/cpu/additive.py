@@ -209,7 +209,8 @@ def backward_entries(
         low, high = features * thread // threads, features * (thread + 1) // threads
         for i in range(len(grad)):
             for entry in range(indptr[i], indptr[i + 1]):
-                if not low <= (k := indices[entry]) < high:
+                k = indices[entry]
+                if k < low or k >= high:
                     continue
                 _locate(simd.pointer(values), entry, k, 1, span, real, (cells, weights))
                 for c in range(0, outputs, 8):

@@ -57,7 +57,7 @@ def dot_sparse(table: Any, rows: Array, u: Array, out: Array) -> None:
 
 @parallel
 def take_far(u: Array, unit: Array, counts: Array, columns: Array, values: Array) -> None:
-    """Move each row's far values to the front of its row of `values`, and leave 0 in their place."""
+    """Move each row's far values to the front of its row of `values`, leaving 0 behind."""
     width = u.shape[1]
     for i in prange(len(u)):
         count, one = 0, filled(zeros(pointer(u), LANES), 1)
