@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.gpu.graphs import GraphFile
+from benchmarks.inputs import dense_rows
 from distgnn import api
 from distgnn.cli.main import app
 from distgnn.data.dataset import TRAIN
@@ -81,9 +82,10 @@ def peer_data(job: Mapping[str, Any], device: torch.device) -> dict[str, Tensor]
     else:
         arrays["training"] = np.flatnonzero(graph["splits"][0][order] == TRAIN)
     if blocks:
-        arrays["features"] = graph["features"][order]
+        arrays["features"] = dense_rows(graph, "features")[order]
     else:
-        hops = [graph["features"], *(entry["hop"] for entry in prepared.hops["symmetric"])]
+        hops = [dense_rows(graph, "features")]
+        hops += [dense_rows(entry, "hop") for entry in prepared.hops["symmetric"]]
         arrays["hops"] = np.stack([hop[arrays["training"]] for hop in hops])
     data = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
     # These stay on the host, so that a peer's memory counts only the matrix that it makes of them.

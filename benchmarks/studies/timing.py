@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from benchmarks.inputs import dense_rows
 from benchmarks.studies.gnan import Gnan, shell_means, shell_shares
 from distgnn.config.resolve import Inputs
 from distgnn.data.dataset import TRAIN
@@ -51,7 +52,8 @@ def epoch_times(inputs: Inputs) -> dict[str, Any]:
 def gnan_training(inputs: Inputs) -> tuple[Gnan, Callable[[], Iterator[Tensor]]]:
     """The model, and a function that yields an epoch's losses."""
     entry = inputs.prepared.graph
-    x, labels = torch.tensor(entry["features"]).float(), torch.tensor(entry["labels"]).long()
+    x = torch.tensor(dense_rows(entry, "features")).float()
+    labels = torch.tensor(entry["labels"]).long()
     edges = entry["indices"].astype(np.int32), entry["indptr"].astype(np.int32)
     adjacency = csr_array((np.ones(len(edges[0])), *edges), (len(x), len(x)))
     training = np.flatnonzero(run_split(entry, inputs.job.data, 0) == TRAIN)
