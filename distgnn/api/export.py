@@ -109,7 +109,7 @@ class CachedHops:
         for hop in self.hops:
             table, rows = tables[hop], nodes
             if isinstance(table, Reordered):
-                table, rows = table.rows, table.position[nodes]
+                rows, table = table.position[nodes], table.rows
             matrix = as_scipy(table) if isinstance(table, SparseMatrix) else table
             found[hop] = matrix[rows] if self.request.rows or self.request.ids else matrix
         ids = user_ids(graph, nodes).to_numpy(zero_copy_only=False)
