@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from distgnn.config.job import Job
 
 _DEFAULT_BATCH = 65_536
+_AMPLE_NEGATIVES = 400
 _ROWS_IN_A_PIECE = 1 << 20
 _REFUSED = {
     "folds": "data.folds divides nodes or graphs. For links, set data.split instead.",
@@ -81,12 +82,13 @@ class LinkTask(Task):
     @classmethod
     def resolve_split(cls, job: "Job", prepared: Prepared, progress: Progress) -> "Job":
         assert prepared.links
+        job = _with_fitting_metric(job, prepared, progress)
         split, edges = _read_split(job, prepared.links), prepared.links.info["edges"]
         for metric in split.metrics:
             if ranks_lists(metric):
                 check_list_metric(metric, len(read_sides(prepared.graph).targets))
             else:
-                check_metric(metric, min(len(split.valid_negatives), len(split.test_negatives)))
+                check_metric(metric, _fewest_negatives(split))
         if not job.train.hide_edges or (job.train.batch_size or 0) <= edges / 2:
             return job
         # A batch that hides most of the training edges leaves the model nothing to learn from.
@@ -180,6 +182,21 @@ class LinkTask(Task):
 def _read_split(job: "Job", links: Entry) -> LinkSplit:
     split = read_links(links)
     return split if job.train.metric is None else replace(split, metrics=[job.train.metric])
+
+
+def _fewest_negatives(split: LinkSplit) -> int:
+    return min(len(split.valid_negatives), len(split.test_negatives))
+
+
+def _with_fitting_metric(job: "Job", prepared: Prepared, progress: Progress) -> "Job":
+    """Take AUC where a random score would do well by the default, hits@100."""
+    assert prepared.links
+    is_sets_own = prepared.links.name == prepared.graph.name
+    negatives = _fewest_negatives(read_links(prepared.links))
+    if job.train.metric or is_sets_own or job.data.version == 1 or negatives >= _AMPLE_NEGATIVES:
+        return job
+    progress.note(f"The metric is auc, since {negatives} negative pairs are too few for hits@100.")
+    return job.with_values("train", metric="auc")
 
 
 def _known_links(graph: Entry) -> list[Adjacency]:

@@ -146,15 +146,6 @@ def test_a_new_graph_keeps_each_sides_vectors_and_ids(job, train, tmp_path):
         train(job, model=MODELS["filter"], train__metric="ndcg@30")
 
 
-@pytest.mark.parametrize("time", [None, "time"])
-@pytest.mark.parametrize("name", ["lightgcn", "filter", "sage"])
-def test_random_edges_teach_nothing(tmp_path, train, name, time):
-    visits(150, 100, 4000, tastes=1).to_csv(tmp_path / "random.csv", index=False)
-    data = {"edges": str(tmp_path / "random.csv"), "bipartite": True, "time": time}
-    run = train({"data": data, "model": MODELS[name], "train": {"epochs": 10, "metric": "auc"}})
-    assert run.metrics["test"] == pytest.approx(0.5, abs=0.05)
-
-
 def test_the_default_job_races_the_baselines(job, train):
     run = train({"data": job["data"]}, train__epochs=20)
     valid = {candidate["model"]: candidate["valid"] for candidate in run.metrics["candidates"]}

@@ -39,6 +39,27 @@ def test_only_a_table_of_all_nodes_settles_it(tmp_path):
         read(tmp_path, "userId,age\n1,5\n2,6\n3,8\n", RATINGS)
 
 
+def test_a_table_without_a_header_says_that_it_took_one_kind(tmp_path):
+    assert any("2 rows join a node to itself" in note for note in read(tmp_path, None, ROWS).notes)
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_two_sides_are_found_whichever_way_the_rows_point(tmp_path, both_ways):
+    pairs = [(f"u{u}", f"i{i}") for u in range(9) for i in range(7) if (u + i) % 4]
+    pairs.append(("u9", "i9"))
+    rows = [pair[:: -1 if place % 3 == 1 else 1] for place, pair in enumerate(pairs[:-1])]
+    rows += pairs[-1:]
+    rows += [row[::-1] for row in rows] * both_ways
+    text = "source,target\n" + "".join(f"{u},{v}\n" for u, v in rows)
+    with pytest.raises(DataError, match="fall into two sides"):
+        read(tmp_path, None, text)
+    data = read(tmp_path, None, text, bipartite=True)
+    assert set(listed_edges(data)) == set(pairs)
+    assert np.bincount(data.sides).tolist() == [10, 8]
+    assert read(tmp_path, None, text + "u0,u1\n").sides is None
+    assert read(tmp_path, None, "source,target\na,b\nb,c\nc,d\nd,a\n").sides is None
+
+
 def test_the_first_release_knew_one_kind(tmp_path):
     assert read(tmp_path, None, RATINGS, version=1).nodes == 3
     assert read(tmp_path, None, "source,target\na,x\nb,x\n", version=1).sides is None

@@ -295,7 +295,7 @@ def test_nothing_can_be_predicted_on_a_random_graph(train, random_graph, model):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"train__metric": None}, "hits@100, but the split has only 28 negative"),
+        ({"train__metric": "hits@100"}, "hits@100, but the split has only 28 negative"),
         ({"train__metric": "hits@0"}, "hits@K"),
         ({"data__split": 1}, "data.split is 1"),
         ({"task": "node"}, "accuracy for nodes"),

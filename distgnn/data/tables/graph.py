@@ -23,7 +23,13 @@ from distgnn.data.tables.edges import Edges, read_edges
 from distgnn.data.tables.feature_file import read_feature_file
 from distgnn.data.tables.files import TableFile, open_file, parts_of
 from distgnn.data.tables.node_table import node_fields, read_nodes, refuse_false_nodes
-from distgnn.data.tables.sides import in_one_table, inferred_sides, joined_fields, side_by_side
+from distgnn.data.tables.sides import (
+    from_sources,
+    in_one_table,
+    inferred_sides,
+    joined_fields,
+    side_by_side,
+)
 from distgnn.data.tables.table import (
     KEYS,
     require_no_node_columns,
@@ -161,6 +167,8 @@ def _one_id_space(files: _Files, request: Request, notes: list[str], advance: Ad
 def _two_kinds(files: _Files, request: Request, notes: list[str], advance: Advance) -> _Graph:
     config = request.config
     edges = read_edges(files.edges, config, None, notes, advance, _splits_edges(request))
+    if not files.edges[0].bipartite:
+        edges = from_sources(edges, notes)
     requests = [_for_side(request, of_targets) for of_targets in (False, True)]
     tables = [
         read_nodes(own, files.edges[0], asked, notes, advance, end) if own else None

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgnn import pieces
+from distgnn.data.colouring import backward_rows
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import UNLABELLED, UNUSED
 from distgnn.data.sides import SOURCE, TARGET, are_named, disjoint_sides
@@ -48,6 +49,8 @@ def inferred_sides(
         return codes
     kinds = [_kind(name) for name in edges.names]
     if not _name_two_things(edges.names) or (nodes and _kind(nodes.id_name) not in kinds):
+        if not config.labels:
+            _doubt_one_kind(edges, nodes, config, notes)
         return None
     ends = [are_named(end, len(edges.ids)) for end in edges.pairs.T]
     both = edges.ids.filter(ends[0] & ends[1])
@@ -60,6 +63,19 @@ def inferred_sides(
             "own, as users and items do, or data.bipartite=false if they are one kind of node."
         )
     return None
+
+
+def from_sources(edges: Edges, notes: list[str]) -> Edges:
+    """Turn the rows that start at a target, if the two sides have one set of ids between them."""
+    if _name_two_things(edges.names) or (turned := backward_rows(edges.pairs)) is None:
+        return edges
+    if disjoint_sides(edges.pairs, len(edges.ids)) is not None:
+        return edges
+    notes.append(
+        f"{np.count_nonzero(turned):,} rows go from a target to a source, and are turned round. "
+        f"The sources are the side of {quoted(edges.ids[edges.pairs[0, 0]].as_py())}."
+    )
+    return edges._replace(pairs=np.where(turned[:, None], edges.pairs[:, ::-1], edges.pairs))
 
 
 def in_one_table(edges: Edges, nodes: Nodes) -> Edges | None:
@@ -112,6 +128,24 @@ def joined_fields(fields: Sequence[dict[str, Any]], counts: Sequence[int]) -> di
             widths = [(0, counts[1] * (index == axis)) for index in range(array.ndim)]
             joined[name] = np.pad(array, widths, constant_values=value)
     return joined
+
+
+def _doubt_one_kind(
+    edges: Edges, nodes: Nodes | None, config: DataConfig, notes: list[str]
+) -> None:
+    """Look for two sides in the rows of a table whose header does not tell of any."""
+    loops = np.count_nonzero(edges.pairs[:, 0] == edges.pairs[:, 1])
+    if loops and not nodes and all(map(is_unnamed, edges.names)):
+        notes.append(
+            f"Both columns are taken as one kind of node, so {loops:,} rows join a node to itself. "
+            "If each has ids of its own, as users and items do, set data.bipartite=true."
+        )
+    if not loops and backward_rows(edges.pairs) is not None:
+        raise DataError(
+            f"{config.edges}: the nodes fall into two sides, and no edge stays within one. Set "
+            "data.bipartite=true if they are two kinds of node, as users and items are, or "
+            "data.bipartite=false if any two of them may be linked."
+        )
 
 
 def _find(ids: pa.Array, among: pa.Array) -> NDArray[Any]:

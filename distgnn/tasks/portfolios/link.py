@@ -91,7 +91,7 @@ def link_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
     def until_stale(steps: int, lr: float, patience: int) -> dict[str, Any]:
         return {"epochs": 500, "batch_size": size.batch(steps), "lr": lr, "patience": patience}
 
-    recipes = []
+    recipes, sparse = [], size.edges < _SPARSE_EDGES_PER_NODE * size.nodes
     if size.curves() < seconds / _FEWEST_EPOCHS:
         additive = {"name": "gnamrff", "form": "pairs", "frequencies": 30} | paths
         recipes.append(
@@ -99,13 +99,15 @@ def link_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
         )
     if data.features:
         steps = max(1, size.edges / size.batch(32))
-        fits = (h for h in (2, 1) if size.on_hops(h, 64, steps) < seconds / _AMPLE_EPOCHS)
+        # Cached hops hold the training edge that is scored. Among few others, it gives itself away.
+        orders = () if sparse else (2, 1)
+        fits = (h for h in orders if size.on_hops(h, 64, steps) < seconds / _AMPLE_EPOCHS)
         sign = {"name": "sign", "order": next(fits, 0), "hidden": 64, "dropout": 0.1} | paths
         recipes.append(Recipe("sign", sign, until_stale(32, 0.005, 5), size.sign, trial_epochs=4))
     # The others run the whole graph in each step, so an epoch must not have many.
     if size.edges <= _AMPLE_EPOCHS * _LARGEST_BATCH:
         # Where common neighbours are many, their sum drowns the decoder's other inputs.
-        if data.features and size.edges < _SPARSE_EDGES_PER_NODE * size.nodes:
+        if data.features and sparse:
             ncn = {"name": "gcn", "layers": 1, "hidden": 128, "input_dropout": 0.5, "dropout": 0.2}
             ncn |= {"decoder": "ncn", "decoder_layers": 2} | paths
             schedule = until_stale(6, 0.01, 25)
