@@ -133,14 +133,16 @@ class LinkTerms:
         return pairs.features.numpy(), x.double().numpy(), np.hstack(terms)
 
     def _sample(self, count: int) -> Array:
-        """Draw so many edges, and as many pairs of any two nodes."""
+        """Draw so many edges, and as many pairs of any source and any target."""
         random, partition = np.random.default_rng(0), self._loader.graph.partition
         assert partition is not None
         graph = partition.adjacency
         places = random.integers(len(graph.indices), size=count * bool(len(graph.indices)))
         edges = [np.searchsorted(graph.indptr, places, side="right") - 1, graph.indices[places]]
-        drawn = np.vstack([np.column_stack(edges), random.integers(graph.nodes, size=(count, 2))])
-        return partition.order[drawn[drawn[:, 0] != drawn[:, 1]]]
+        sides = self._loader.graph.sides
+        others = [random.choice(side, count) for side in (sides.sources, sides.targets)]
+        drawn = np.vstack([partition.order[np.column_stack(edges)], np.column_stack(others)])
+        return drawn[drawn[:, 0] != drawn[:, 1]]
 
 
 def _terms_of(curves: CurveSum, x: torch.Tensor) -> Array:

@@ -146,6 +146,12 @@ def test_a_new_graph_keeps_each_sides_vectors_and_ids(job, train, tmp_path):
         train(job, model=MODELS["filter"], train__metric="ndcg@30")
 
 
+def test_importance_is_over_pairs_of_a_source_and_a_target(job, train):
+    run = train(job, model={"name": "gnamrff", "frequencies": 8, "three_step_paths": True})
+    sizes = run.explain(table="importance").set_index("feature").importance
+    assert sizes["common neighbours"] == 0 < sizes["paths of three steps"]
+
+
 def test_the_default_job_races_the_baselines(job, train):
     run = train({"data": job["data"]}, train__epochs=20)
     valid = {candidate["model"]: candidate["valid"] for candidate in run.metrics["candidates"]}
