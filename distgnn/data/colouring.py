@@ -7,29 +7,33 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from distgnn.pieces import row_blocks
+
 # By chance, so many independent cycles are all even once in a million graphs.
 _FEWEST_CYCLES = 20
-_FIRST_ROWS = 1 << 16
+_ROWS_AT_ONCE = 1 << 19
 
 
-def backward_rows(pairs: NDArray[Any]) -> NDArray[Any] | None:
-    """If the graph has two sides whichever way its rows point, mark those from a target.
+def find_targets(pairs: NDArray[Any], nodes: int) -> NDArray[Any] | None:
+    """Mark the targets, if the graph has many cycles and all are even. Memory grows with the nodes.
 
     The first row of each connected part is taken to start at a source.
     """
-    # The first rows of most large graphs hold an odd cycle, which saves a pass over all.
-    for rows in (pairs[:_FIRST_ROWS], pairs):
-        nodes = int(rows.max(initial=0)) + 1
-        # With two copies of each node, and edges across them, only an odd cycle joins the copies.
-        ends = rows.ravel().astype(np.int64), rows[:, ::-1].ravel().astype(np.int64) + nodes
-        cover = coo_array((np.ones(rows.size, bool), ends), shape=(2 * nodes, 2 * nodes)).tocsr()
-        parts, labels = connected_components(cover, directed=False)
-        own, other = labels.reshape(2, nodes)
-        if (own == other).any():
+    # With two copies of each node, and edges across them, only an odd cycle joins the copies.
+    count, labels = 2 * nodes, np.arange(2 * nodes).reshape(2, nodes)
+    step = max(_ROWS_AT_ONCE, nodes // 4)
+    for start in range(0, len(pairs), step):
+        rows = pairs[start : start + step]
+        ends = labels[0, rows].ravel(), labels[1, rows[:, ::-1]].ravel()
+        cover = coo_array((np.ones(rows.size, bool), ends), shape=(count, count))
+        count, merged = connected_components(cover, directed=False)
+        labels = merged[labels]
+        if (labels[0] == labels[1]).any():
             return None
-    if (cover.nnz + parts) // 2 - nodes < _FEWEST_CYCLES:
+    low, high = np.sort(pairs[: 2 * nodes + _ROWS_AT_ONCE], axis=1).astype(np.int64).T
+    if len(np.unique(low << 32 | high)) - nodes + count // 2 < _FEWEST_CYCLES:
         return None
-    start = own[pairs[:, 0]]
-    part = np.minimum(start, other[pairs[:, 0]])
-    _, firsts, places = np.unique(part, return_index=True, return_inverse=True)
-    return start != start[firsts][places]
+    first_row, done = np.full(count, len(pairs)), 0
+    for rows in row_blocks(pairs):
+        np.minimum.at(first_row, labels[0, rows[:, 0]], np.arange(done, done := done + len(rows)))
+    return first_row[labels[1]] < first_row[labels[0]]

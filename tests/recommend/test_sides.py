@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from distgnn import api
+from distgnn.data import colouring
 from distgnn.data.dataset import UNLABELLED
 from distgnn.errors import DataError, JobError
 from distgnn.prepare.formats import read_adjacency, user_ids
@@ -44,7 +45,8 @@ def test_a_table_without_a_header_says_that_it_took_one_kind(tmp_path):
 
 
 @pytest.mark.parametrize("both_ways", [False, True])
-def test_two_sides_are_found_whichever_way_the_rows_point(tmp_path, both_ways):
+def test_two_sides_are_found_whichever_way_the_rows_point(tmp_path, both_ways, monkeypatch):
+    monkeypatch.setattr(colouring, "_ROWS_AT_ONCE", 30)
     pairs = [(f"u{u}", f"i{i}") for u in range(9) for i in range(7) if (u + i) % 4]
     pairs.append(("u9", "i9"))
     rows = [pair[:: -1 if place % 3 == 1 else 1] for place, pair in enumerate(pairs[:-1])]

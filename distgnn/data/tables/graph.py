@@ -24,11 +24,11 @@ from distgnn.data.tables.feature_file import read_feature_file
 from distgnn.data.tables.files import TableFile, open_file, parts_of
 from distgnn.data.tables.node_table import node_fields, read_nodes, refuse_false_nodes
 from distgnn.data.tables.sides import (
-    from_sources,
     in_one_table,
     inferred_sides,
     joined_fields,
     side_by_side,
+    start_at_sources,
 )
 from distgnn.data.tables.table import (
     KEYS,
@@ -168,7 +168,7 @@ def _two_kinds(files: _Files, request: Request, notes: list[str], advance: Advan
     config = request.config
     edges = read_edges(files.edges, config, None, notes, advance, _splits_edges(request))
     if not files.edges[0].bipartite:
-        edges = from_sources(edges, notes)
+        start_at_sources(edges, notes)
     requests = [_for_side(request, of_targets) for of_targets in (False, True)]
     tables = [
         read_nodes(own, files.edges[0], asked, notes, advance, end) if own else None

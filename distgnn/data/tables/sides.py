@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgnn import pieces
-from distgnn.data.colouring import backward_rows
+from distgnn.data.colouring import find_targets
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import UNLABELLED, UNUSED
 from distgnn.data.sides import SOURCE, TARGET, are_named, disjoint_sides
@@ -65,17 +65,19 @@ def inferred_sides(
     return None
 
 
-def from_sources(edges: Edges, notes: list[str]) -> Edges:
+def start_at_sources(edges: Edges, notes: list[str]) -> None:
     """Turn the rows that start at a target, if the two sides have one set of ids between them."""
-    if _name_two_things(edges.names) or (turned := backward_rows(edges.pairs)) is None:
-        return edges
-    if disjoint_sides(edges.pairs, len(edges.ids)) is not None:
-        return edges
+    if _name_two_things(edges.names) or disjoint_sides(edges.pairs, len(edges.ids)) is not None:
+        return
+    if (is_target := find_targets(edges.pairs, len(edges.ids))) is None:
+        return
+    for block in pieces.row_blocks(edges.pairs):
+        backward = is_target[block[:, 0]]
+        block[backward] = block[backward, ::-1]
     notes.append(
-        f"{np.count_nonzero(turned):,} rows go from a target to a source, and are turned round. "
-        f"The sources are the side of {quoted(edges.ids[edges.pairs[0, 0]].as_py())}."
+        "Rows go both ways between the two sides. The sources are the side of "
+        f"{quoted(edges.ids[edges.pairs[0, 0]].as_py())}."
     )
-    return edges._replace(pairs=np.where(turned[:, None], edges.pairs[:, ::-1], edges.pairs))
 
 
 def in_one_table(edges: Edges, nodes: Nodes) -> Edges | None:
@@ -134,13 +136,13 @@ def _doubt_one_kind(
     edges: Edges, nodes: Nodes | None, config: DataConfig, notes: list[str]
 ) -> None:
     """Look for two sides in the rows of a table whose header does not tell of any."""
-    loops = np.count_nonzero(edges.pairs[:, 0] == edges.pairs[:, 1])
+    loops = sum(np.count_nonzero(np.equal(*block.T)) for block in pieces.row_blocks(edges.pairs))
     if loops and not nodes and all(map(is_unnamed, edges.names)):
         notes.append(
             f"Both columns are taken as one kind of node, so {loops:,} rows join a node to itself. "
             "If each has ids of its own, as users and items do, set data.bipartite=true."
         )
-    if not loops and backward_rows(edges.pairs) is not None:
+    if not loops and find_targets(edges.pairs, len(edges.ids)) is not None:
         raise DataError(
             f"{config.edges}: the nodes fall into two sides, and no edge stays within one. Set "
             "data.bipartite=true if they are two kinds of node, as users and items are, or "

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from distgnn.errors import require
 from distgnn.graph.view import FEATURES, Graph, Signal
-from distgnn.kernels.dense import Linear
+from distgnn.kernels.dense import Linear, add_linear, linear
 from distgnn.models.base import DataInfo, Model
-from distgnn.models.embedding import sharded_parameters
+from distgnn.models.embedding import Embedded, sharded_parameters
 from distgnn.models.links.model import LinkModel
 from distgnn.models.trained import TrainedConfig
 from distgnn.progress import Progress
@@ -53,7 +53,10 @@ class GaeConfig(TrainedConfig):
         return Gae(self, inputs, outputs)
 
     def link_model(self, graph: Graph) -> LinkModel:
-        return _OrthogonalStart(self._encoder(graph, self.hidden), self)
+        if not (graph.hops.width and self.embedding):
+            return _OrthogonalStart(self._encoder(graph, self.hidden), self)
+        gae = Gae(self, graph.hops.width + self.embedding, self.hidden)
+        return _OrthogonalStart(_BesideFeatures(gae, graph, self.embedding), self)
 
 
 class Gae(Model):
@@ -73,11 +76,26 @@ class Gae(Model):
         self.biases = nn.ParameterList(torch.zeros(outputs) for _ in range(config.layers))
 
     def forward(self, graph: Graph, x: Signal = FEATURES) -> Tensor:
-        whole = graph.whole
-        h = start = self.input_map(whole.operand(x))
+        return self.propagate(graph, self.input_map(graph.whole.operand(x)))
+
+    def propagate(self, graph: Graph, start: Tensor) -> Tensor:
+        whole, h = graph.whole, start
         for weight, bias in zip(self.weights, self.biases, strict=True):
             h = whole.convolve(h, "symmetric", weight, bias).add(start, alpha=self._share)
         return graph.select(h)
+
+
+class _BesideFeatures(Embedded):
+    """Maps X and E apart, so that X is not copied, gets no gradient, and may stay sparse."""
+
+    model: Gae
+
+    def forward(self, graph: Graph, *x: Signal) -> Tensor:
+        both = self.model.input_map
+        assert isinstance(both, Linear)
+        of_x, of_embedding = both.weight.tensor_split([graph.hops.width], dim=1)
+        start = linear(graph.whole.operand(*x or [FEATURES]), of_x, both.bias)
+        return self.model.propagate(graph, add_linear(start, self.embedding, of_embedding))
 
 
 class _OrthogonalStart(LinkModel):

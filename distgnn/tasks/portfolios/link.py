@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from distgnn.cache.entry import Entry
+from distgnn.cache.matrices import is_sparse
 from distgnn.data.link_split import DEFAULT_FRACTIONS
 from distgnn.models.base import DataInfo
 from distgnn.models.links.heuristics import HEURISTICS
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Seconds for a forward pass over one unit of each kind of work. Backward takes twice that.
 _MULTIPLY_ADD, _NEIGHBOUR_VALUE, _VALUE, _CURVE = 2e-11, 1e-10, 1e-9, 1.2e-8
 _PAIR, _STEP = 5e-7, 4e-3
+_SPARSE_ENTRY = 8  # costs as much as so many dense features
 _LEAST_SECONDS, _SECONDS_PER_EDGE = 200, 2e-4
 # A recipe or an option must leave room in the budget for so many epochs.
 _FEWEST_EPOCHS, _AMPLE_EPOCHS = 12, 50
@@ -31,6 +33,8 @@ class LinkSize:
     edges: float
     """For training."""
     features: int
+    width: float
+    """The dense features that cost a linear map as much as these, which may be sparse."""
     neighbour_degree: float
     """The mean degree at the end of an edge."""
 
@@ -50,9 +54,9 @@ class LinkSize:
 
     def on_hops(self, order: int, hidden: int, steps: float) -> float:
         distinct = self.nodes * -math.expm1(-4 * self.edges / steps / self.nodes)
-        products = (2 * self.features + 3 * hidden) * hidden
-        row = products * _MULTIPLY_ADD + (self.features + 3 * hidden) * _VALUE
-        return (order + 1) * row * (steps * distinct + self.nodes / 2)
+        inputs, layers = self.width + order * self.features, 3 * hidden * (order + 1)
+        row = (2 * inputs + layers) * hidden * _MULTIPLY_ADD + (inputs + layers) * _VALUE
+        return row * (steps * distinct + self.nodes / 2)
 
     def additive(self, job: "Job") -> float:
         return self.curves() + self._pairs(job)
@@ -62,7 +66,7 @@ class LinkSize:
 
     def whole_graph(self, job: "Job") -> float:
         model: Any = job.model
-        inputs, hidden = self.features + model.embedding, model.hidden
+        inputs, hidden = self.width + model.embedding, model.hidden
         row = (2 * inputs + 3 * (model.layers - 1) * hidden) * hidden * _MULTIPLY_ADD
         row += (inputs + 4 * model.embedding + 3 * model.layers * hidden) * _VALUE
         neighbours = 2 * self.edges * (2 * model.layers * hidden * _NEIGHBOUR_VALUE + 5 * _VALUE)
@@ -129,4 +133,8 @@ def link_size(job: "Job", data: DataInfo, graph: Entry) -> LinkSize:
     degrees = share * np.diff(graph["indptr"])
     # A hub's list is searched and not read, so it costs no more than a long one.
     around = degrees @ degrees.clip(max=32 * degrees.mean()) / max(1, degrees.sum())
-    return LinkSize(len(degrees), degrees.sum() / 2, data.features, float(around))
+    width: float = data.features
+    if is_sparse(graph, "features"):
+        entries = graph.info["sparse"]["features"]["entries"] / len(degrees)
+        width = min(width, _SPARSE_ENTRY * entries)
+    return LinkSize(len(degrees), degrees.sum() / 2, data.features, width, float(around))
