@@ -174,11 +174,14 @@ class EdgeTensor(Tensor):
 
 def _picked(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     """x[key], where x or a part of the key is an `EdgeTensor`."""
+    masked = any(map(_is_mask, key))
     key = tuple(item._span if _is_mask(item) else item for item in key)
     axes = [axis for axis, item in enumerate(key) if _has_sources(item)]
     if not axes:
-        is_index = isinstance(x, EdgeTensor) and not _is_mask(x)
-        return x._selection(key) if is_index else _plain(x)[_plain(key)]  # type: ignore[attr-defined]
+        if isinstance(x, EdgeTensor) and not _is_mask(x):
+            return x._selection(key)
+        picked = _plain(x)[_plain(key)]
+        return picked.clone() if masked else picked  # a mask gives a copy, and a slice a view
     index, before, after = key[axes[0]], key[: axes[0]], key[axes[0] + 1 :]
     if len(axes) > 1 or index.part == "both" or not all(isinstance(item, slice) for item in before):
         raise NeedsAllEdges("indexing")

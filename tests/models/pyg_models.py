@@ -98,6 +98,7 @@ class Layers(nn.Module):
                 gnn.GATv2Conv(w, w // 2, heads=2, dropout=0.3),
                 gnn.GINConv(mlp, train_eps=True),
                 gnn.TransformerConv(w, w // 2, heads=2, beta=True, dropout=0.3),
+                gnn.ClusterGCNConv(w, w, diag_lambda=0.5),
                 OutDegreeConv(w),
                 DifferenceConv(w, aggr="max"),
                 DifferenceConv(w, flow="target_to_source"),

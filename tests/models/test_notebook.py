@@ -97,7 +97,7 @@ def test_a_class_trains_on_workers_and_comes_back(notebook):
         distgnn.load("two", trust_code=True).model()
 
 
-@pytest.mark.parametrize("labels", [(X[:, 0] > 1).astype(int), 50 + 9 * X[:, 0]])
+@pytest.mark.parametrize("labels", [(X[:, 0] > 1).astype(int), 50 + 9 * X.sum(1)])
 def test_a_threshold_or_a_labels_scale_is_kept_apart_from_the_weights(notebook, labels):
     run = distgnn.train(model=notebook.Net, **SMALL | {"graph": GRAPH | {"labels": labels}})
     run.model().load_state_dict(load_file(run.path / "model.safetensors"))

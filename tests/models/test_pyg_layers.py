@@ -239,6 +239,11 @@ def test_a_step_on_a_gpu_reads_nothing_on_the_host():
         (lambda: gnn.ChebConv(3, 3, 2), None, "layer layer (ChebConv)"),
         (lambda: gnn.TopKPooling(3), lambda f, x, e: f(x, e)[0], "[22, 3] for 43 nodes"),
         (lambda: gnn.GPSConv(3, None), None, "(MultiheadAttention) cannot give the same"),
+        (
+            nn.Identity,
+            lambda f, x, e: torch.sparse_coo_tensor(e, x[e[1], 0]),
+            "sparse_coo_tensor to",
+        ),
         (nn.Identity, lambda f, x, e: to_dense_adj(e)[0] @ x, "to edge_index, of which a worker"),
         (nn.Identity, lambda f, x, e: gnn.global_mean_pool(x, None), "model.pool pools them"),
         (nn.Identity, lambda f, x, e: x - gnn.global_mean_pool(x, None), "Net cannot give the"),

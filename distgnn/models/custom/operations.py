@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from distgnn.graph.dgl_adapter import DglAdapter
+from distgnn.graph.edge_index import EdgeTensor, NeedsAllEdges
 from distgnn.kernels.norm import drop
 from distgnn.kernels.random import Dropout, random_key
 
@@ -71,6 +72,8 @@ class ExactOperations(TorchFunctionMode):
             func = self._batch_norm
         elif func in _RESHAPES and len(args) > 1 and not args[0].numel():
             args = _for_no_rows(*args)
+        elif func is torch.sparse_coo_tensor and args and isinstance(args[0], EdgeTensor):
+            raise NeedsAllEdges(func.__name__)  # which neither asks the tensor nor checks its range
         return func(*args, **(kwargs or {}))
 
     def _layout(self, x: Tensor) -> Layout:
