@@ -89,6 +89,33 @@ def test_arrays_are_the_caches_own_files(job):
     np.testing.assert_allclose(hops[1], expected(1).loc[["n9", "n2"]])
 
 
+def test_sparse_hops_come_as_scipys_matrices_or_as_dense_columns(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nodes, ends = 300, np.random.default_rng(0).integers(300, size=(900, 2))
+    x = (scipy.sparse.random_array((nodes, 400), density=0.01, rng=0) > 0).astype(float).tocsr()
+    a = scipy.sparse.csr_array((ends[:, 0] != ends[:, 1], ends.T), shape=(nodes, nodes))
+    a = (a + a.T) + scipy.sparse.eye_array(nodes)
+    scale = scipy.sparse.diags_array(a.sum(1) ** -0.5)
+    wanted = [x.toarray()]
+    for _ in range(3):
+        wanted.append(scale @ a @ scale @ wanted[-1])
+    labels = np.where(np.arange(nodes) % 3, np.nan, np.arange(nodes) % 2)
+    job = {"model": {"name": "gnamrff", "order": 3}, "data": {"scaling": "none"}}
+    job |= {"graph": {"edges": ends, "features": x, "labels": labels}}
+    job |= {"train": {"hop_rows": "labelled", "epochs": 1}}
+    for rows, kept in {"labelled": slice(None, None, 3), None: slice(None)}.items():
+        hops = distgnn.features(**job, rows=rows, as_arrays=True).hops
+        assert [scipy.sparse.issparse(hops[hop]) for hop in (0, 1, 3)] == [True, True, False]
+        for hop, found in hops.items():
+            found = found.toarray() if scipy.sparse.issparse(found) else found
+            np.testing.assert_allclose(found, wanted[hop][kept], atol=1e-6)
+        table = distgnn.features(**job, rows=rows).drop(columns="id")
+        np.testing.assert_allclose(table, np.hstack(wanted)[kept], atol=1e-6)
+    values = distgnn.features(**job, as_arrays=True).hops[1].data
+    assert not (values.flags.owndata or values.flags.writeable)
+    assert set(distgnn.train(**job).metrics["cache"].values()) == {"hit"}
+
+
 def test_rows_and_labels_are_those_of_the_run(job):
     command(job, "--rows", "valid,test", "--labels", "--hops", "1-2", "--out", "some.parquet")
     check(table := pd.read_parquet("some.parquet"), [1, 2])
