@@ -25,7 +25,7 @@ Reached = tuple[float, int]
 
 def with_dgl(way: str, folder: Path, accuracy: float, cache: Path) -> Reached:
     script = "benchmarks.time_to_result.dgl_script"
-    command = [sys.executable, "-m", script, way, folder, cache / "graph.bin", str(accuracy)]
+    command = [sys.executable, "-m", script, way, str(folder), f"{cache}/graph.bin", str(accuracy)]
     environment, started = os.environ | {"THP_MEM_ALLOC_ENABLE": "1"}, time.perf_counter()
     with subprocess.Popen(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE) as process:
         assert process.stdout is not None
