@@ -1,13 +1,16 @@
 """Progress reporting. The base class is silent."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 
 class Progress:
     """Override what you want to show."""
+
+    can_end_runs = False
+    """Whether workers in other processes must wait for `ends_run`."""
 
     def note(self, message: str) -> None:
         """Show something that the user should know, in one line."""
@@ -26,6 +29,10 @@ class Progress:
 
     def epoch(self, record: Mapping[str, Any]) -> None:
         """An epoch has ended; `record` is its line of `history.jsonl`."""
+
+    def ends_run(self, records: Sequence[Mapping[str, Any]]) -> bool:
+        """Say whether a run is to end after these epochs of it, as if it had stopped early."""
+        return False
 
 
 class LoggedProgress(Progress):

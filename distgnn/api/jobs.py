@@ -1,6 +1,6 @@
 """From a job to a finished run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from distgnn.api.callbacks import Callback, WithCallbacks, check_callbacks
 from distgnn.api.inference import draw_explanations
 from distgnn.api.run import Run
 from distgnn.auto.worker import race_on_worker
@@ -28,8 +29,10 @@ from distgnn.progress import Progress
 from distgnn.report.scalars import check_tensorboard, with_scalars
 from distgnn.report.write import NAME, report_quietly
 from distgnn.runs.folder import RunFolder
+from distgnn.runs.origin import stage_parts
 from distgnn.runs.restore import ModelInputs
 from distgnn.runs.saved import open_run
+from distgnn.runs.warm import WarmWriter, origin_for, with_earlier_keys
 from distgnn.runs.writer import RunWriter
 from distgnn.storage.address import is_remote
 from distgnn.storage.folder import open_folder
@@ -39,20 +42,27 @@ from distgnn.training.trainer import train_on_worker
 
 def prepare(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Inputs:
     """Build the cache entries that the job needs and that are missing."""
-    return _prepare(validate(settings_of(job, overrides), progress), progress)
+    settings = with_earlier_keys(settings_of(job, overrides), progress)
+    return _prepare(validate(settings, progress), progress)
 
 
-def train(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Run:
+def train(
+    job: JobSource,
+    overrides: Mapping[str, Any],
+    progress: Progress,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
     """Train the job, or go on with it where its run folder holds an unfinished run."""
+    check_callbacks(callbacks)
 
     def on_main(launcher: choose.Launcher) -> Run:
-        settings = settings_of(job, overrides)
+        settings = with_earlier_keys(settings_of(job, overrides), progress)
         loaded = validate(settings, progress)
         if settings.get("search"):
             progress.note("Ignoring search: it is for distgnn tune.")
         check_tensorboard(loaded)
         loaded = replace(loaded, cluster=choose.resolve_cluster(loaded, progress))
-        return _train(_prepare_to_train(loaded, settings, progress), launcher, progress)
+        return _train(_prepare_to_train(loaded, settings, progress), launcher, progress, callbacks)
 
     return choose.on_main_rank(on_main)
 
@@ -62,6 +72,7 @@ def submit(job: JobSource, overrides: Mapping[str, Any], address: str, progress:
     settings = overridden(settings_of(job, overrides), {"cluster.address": "auto"})
     loaded = validate(settings, progress)
     paths = {f"data.{key}": settings["data"][key] for key in loaded.data.paths()}
+    paths["train.init_from"] = loaded.train.init_from and settings["train"]["init_from"]
     for key, path in (paths | {key: settings.get(key) for key in ("cache_dir", "run_dir")}).items():
         if path and not is_remote(str(path)) and not str(path).startswith(("/", "~")):
             raise JobError(
@@ -72,8 +83,12 @@ def submit(job: JobSource, overrides: Mapping[str, Any], address: str, progress:
 
 
 def _prepare(job: Job, progress: Progress, before_training: bool = False) -> Inputs:
-    task = partial(resolve, job, str(Path.cwd()))
+    task = partial(_resolve, job, str(Path.cwd()))
     return choose.near_the_data(job, task, progress, before_training)
+
+
+def _resolve(job: Job, here: str, progress: Progress) -> Inputs:
+    return resolve(job, here, progress, origin=origin_for(job))
 
 
 def _prepare_to_train(job: Job, settings: Mapping[str, Any], progress: Progress) -> Inputs:
@@ -95,6 +110,7 @@ def _released_default_dir(job: Job, settings: Mapping[str, Any]) -> str | None:
                 contents.add(folder.identity()["data"])
     if (
         not contents
+        or job.train.init_from
         or choose.near_the_data(job, partial(content_of, job), Progress()) not in contents
     ):
         return None
@@ -102,7 +118,9 @@ def _released_default_dir(job: Job, settings: Mapping[str, Any]) -> str | None:
     return f"{Path.cwd()}/{default_run_dir(inputs.job, inputs.data_name, inputs.content, 1)}"
 
 
-def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run:
+def _train(
+    inputs: Inputs, launcher: choose.Launcher, progress: Progress, callbacks: Sequence[Callback]
+) -> Run:
     job, stop = inputs.job, Event()
     assert job.run_dir is not None
     folder = RunFolder(open_folder(job.run_dir), inputs.prepared.graph)
@@ -129,10 +147,12 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
             return Run(folder.address, earlier, True)
         for name in damaged:
             progress.note(f"{name} is damaged or missing. Restoring it from the checkpoints.")
+        origin = origin_for(job)
         folder.begin(job, finished, progress)
         progress.note(f"Training in {folder.address}")
         with deferred_signals(stop), with_scalars(job, folder.files, progress) as shown:
-            metrics = launch(_work(job, inputs, folder, finished), shown, stop)
+            watched = WithCallbacks(shown, callbacks)
+            metrics = launch(_work(job, inputs, folder, finished), watched, stop)
             metrics |= {"cache": inputs.prepared.outcomes, "versions": versions()}
             if choice := folder.choice():
                 metrics = choice.added_to(metrics)
@@ -142,6 +162,7 @@ def _train(inputs: Inputs, launcher: choose.Launcher, progress: Progress) -> Run
             metrics["notes"] = [*inputs.prepared.graph.info["notes"], *_unfinished(job, metrics)]
             if earlier and all(earlier[key] == metrics[key] for key in ("epochs", "runs")):
                 metrics = earlier  # restored: keep the times and workers of the training itself
+            stage_parts(folder, job, inputs.prepared, origin)
             folder.finish(job, metrics, earlier)
 
     report_quietly(folder.address, explained, progress)
@@ -153,7 +174,8 @@ def _work(job: Job, inputs: Inputs, folder: RunFolder, finished_epochs: int) -> 
         return partial(race_on_worker, job, inputs.race, folder)
     if choice := folder.choice():
         job = choice.left_to_train(job)
-    return partial(train_on_worker, job, inputs.prepared, RunWriter(folder, finished_epochs))
+    writer = (WarmWriter if job.train.init_from else RunWriter)(folder, finished_epochs)
+    return partial(train_on_worker, job, inputs.prepared, writer)
 
 
 def _unfinished(job: Job, metrics: Mapping[str, Any]) -> list[str]:

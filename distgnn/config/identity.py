@@ -14,6 +14,7 @@ _NOT_IN_IDENTITY = (
     "train.epochs",
     "train.checkpoint_every",
     "train.tensorboard",
+    "train.init_from",  # its weights are in the key of the data
 )
 
 
@@ -37,8 +38,8 @@ def changed_settings(job: Job) -> dict[str, Any]:
 
 
 def default_run_dir(job: Job, data_name: str, content: str, first_format: int = 2) -> str:
-    """Name a run folder by its identity, which for a user's own model includes the code."""
-    code = [digest] if (digest := job.model.code_digest()) else []
+    """Name a run folder by its identity, which for a user's own model or loss includes the code."""
+    code = filter(None, [job.model.code_digest(), job.train.loss_digest()])
     # A race of a few epochs, to try a command out, must not choose for a full one.
     limit = [job.given.get("train.epochs")] if isinstance(job, AutoJob) else []
     key = key_of(comparable(changed_settings(job), first_format), content, *code, *limit)

@@ -1,8 +1,10 @@
 """A validated job, and its `train` and `cluster` sections."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -12,6 +14,7 @@ from distgnn.data.config import DataConfig
 from distgnn.errors import JobError, require
 from distgnn.models.auto import AutoConfig
 from distgnn.models.base import ModelConfig
+from distgnn.models.custom import code, notebook
 from distgnn.progress import Progress
 
 
@@ -41,6 +44,11 @@ class TrainConfig:
     """None is logistic, unless the metric ranks each source's targets."""
     hide_edges: bool | None = None
     tensorboard: bool = False
+    class_weights: Literal["balanced"] | dict[str, float] | None = None
+    loss: str | None = None
+    """The user's own, as module:function."""
+    init_from: str | None = None
+    """The run folder whose weights training starts from."""
 
     def __post_init__(self) -> None:
         for key in ("epochs", "runs", "eval_every", "checkpoint_every", "batch_size", "steps"):
@@ -55,6 +63,27 @@ class TrainConfig:
         decay = self.weight_decay
         require(decay is None or decay >= 0, "train.weight_decay", decay, "0 or more")
         require(0 <= self.seed < 2**32, "train.seed", self.seed, "from 0 to 2³² − 1")
+        if isinstance(weights := self.class_weights, dict):
+            for name, weight in weights.items():
+                require(0 <= weight < math.inf, f"train.class_weights.{name}", weight, "0 or more")
+        expected = "a module and a function, such as losses:focal for a function in losses.py"
+        require(self.loss is None or code.is_name(self.loss), "train.loss", self.loss, expected)
+
+    def loss_path(self) -> Path | None:
+        """Return the file or package of the user's loss. A notebook's has neither."""
+        return code.find_code(self.loss, None) if self.loss else None
+
+    def loss_digest(self) -> str | None:
+        return code.digest_of(self.loss, self.loss_path()) if self.loss else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Send a notebook's loss along to the workers."""
+        return vars(self) | {"parcel": self.loss and code.parcel_of(self.loss, self.loss_path())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if parcel := state.pop("parcel"):
+            notebook.receive(state["loss"], parcel)
+        vars(self).update(state)
 
     @property
     def stored_dtype(self) -> str:

@@ -10,6 +10,7 @@ from distgnn.config.candidates import Candidate, Race, candidates_of
 from distgnn.config.identity import default_run_dir
 from distgnn.config.job import AutoJob, Job
 from distgnn.data.config import DataConfig
+from distgnn.data.warm.origin import Origin
 from distgnn.errors import JobError
 from distgnn.models.base import DataInfo
 from distgnn.models.registry import MODELS
@@ -42,14 +43,22 @@ class Inputs:
     """The candidates of a job that has yet to choose its model, each with its own cache entries."""
 
 
-def resolve(job: Job, here: str, progress: Progress, data: CachedData | None = None) -> Inputs:
+def resolve(
+    job: Job,
+    here: str,
+    progress: Progress,
+    data: CachedData | None = None,
+    origin: Origin | None = None,
+) -> Inputs:
     """Fill in all that a job leaves open, and build the cache entries that it needs.
 
     The default `run_dir` lies under the folder `here`. With `data`, no data file is read.
     """
+    if job.train.init_from and not origin:
+        raise JobError("train.init_from is for train, prepare and plan. Set it to null here.")
     cache = open_cache(job.cache_dir, progress)
     cache.use_for(job.data)
-    data = data or open_data(cache, job.data, progress)
+    data = data or open_data(cache, job.data, progress, origin)
     if isinstance(job, AutoJob):
         job, prepared, race = _resolve_auto(cache, data, WithoutRepeats(progress), job)
     else:
@@ -99,8 +108,10 @@ def content_of(job: Job, progress: Progress) -> str:
     return open_source(open_cache(job.cache_dir, progress), job.data)[1]
 
 
-def open_data(cache: Cache, config: DataConfig, progress: Progress) -> CachedData:
-    source, content = open_source(cache, config)
+def open_data(
+    cache: Cache, config: DataConfig, progress: Progress, origin: Origin | None = None
+) -> CachedData:
+    source, content = open_source(cache, config, origin=origin)
     graph = graph_stage(cache, source, content)
     counted = ("graphs", "nodes", "edges", "features")
     sizes = (f"{graph.info[what]:,} {what}" for what in counted if what in graph.info)

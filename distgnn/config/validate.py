@@ -44,11 +44,14 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
         key: absolute(f"data.{key}", path) for key, path in data.paths().items()
     }
     model = model_config(sections["model"])
+    train = checked_config(TrainConfig, "train", {**model.train_defaults, **sections["train"]})
+    if train.init_from:
+        train = replace(train, init_from=absolute("train.init_from", train.init_from))
     job = Job(
         task=task,
         data=replace(data, **paths),
         model=model,
-        train=checked_config(TrainConfig, "train", {**model.train_defaults, **sections["train"]}),
+        train=train,
         cluster=checked_config(ClusterConfig, "cluster", sections["cluster"]),
         cache_dir=absolute("cache_dir", cache_dir or default_cache_dir()),
         run_dir=absolute("run_dir", run_dir) if run_dir else None,
@@ -146,6 +149,8 @@ def _plain(value: Any) -> Any:
     """Convert what Python callers may give: lists, paths and NumPy scalars."""
     if isinstance(value, list | tuple):
         return tuple(map(_plain, value))
+    if isinstance(value, Mapping):  # whose keys may be classes, such as 1 and true
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, np.generic):
         return value.item()
     return str(value) if isinstance(value, Path) else value
@@ -180,6 +185,8 @@ def _in_words(hint: Any) -> list[str]:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
         return [word for kind in arguments if kind is not NoneType for word in _in_words(kind)]
+    if origin is dict:
+        return ["a number for each name, such as {fraud: 10}"]
     if origin is Literal:
         return list(arguments)
     if origin is tuple and get_origin(arguments[0]) is UnionType:

@@ -37,11 +37,12 @@ def from_fields(
     `edges` is int32 [edges, 2], with nodes numbered across all graphs. `target` has a row for each
     graph, node or edge, as `collection.level` says. `splits` is int8 [splits, graphs].
     """
-    if request.encoding is None:
+    if request.training:
         assert target is not None
         found, target = target, _as_kind(where, target, request.config.label_kind, notes)
         if target.label_kind != found.label_kind:
             collection = replace(collection, metric=None)
+    if request.encoding is None:
         columns = [fit(where, field, request.config) for field in node_fields]
         edge_columns = [fit(where, field, request.config) for field in edge_fields]
     else:
@@ -214,6 +215,7 @@ def _select(data: Dataset, numbers: NDArray[Any]) -> Dataset:
         features=data.features[nodes],
         labels=data.labels[rows],
         label_values=None if data.label_values is None else data.label_values[rows],
+        sample_weights=None if data.sample_weights is None else data.sample_weights[rows],
         splits=data.splits[:, kept],
         weights=None if data.weights is None else data.weights[edges],
         ids=None if data.ids is None else data.ids.take(np.flatnonzero(nodes)),

@@ -44,6 +44,8 @@ class DataConfig:
     """The values that mean "no label". By default, the usual ones."""
     positive: LabelValue | None = None
     leak_check: bool = True
+    sample_weight: str | None = None
+    """The column, beside the label, of each row's weight in the loss."""
     split_column: str | None = None
     time: str | None = None
     """The column by which the labels, or else the edges, are split: the earliest train."""
@@ -134,6 +136,11 @@ class DataConfig:
     def _check_tables(self) -> None:
         if self.time and self.graph_id and not self.label:
             raise JobError("data.time splits the labels. Set data.label, or leave data.time out.")
+        if self.sample_weight and not self.label:
+            raise JobError(
+                "data.sample_weight weighs the labels. Set data.label or, to weigh the edges' "
+                "messages, data.weight."
+            )
         for name in self.feature_columns or ():
             if name.lower().endswith(_FEATURE_FILES):
                 raise JobError(f"data.features names columns. Give {name} as data.feature_file.")

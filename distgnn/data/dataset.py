@@ -106,3 +106,7 @@ class Dataset:
     """Why the set's own split cannot be read. It stops only a job that would use that split."""
     metric: str | None = None
     """The metric that a node set is published with."""
+    sample_weights: NDArray[Any] | None = None
+    """float32, for each row of `labels`: its weight in the loss."""
+    earlier_parts: NDArray[Any] | None = None
+    """For a warm start, int8: the split code that each node, graph or edge has had."""

@@ -45,8 +45,8 @@ def check_encoding(name: str, is_collection: bool, encoding: Mapping[str, Any]) 
         )
 
 
-def as_trained(name: str, data: Dataset, encoding: Mapping[str, Any]) -> Dataset:
-    """Check a new graph against a trained model's encoding, and drop its labels and split."""
+def check_features(name: str, data: Dataset, encoding: Mapping[str, Any]) -> None:
+    """Check a graph that has been read with a trained model's encoding."""
     encoded = [column["name"] for column in encoding["columns"] if column["kind"] != "vector"]
     if encoded and not data.columns and not data.collection:
         raise DataError(
@@ -64,6 +64,11 @@ def as_trained(name: str, data: Dataset, encoding: Mapping[str, Any]) -> Dataset
             f"{name} has {data.features.shape[1]:,} features, but the model was trained on "
             f"{width:,}. Give a graph whose features were made in the same way."
         )
+
+
+def as_trained(name: str, data: Dataset, encoding: Mapping[str, Any]) -> Dataset:
+    """Check a new graph against a trained model's encoding, and drop its labels and split."""
+    check_features(name, data, encoding)
     has_values = encoding["label_kind"] in ("multilabel", "regression")
     rows, split_size, collection = data.nodes, data.nodes, data.collection
     if collection:

@@ -15,6 +15,7 @@ from distgnn.data.known import DEMO, GENERATED, SUBSETS
 from distgnn.data.synthetic import demo, generated
 from distgnn.data.tables import collection, graph
 from distgnn.data.tables.table import KEYS as TABLE_KEYS
+from distgnn.data.warm.origin import Origin, as_continued
 from distgnn.errors import JobError
 from distgnn.progress import Progress
 
@@ -24,15 +25,21 @@ _COMMON_KEYS = (*_LABEL_KEYS, "directed", "degrees", "scaling", "day_first")
 
 
 def locate(
-    config: DataConfig, downloads: Path, progress: Progress, encoding: Encoding | None = None
+    config: DataConfig,
+    downloads: Path,
+    progress: Progress,
+    encoding: Encoding | None = None,
+    origin: Origin | None = None,
 ) -> Source:
     """Find the data. A known set must already be in `downloads`.
 
-    With a trained model's `encoding`, the graph is read for that model to predict on.
+    With a trained model's `encoding`, the graph is read for that model to predict on or, if it is
+    that of `origin`, to be trained on.
     """
+    training = encoding is None or origin is not None
     # A new graph's labels are dropped, so none of them is unclear.
-    reading = config if encoding is None else replace(config, unlabelled=())
-    source = _find(Request(reading, progress, encoding), downloads)
+    reading = config if training else replace(config, unlabelled=())
+    source = _find(Request(reading, progress, encoding, origin is not None), downloads)
     keys = (*_COMMON_KEYS, *TABLE_KEYS, "bipartite", *(() if config.edges else ("feature_file",)))
     given = {key: getattr(config, key) for key in keys}
     given = {key: value for key, value in given.items() if value != getattr(DataConfig, key)}
@@ -50,13 +57,17 @@ def locate(
     if encoding is not None:
         check_encoding(source.name, source.collection, encoding)
         given["encoding"] = dict(encoding)
+    if origin:  # links are split as they are read
+        given["origin"] = [origin.key, *([config.split, config.split_seed] * origin.of_links)]
 
     def read() -> Dataset:
         data = source.read()
-        if encoding is None:
+        if training:
             data = resolve_labels(source, data, config)
         if config.max_graphs:
             data = at_most(data, config.max_graphs)
+        if origin:
+            return as_continued(source.name, data, origin, config)
         return data if encoding is None else as_trained(source.name, data, encoding)
 
     return replace(

@@ -121,8 +121,8 @@ def near_the_data(
 
 def own_modules(job: Job) -> tuple[str, ...]:
     """The user's code that another host needs."""
-    path = job.model.code_path()
-    return (str(path),) if path else ()
+    paths = job.model.code_path(), job.train.loss_path()
+    return tuple(dict.fromkeys(str(path) for path in paths if path))
 
 
 def _run_in_process(resources: Resources, work: Work, progress: Progress, stop: Event) -> Any:

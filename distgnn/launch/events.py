@@ -5,8 +5,9 @@ An event is its kind, followed by its arguments. The last one is a `result` or a
 
 import json
 import pickle
+import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,10 @@ from distgnn import errors
 from distgnn.errors import ClusterError, DistgnnError, PeerLost, TrainingError
 from distgnn.progress import Progress
 
-Send = Callable[..., None]
-"""Takes an event's kind, and then its arguments."""
+Send = Callable[..., bool | None]
+"""Takes an event's kind, and then its arguments. It waits for the answer to a `QUESTION`."""
+QUESTION = "ends_run"
+_SHORTEST_PAUSE = 0.002
 
 
 class EventProgress(Progress):
@@ -38,6 +41,14 @@ class EventProgress(Progress):
 
     def epoch(self, record: Mapping[str, Any]) -> None:
         self._send("epoch", record)
+
+    def ends_run(self, records: Sequence[Mapping[str, Any]]) -> bool:
+        return bool(self._send(QUESTION, records))
+
+
+def pause(asked_at: float, longest: float) -> float:
+    """How long to wait for events. Questions hold the workers up, by a small share of an epoch."""
+    return min(longest, max(_SHORTEST_PAUSE, (time.monotonic() - asked_at) / 20))
 
 
 def capture(task: Callable[[], Any]) -> list[Any]:

@@ -51,6 +51,11 @@ def graph_stage(cache: Cache, source: Source, content: str) -> Entry:
         writer.add("splits", data.splits)
         if data.label_values is not None:
             writer.add("label_values", data.label_values)
+        if data.sample_weights is not None:
+            writer.add("sample_weights", data.sample_weights)
+        if data.earlier_parts is not None:
+            writer.add("earlier_parts", data.earlier_parts)
+            writer.info["continued"] = True
         write_ids(writer, data.ids)
         if data.sides is not None:
             write_sides(writer, data.sides, data.ids)

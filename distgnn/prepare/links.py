@@ -36,8 +36,9 @@ def write_edge_parts(writer: EntryWriter, data: Dataset) -> None:
 
 
 def uses_edge_parts(graph: Entry, config: DataConfig) -> bool:
-    """Fractions win over a column of parts. With `data.time`, the parts were cut by them."""
-    return "edge_parts" in graph.info and (bool(config.time) or not isinstance(config.split, tuple))
+    """Fractions win over a column of parts. By time, or for a warm start, they cut the parts."""
+    already_cut = bool(config.time) or "continued" in graph.info
+    return "edge_parts" in graph.info and (already_cut or not isinstance(config.split, tuple))
 
 
 def links_stage(cache: Cache, graph: Entry, config: DataConfig, name: str) -> Entry:

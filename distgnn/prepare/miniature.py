@@ -39,6 +39,7 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
     info, workers = dict(prepared.graph.info), nodes // counts.nodes
     info |= {"nodes": nodes, "edges": counts.edges * workers // 2}
     info.pop("sides", None)  # its edges join any two nodes
+    info.pop("continued", None)
     info["metrics"] = ["auc"]  # hits@K would need K negative pairs
     common = _common_neighbours(prepared) if workers > 1 else 0
     graph, ids = _adjacency(counts, common, random), np.arange(nodes)
@@ -51,6 +52,7 @@ def miniature(prepared: Prepared, counts: Counts, dtype: str) -> Prepared:
         "hop": np.zeros((nodes, info["features"]), dtype),
         "labels": ids.astype(np.int32) % classes,
         "label_values": np.tile(ids[:, None] % 2.0, classes),
+        "sample_weights": np.ones(nodes, np.float32),
         "splits": np.tile(split, (1, workers)),
         "indptr": graph.indptr,
         "indices": graph.indices,

@@ -17,6 +17,7 @@ from distgnn.data.dataset import Dataset
 from distgnn.data.formats.base import Encoding, Source
 from distgnn.data.known import DOWNLOADS
 from distgnn.data.source import locate
+from distgnn.data.warm.origin import Origin
 from distgnn.errors import DataError
 from distgnn.storage.address import is_remote
 from distgnn.storage.checksum import dump_checked, load_checked
@@ -25,13 +26,13 @@ _REMEMBERED = ("name", "format", "task", "collection", "directed", "degrees", "v
 
 
 def open_source(
-    cache: Cache, config: DataConfig, encoding: Encoding | None = None
+    cache: Cache, config: DataConfig, encoding: Encoding | None = None, origin: Origin | None = None
 ) -> tuple[Source, str]:
-    """Return the source and its content key. See `locate` for `encoding`."""
+    """Return the source and its content key. See `locate` for `encoding` and `origin`."""
     cache.use_for(config)
-    paths = config.paths()
+    paths, encoding = config.paths(), origin.encoding if origin else encoding
     if encoding or not isinstance(cache, RemoteCache) or not all(map(is_remote, paths.values())):
-        return _open_locally(cache, config, encoding)
+        return _open_locally(cache, config, encoding, origin)
     # The memo spares other hosts from downloading the data only to hash it.
     stamps = {key: listing(f"data.{key}", address) for key, address in paths.items()}
     memo = f"sources/{key_of(distgnn.__version__, asdict(config), stamps)}.json"
@@ -58,7 +59,7 @@ def _read(cache: Cache, config: DataConfig, content: str) -> Dataset:
 
 
 def _open_locally(
-    cache: Cache, config: DataConfig, encoding: Encoding | None = None
+    cache: Cache, config: DataConfig, encoding: Encoding | None = None, origin: Origin | None = None
 ) -> tuple[Source, str]:
     paths = config.paths()
     if config.name in DOWNLOADS and not (config.path or config.edges):
@@ -80,7 +81,8 @@ def _open_locally(
             raise DataError(message) from error
 
     with with_original_addresses():
-        source = locate(replace(config, **copies), cache.downloads, cache.progress, encoding)
+        local = replace(config, **copies)
+        source = locate(local, cache.downloads, cache.progress, encoding, origin)
 
     @with_original_addresses()
     def reader() -> Dataset:

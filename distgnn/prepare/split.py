@@ -6,6 +6,7 @@ from distgnn.cache.entry import Entry
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import UNLABELLED
 from distgnn.data.splits import choose_split, fold_split, quantile_bands
+from distgnn.data.warm.origin import keeping
 from distgnn.errors import DataError
 from distgnn.kernels.adjacency import Array
 
@@ -19,7 +20,11 @@ def run_split(graph: Entry, config: DataConfig, run: int) -> Array:
     choice = None if config.time else config.split  # the reader has used the fractions
     if (error := graph.info.get("split_error")) and not isinstance(choice, tuple):
         raise DataError(error)
-    return choose_split(strata, graph["splits"], choice, run, config.split_seed + run, unit)
+    codes = choose_split(strata, graph["splits"], choice, run, config.split_seed + run, unit)
+    if "continued" not in graph.info:
+        return codes
+    at_random = isinstance(choice, tuple) or not len(graph["splits"])
+    return keeping(codes, graph["earlier_parts"], strata != UNLABELLED if at_random else None)
 
 
 def has_labels(labels: Array, starts: Array) -> Array:

@@ -36,9 +36,10 @@ from distgnn.training.state import Position
 from distgnn.training.tensors import DamagedFile, read_tensors, write_tensors
 
 _RECORD, _JOB, _METRICS = "run.json", "job.yaml", "metrics.json"
-_MODEL, _PREDICTIONS, _IDS = "model.safetensors", "predictions.parquet", "ids.parquet"
-_RESULTS = (_METRICS, _MODEL, _PREDICTIONS)
-_FILES = (_RECORD, _JOB, _IDS, history.NAME, "checkpoints", "ray.log", *_RESULTS)
+MODEL, PREDICTIONS, _IDS = "model.safetensors", "predictions.parquet", "ids.parquet"
+LINKS, ORIGIN = "links.parquet", "origin.parquet"
+_RESULTS = (_METRICS, MODEL, PREDICTIONS)
+_FILES = (_RECORD, _JOB, _IDS, LINKS, ORIGIN, history.NAME, "checkpoints", "ray.log", *_RESULTS)
 # New results wait here until all runs have ended, so that the earlier ones stay usable.
 _STAGED = "checkpoints/results"
 _RACE = "checkpoints/race"
@@ -98,14 +99,15 @@ class RunFolder(OutputFolder):
             self._refuse_other(identity)
             with self._held("training", lost, progress):
                 begun = self._refuse_other(identity)  # again, now that nobody can change it
-                code = job.model.code_digest()
-                if begun and begun.get("code") != code:
-                    progress.note(
-                        f"The code of {job.model.name} has changed since this run began. To train "
-                        "the new code from the start, set a new run_dir."
-                    )
+                digests = {"code": job.model.code_digest(), "loss": job.train.loss_digest()}
+                for key, name in (("code", job.model.name), ("loss", job.train.loss)):
+                    if begun and begun.get(key) != digests[key]:
+                        progress.note(
+                            f"The code of {name} has changed since this run began. To train the "
+                            "new code from the start, set a new run_dir."
+                        )
                 if not begun:
-                    self._write_record(_RECORD, identity | {"code": code, "files": {}})
+                    self._write_record(_RECORD, identity | digests | {"files": {}})
                 yield
 
     def is_of_format_1(self) -> bool:
@@ -196,7 +198,7 @@ class RunFolder(OutputFolder):
 
     def read_model(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Read the weights, and notes that hold the `encoding` and the `feature_names`."""
-        with self.reading(_MODEL) as path:
+        with self.reading(MODEL) as path:
             weights, notes = read_tensors(open_folder(str(path.parent)), path.name)
         return from_stored(weights, notes), notes
 
@@ -207,7 +209,7 @@ class RunFolder(OutputFolder):
     def damaged(self) -> list[str]:
         """List the complete files that can no longer be read as they were written."""
         readers: dict[str, Any] = {_JOB: self.settings, history.NAME: self.history}
-        readers |= {_METRICS: self.metrics, _MODEL: self.read_model}
+        readers |= {_METRICS: self.metrics, MODEL: self.read_model}
         found = []
         for name in self.identity()["files"]:
             try:
@@ -252,14 +254,15 @@ class RunFolder(OutputFolder):
         assert self.graph is not None
         notes = {key: self.graph.info.get(key) for key in ("encoding", "feature_names")}
         stored, layout = to_stored(weights)
-        write_tensors(self.files / _STAGED, _MODEL, stored, notes | layout)
-        self._stage_table(_PREDICTIONS, predictions)
+        write_tensors(self.files / _STAGED, MODEL, stored, notes | layout)
+        self._stage_columns(PREDICTIONS, predictions)
 
     def finish(self, job: Job, metrics: Mapping[str, Any], earlier: dict[str, Any] | None) -> None:
         """Put the new results in place of the `earlier` ones, if there are any."""
-        names = [_MODEL, _PREDICTIONS]
+        names = [MODEL, PREDICTIONS]
+        names += [name for name in (LINKS, ORIGIN) if self.files.has(f"{_STAGED}/{name}")]
         if self.graph and job.model.learns_node_vectors:
-            self._stage_table(_IDS, {"id": np.arange(self.graph.info["nodes"])})
+            self._stage_columns(_IDS, {"id": np.arange(self.graph.info["nodes"])})
             names.append(_IDS)
         if earlier and earlier["epochs"] != metrics["epochs"]:
             kept = f"metrics-epoch-{earlier['epochs']}.json"
@@ -282,7 +285,10 @@ class RunFolder(OutputFolder):
         # Without its run_dir, the saved job can start a run of its own.
         return self._write_text(_JOB, to_yaml(job.settings() | {"run_dir": None}))
 
-    def _stage_table(self, name: str, columns: Mapping[str, Any]) -> None:
+    def _stage_columns(self, name: str, columns: Mapping[str, Any]) -> None:
         assert self.graph is not None
+        self.stage_table(name, as_table(columns, self.graph))
+
+    def stage_table(self, name: str, table: pa.Table, **options: Any) -> None:
         with self.files.writing(f"{_STAGED}/{name}") as draft:
-            pyarrow.parquet.write_table(as_table(columns, self.graph), draft)
+            pyarrow.parquet.write_table(table, draft, **options)

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
@@ -18,6 +16,8 @@ from distgnn.cache.store import Cache
 from distgnn.config.job import Job
 from distgnn.data.formats.base import Source
 from distgnn.data.scales import MOVED
+from distgnn.data.warm.origin import Origin
+from distgnn.data.warm.parts import find_nodes
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import DataError, StorageError
 from distgnn.models.base import DataInfo
@@ -26,6 +26,8 @@ from distgnn.prepare.graph import graph_stage
 from distgnn.prepare.source import open_source
 from distgnn.prepare.stages import Prepared, prepare_stages
 from distgnn.progress import Progress
+from distgnn.runs.folder import RunFolder
+from distgnn.runs.origin import own_origin
 from distgnn.runs.saved import SavedRun
 from distgnn.runs.tables import as_table
 from distgnn.tasks.base import Task
@@ -34,7 +36,7 @@ from distgnn.training.trainer import compute_context
 
 _TRAINING_KEYS = (
     *("label", "label_kind", "unlabelled", "positive", "split_column", "time"),
-    *("graphs", "folds", "max_graphs"),
+    *("sample_weight", "graphs", "folds", "max_graphs"),
 )
 
 
@@ -65,12 +67,12 @@ def prepare_saved(
     The training files are known by their content, wherever they now lie. Other files are new data.
     With `few`, only some nodes will be scored. Without `any_node`, those of training will do.
     """
-    cache = open_cache(job.cache_dir, progress)
+    cache, origin = open_cache(job.cache_dir, progress), own_origin(saved)
     if not named:
-        source = _training_source(cache, saved)
+        source = _training_source(cache, saved, origin)
     else:
         try:
-            source, content = open_source(cache, job.data)
+            source, content = open_source(cache, job.data, origin=origin)
         except DataError:  # such as a table of labels that is gone, which new data does not need
             content = None
         if content != saved.content:
@@ -94,11 +96,11 @@ def with_all_edges(inputs: ModelInputs, progress: Progress) -> ModelInputs:
     return replace(inputs, prepared=_unsplit(cache, inputs.job, inputs.prepared.graph, "the graph"))
 
 
-def _training_source(cache: Cache, saved: SavedRun) -> Source:
+def _training_source(cache: Cache, saved: SavedRun, origin: Origin | None) -> Source:
     paths = saved.job.data.paths()
     keys = " ".join(f"data.{key}=..." for key in paths or ["path"])
     try:
-        source, content = open_source(cache, saved.job.data)
+        source, content = open_source(cache, saved.job.data, origin=origin)
     except DataError as error:
         reason = error
 
@@ -153,10 +155,11 @@ def restored_task(inputs: ModelInputs, comm: Communicator, progress: Progress) -
     job, prepared, run = inputs.job, inputs.prepared, inputs.saved.metrics["best_run"]
     with compute_context(job):
         task = task_type(job, prepared.graph.info).build(job, prepared, comm, run, inputs.new)
-        weights, _ = inputs.saved.folder.read_model()
+        weights, _ = (folder := inputs.saved.folder).read_model()
         try:
             for name, module in sharded_parameters(task.model).items():
-                weights[name] = _own_rows(weights[name], module.ids, inputs, progress)
+                rows = weights[name], module.ids, folder, prepared.graph, progress
+                weights[name] = vectors_by_id(*rows) if inputs.new else weights[name][module.ids]
             task.model.load_state_dict(weights)
         except (KeyError, RuntimeError) as error:
             reason = str(error).strip().rpartition("\n")[2].strip()
@@ -170,33 +173,20 @@ def restored_task(inputs: ModelInputs, comm: Communicator, progress: Progress) -
             yield task
 
 
-def _with_side(nodes: pa.Table) -> pa.Array:
-    """Join each node's side to its id, which the other side may have too."""
-    side, ids = (nodes[name].cast(pa.string()).fill_null("") for name in ("side", "id"))
-    return pc.binary_join_element_wise(side, ids, " ").combine_chunks()
-
-
-def _own_rows(learned: Tensor, ids: Tensor, inputs: ModelInputs, progress: Progress) -> Tensor:
-    """Pick this worker's learned vectors: in a new graph by id, and the mean for a new id."""
-    if not inputs.new:
-        return learned[ids]
-    graph = inputs.prepared.graph
-    tables = (
-        as_table({"id": np.arange(graph.info["nodes"])}, graph),
-        inputs.saved.folder.read_table("ids.parquet"),
-    )
-    now, then = (table["id"].cast(pa.large_string()).combine_chunks() for table in tables)
-    if all("side" in table.column_names for table in tables):
-        now, then = (_with_side(table) for table in tables)
-    found = pc.index_in(now, then)
-    if found.null_count == len(now):
+def vectors_by_id(
+    learned: Tensor, ids: Tensor, folder: RunFolder, graph: Entry, progress: Progress
+) -> Tensor:
+    """Pick this worker's learned vectors in another graph. A new id takes the mean."""
+    nodes = as_table({"id": np.arange(graph.info["nodes"])}, graph)
+    found = find_nodes(nodes, folder.read_table("ids.parquet"))
+    if (new := np.count_nonzero(found < 0)) == len(found):
         raise DataError(
             "The model learned a vector for each node id, and the new graph has none of those "
             "ids. For other graphs, train on features or data.degrees, with model.embedding=0."
         )
     progress.note(
         "A node takes the vector that was learned for its id, so an id must name the same node as "
-        f"then. {found.null_count:,} of {len(now):,} nodes were not in training, and take the mean."
+        f"then. {new:,} of {len(found):,} nodes were not in training, and take the mean."
     )
-    rows = torch.from_numpy(found.fill_null(-1).to_numpy()[ids.numpy()]).long()
+    rows = torch.from_numpy(found[ids.numpy()]).long()
     return torch.where(rows[:, None] >= 0, learned[rows], learned.mean(0))

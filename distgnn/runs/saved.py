@@ -26,7 +26,8 @@ _TABLE_KEYS = (
     "target",
 )
 _TEXT_KEYS = ("header", "decimal", "day_first")
-_COLUMN_KEYS = ("label", "split_column", "time", "features", "edge_features", "weight")
+_LABEL_KEYS = ("label", "split_column", "time", "sample_weight")
+_COLUMN_KEYS = (*_LABEL_KEYS, "features", "edge_features", "weight")
 # These say where data lies and how it is written. All else is part of what the model learned.
 _OPEN_KEYS = (*_SOURCES, *_TABLE_KEYS, *_TEXT_KEYS, "weight", "features")
 
@@ -48,7 +49,7 @@ class SavedRun:
         data = given.get("data")
         data = data if isinstance(data, Mapping) else {}
         fixed = [key for key in given if key not in ("data", "cluster", "cache_dir")]
-        settings = overridden(self.job.settings(), {"data": _replaced_by(data, self.job)})
+        settings = overridden(self.job.settings(), {"data": replaced_by(data, self.job)})
         job = validate(overridden(settings, given), Progress())  # first, since it spots typos
         if fixed := fixed + [f"data.{key}" for key in data if key not in _OPEN_KEYS]:
             raise JobError(
@@ -92,7 +93,7 @@ def open_run(run_dir: str | Path) -> SavedRun:
     return SavedRun(folder, job, metrics, identity["data"], identity.get("code"))
 
 
-def _replaced_by(given: Mapping[str, Any], job: Job) -> dict[str, None]:
+def replaced_by(given: Mapping[str, Any], job: Job) -> dict[str, None]:
     """Unset the training data's keys that do not carry over to the data that is given."""
     if "path" in given or "name" in given:
         columns = _COLUMN_KEYS if job.data.edges or "name" in given else ()
@@ -100,6 +101,6 @@ def _replaced_by(given: Mapping[str, Any], job: Job) -> dict[str, None]:
     if "edges" in given and not job.data.edges:
         return dict.fromkeys(("name", "path", *_COLUMN_KEYS))
     if "nodes" in given and not given["nodes"]:
-        return dict.fromkeys(("feature_file", "id", "label", "split_column", "time", "features"))
+        return dict.fromkeys(("feature_file", "id", *_LABEL_KEYS, "features"))
     # A matrix of features may be in the order of the node table's rows.
     return {"feature_file": None} if "nodes" in given else {}

@@ -1,6 +1,7 @@
 """The trainer's callback for `train`: it resumes from the run folder, and writes to it."""
 
 import time
+from dataclasses import replace
 
 import torch
 
@@ -36,6 +37,9 @@ class RunWriter(Callback):
         if any(state.position) and not state.is_finished:
             trainer.progress.note(f"Resuming after {state.position}.")
         self._saved_at = time.monotonic()
+        if state.epoch:  # these epochs are from before a restart, or from a race
+            ends = trainer.comm.is_main and trainer.progress.ends_run(self._lines(trainer))
+            self._checkpoint(trainer, due=False, ends=ends)
 
     def on_step_end(self, trainer: Trainer) -> None:
         self._checkpoint(trainer, due=False)
@@ -46,20 +50,28 @@ class RunWriter(Callback):
                 self._history.append(record)
         trainer.progress.epoch(record)
         state, every = trainer.state, trainer.job.train.checkpoint_every
-        self._checkpoint(trainer, due=state.epoch % every == 0 or state.is_finished)
+        ends = trainer.comm.is_main and trainer.progress.ends_run([record])
+        self._checkpoint(trainer, due=state.epoch % every == 0 or state.is_finished, ends=ends)
 
-    def _checkpoint(self, trainer: Trainer, due: bool) -> None:
-        """Save if it is time. If any worker is asked to stop, all save and raise `Stopped`."""
+    def _lines(self, trainer: Trainer) -> list[Record]:
+        records = self._history.records if self._history else []
+        return [line for line in records if line["run"] == trainer.run]
+
+    def _checkpoint(self, trainer: Trainer, due: bool, ends: bool = False) -> None:
+        """Save if it is time. If any worker is asked to stop, all save and raise `Stopped`.
+
+        If any worker `ends` the run, it is finished, and stays so.
+        """
         late = time.monotonic() - self._saved_at > _MAX_UNSAVED_SECONDS
-        stopping, late = trainer.comm.any(trainer.stop.is_set(), late)
+        stopping, late, ends = trainer.comm.any(trainer.stop.is_set(), late, ends)
+        if ends and not (state := trainer.state).is_finished:
+            state.schedule, due = replace(state.schedule, stopped=True, by_callback=True), True
         if due or late or stopping:
             with self._folder.explaining():
-                lines = []
                 if self._history:
                     self._history.flush()  # a checkpoint is never ahead of the history
-                    lines = [line for line in self._history.records if line["run"] == trainer.run]
                 checkpoints = self._folder.checkpoints(trainer.run)
-                checkpoints.save(trainer.state, lines)
+                checkpoints.save(trainer.state, self._lines(trainer))
                 if trainer.comm.is_main:
                     checkpoints.prune(self._finished_epochs)
             self._saved_at = time.monotonic()

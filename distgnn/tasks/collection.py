@@ -24,6 +24,7 @@ from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks import targets
 from distgnn.tasks.base import LINK_KEYS, Columns, PredictRequest, Task, seeded_model
+from distgnn.tasks.objective import Objective, check_objective
 from distgnn.tasks.portfolios.base import Portfolio
 from distgnn.tasks.portfolios.collection import collection_portfolio
 
@@ -61,6 +62,8 @@ class CollectionTask(Task):
     def resolve_split(cls, job: "Job", prepared: Prepared, progress: Progress) -> "Job":
         entry, sizes = prepared.graph, np.diff(_label_starts(prepared.graph))
         targets.check_splits(job, entry, lambda run: run_split(entry, job.data, run).repeat(sizes))
+        is_training = (run_split(entry, job.data, 0) == TRAIN).repeat(sizes)
+        check_objective(job, entry, is_training & (entry["labels"] != UNLABELLED))
         return job
 
     @classmethod
@@ -95,8 +98,10 @@ class CollectionTask(Task):
         self._starts = starts = _label_starts(entry)
         unknown = np.diff(np.searchsorted(np.flatnonzero(~self._known), starts))
         self._label_counts = np.diff(starts) - unknown
-        training = self._labels[self._known & (split == TRAIN).repeat(np.diff(starts))]
+        is_training = self._known & (split == TRAIN).repeat(np.diff(starts))
+        training = self._labels[is_training]
         self._target = targets.target_of(job, info, self.model, training, self.metric)
+        self._objective = Objective(job, entry, self._target, is_training)
         self._training_labels = training
 
     def initialize(self) -> None:
@@ -110,7 +115,9 @@ class CollectionTask(Task):
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
         for step, graphs in enumerate(self._shuffled(epoch)[first:], first):
             batch = self.batch(graphs, (epoch - 1) * self.steps + step)
-            loss = self._target.loss(*self._outputs_and_labels(batch))
+            rows = self._rows(batch)
+            weights = self._objective.weights(rows[self._known[rows]], batch.comm.device)
+            loss = self._objective(*self._outputs_and_labels(batch), weights)
             yield loss / int(self._label_counts[graphs].sum())
 
     def evaluate(self) -> dict[str, float]:

@@ -23,7 +23,8 @@ from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks.base import Columns, PredictRequest, Task, gather_by_id, seeded_model
 from distgnn.tasks.held_out import HeldOut, score_pairs
-from distgnn.tasks.link_steps import EdgeBatches, logistic_loss, ranking_loss
+from distgnn.tasks.link_steps import EdgeBatches, logistic_loss, ranking_loss, users_loss
+from distgnn.tasks.own_loss import check_loss, open_loss
 from distgnn.tasks.portfolios.base import Portfolio
 from distgnn.tasks.portfolios.recommend import portfolio_for_links
 from distgnn.tasks.ranking import check_list_metric, check_metric, default_list_metric, ranks_lists
@@ -40,6 +41,7 @@ _REFUSED = {
     "folds": "data.folds divides nodes or graphs. For links, set data.split instead.",
     "directed": "data.directed is true, but links are predicted without a direction. Leave it out, "
     "or set data.label to predict nodes.",
+    "sample_weight": "data.sample_weight weighs labels, and links have none. Leave it out.",
     "degrees": "data.degrees would count the held-out links, and so give them away. Leave it out, "
     "and use model.embedding.",
 }
@@ -69,6 +71,8 @@ class LinkTask(Task):
         if ranks_lists(job.train.metric) and not job.train.link_loss:
             job = job.with_values("train", link_loss="ranking")
         job = job.ignoring(["model.correct_and_smooth"], "the nodes of one graph", progress)
+        job = job.ignoring(["train.class_weights"], "labels", progress)
+        check_loss(job.train, "link", 1)
         hide = job.model.hides_edges if job.train.hide_edges is None else job.train.hide_edges
         size = job.train.batch_size or _DEFAULT_BATCH
         return job.with_values("train", batch_size=size, hide_edges=hide)
@@ -131,6 +135,7 @@ class LinkTask(Task):
             return
         split, cached = _read_split(job, links), prepared.pair_features
         self._batches = EdgeBatches(pairs, links["pairs"], cached, job.train, run)
+        self._train = job.train
         self._loss = ranking_loss if job.train.link_loss == "ranking" else logistic_loss
         loaders = {"valid": pairs, "test": self.test_pairs}
         self._held_out = HeldOut(split, loaders, cached)
@@ -144,9 +149,10 @@ class LinkTask(Task):
         self.model.start(self.graph)
 
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
+        loss = partial(users_loss, own) if (own := open_loss(self._train)) else self._loss
         for index in range(first, self.steps):
             self.graph.step = (epoch - 1) * self.steps + index
-            yield self._loss(self.model, self._batches.draw(epoch, index))
+            yield loss(self.model, self._batches.draw(epoch, index))
 
     def evaluate(self) -> dict[str, float]:
         return self._metrics(self.model)

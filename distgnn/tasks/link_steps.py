@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
@@ -13,6 +14,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.kernels.random import random_key
 from distgnn.models.links.model import PairModel
 from distgnn.tasks import sampling
+from distgnn.tasks.own_loss import Loss
 
 if TYPE_CHECKING:
     from distgnn.config.job import TrainConfig
@@ -81,3 +83,12 @@ def logistic_loss(model: PairModel, batch: EdgeBatch) -> Tensor:
     edges = len(scores) // (1 + batch.negatives)
     positive, negative = scores.split([edges, len(scores) - edges])
     return (softplus(-positive).sum() + softplus(negative).sum() / batch.negatives) / batch.edges
+
+
+def users_loss(loss: Loss, model: PairModel, batch: EdgeBatch) -> Tensor:
+    """Do as `logistic_loss` does, with the user's loss of each pair."""
+    scores = model(batch.graph)(batch.pairs)
+    edges, labels = len(scores) // (1 + batch.negatives), torch.zeros_like(scores)
+    labels[:edges] = 1
+    positive, negative = loss(scores, labels).split([edges, len(scores) - edges])
+    return (positive.sum() + negative.sum() / batch.negatives) / batch.edges

@@ -27,6 +27,7 @@ from distgnn.prepare.stages import Needs, Prepared
 from distgnn.progress import Progress
 from distgnn.tasks import targets
 from distgnn.tasks.base import LINK_KEYS, Columns, PredictRequest, Task, gather_by_id, seeded_model
+from distgnn.tasks.objective import Objective, check_objective
 from distgnn.tasks.portfolios.base import Portfolio
 from distgnn.tasks.portfolios.node import node_portfolio
 from distgnn.tasks.sampling import shuffled
@@ -85,9 +86,10 @@ class NodeTask(Task):
                 "'distgnn predict' does the others."
             )
         targets.check_splits(job, entry, lambda run: run_split(entry, job.data, run))
+        check_objective(job, entry, is_training := run_split(entry, job.data, 0) == TRAIN)
         if job.train.weight_decay is not None:
             return job
-        labelled = int(np.count_nonzero(run_split(entry, job.data, 0) == TRAIN))
+        labelled = int(np.count_nonzero(is_training))
         return job.with_values("train", weight_decay=job.model.weight_decay(labelled))
 
     @classmethod
@@ -120,6 +122,7 @@ class NodeTask(Task):
         labels = targets.labels_of(entry)
         self._entry, self._labels, self._split = entry, labels, split
         self._target = targets.target_of(job, info, self.model, labels[split == TRAIN], self.metric)
+        self._objective = Objective(job, entry, self._target, split == TRAIN)
         self._counts = np.bincount(split, minlength=len(SPLIT_NAMES)).tolist()
         self._batch_size, self._seed = job.train.batch_size, job.train.seed + run
         self.steps = 1 if list(self.model.parameters()) else 0
@@ -148,18 +151,26 @@ class NodeTask(Task):
     def losses(self, epoch: int, first: int = 0) -> Iterator[Tensor]:
         if self._batch_size:
             for batch in islice(self._batches(epoch), first, None):
-                labels = self._training_labels[batch.rows]
-                yield self._target.loss(self.model(batch), labels) / batch.nodes
+                yield self._loss(self.model(batch), batch.rows) / batch.nodes
         elif self.steps:
             self.graph.step = epoch
             yield self._whole_loss()
 
     def _whole_loss(self) -> Tensor:
-        outputs, labels = self.model(self._training), self._training_labels
+        outputs = self.model(self._training)
         if (chosen := self.model.loss_rows(self._training)) is None:
-            return self._target.loss(outputs, labels) / self._counts[TRAIN]
+            return self._loss(outputs, slice(None)) / self._counts[TRAIN]
         rows, count = chosen
-        return self._target.loss(outputs[rows], labels[rows]) / max(1, count)
+        return self._loss(outputs[rows], rows) / max(1, count)
+
+    def _loss(self, outputs: Tensor, rows: Tensor | slice) -> Tensor:
+        """Sum the loss of these of the owned training nodes."""
+        weights = None if self._weights is None else self._weights[rows]
+        return self._objective(outputs, self._training_labels[rows], weights)
+
+    @cached_property
+    def _weights(self) -> Tensor | None:
+        return self._objective.weights(self._training.host_ids, self.graph.comm.device)
 
     def _batches(self, epoch: int) -> Iterator[RowBatch]:
         """Shuffle the training nodes into batches of even size. Each worker takes those it owns."""

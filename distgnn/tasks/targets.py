@@ -21,6 +21,7 @@ from distgnn.errors import JobError, require
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.models.base import DataInfo
+from distgnn.tasks.own_loss import Loss
 from distgnn.tasks.ranking import average_precision, rank_metric
 from distgnn.tasks.threshold import DEFAULT, best_for_f1, fewest_errors
 
@@ -39,8 +40,8 @@ RANKED = ("auc", "ap")
 
 class Target(ABC):
     @abstractmethod
-    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """Sum the loss over these rows."""
+    def losses(self, outputs: Tensor, labels: Tensor, own: Loss | None = None) -> Tensor:
+        """Return each row's loss, by the user's `own` function if there is one."""
 
     @abstractmethod
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
@@ -135,13 +136,7 @@ def target_of(
         model.register_buffer("decision_threshold", threshold)
     if kind == "multilabel":
         return Flags(names, threshold=threshold, fit=fit)
-    if metric != "balanced_accuracy":
-        return Classes(names, kind == "binary", threshold=threshold, fit=fit)
-    # Each class weighs the same in all, and the mean weight is 1.
-    counts = np.bincount(training.astype(np.int64), minlength=len(names))
-    weights = len(training) / max(1, int(np.count_nonzero(counts))) / counts.clip(1)
-    like = next(model.parameters(), None)  # a model that learns nothing has no loss
-    return Classes(names, kind == "binary", None if like is None else like.new_tensor(weights))
+    return Classes(names, kind == "binary", threshold=threshold, fit=fit)
 
 
 @dataclass(frozen=True)
@@ -150,15 +145,13 @@ class Classes(Decided):
 
     names: Sequence[Any]
     binary: bool
-    weights: Tensor | None = None
     probabilities: bool = False
 
     def with_probabilities(self) -> "Classes":
         return replace(self, probabilities=True)
 
-    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        # On CUDA, reduction="sum" would run in a single thread block.
-        return cross_entropy(outputs, labels, self.weights, reduction="none").sum()
+    def losses(self, outputs: Tensor, labels: Tensor, own: Loss | None = None) -> Tensor:
+        return (own or partial(cross_entropy, reduction="none"))(outputs, labels)
 
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
         if metric in RANKED:
@@ -204,11 +197,10 @@ class Flags(Decided):
 
     names: Sequence[str]
 
-    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        known = (~labels.isnan()).to(outputs.dtype)
-        flags = labels.nan_to_num().to(outputs.dtype)
-        total = binary_cross_entropy_with_logits(outputs, flags, known, reduction="sum")
-        return total / len(self.names)
+    def losses(self, outputs: Tensor, labels: Tensor, own: Loss | None = None) -> Tensor:
+        loss = own or partial(binary_cross_entropy_with_logits, reduction="none")
+        each = loss(outputs, labels.nan_to_num().to(outputs.dtype))
+        return each.masked_fill(labels.isnan(), 0).mean(1)
 
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
         if metric in RANKED:
@@ -248,10 +240,12 @@ class Quantity(Target):
         self._scaling = torch.tensor(scaling, dtype=torch.float64, device=device)
         model.register_buffer("label_scaling", self._scaling)
 
-    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+    def losses(self, outputs: Tensor, labels: Tensor, own: Loss | None = None) -> Tensor:
         mean, scale = self._scaling
-        errors = outputs - ((labels - mean) / scale).to(outputs.dtype)
-        return (errors.abs() if self._absolute else errors.square()).sum()
+        guesses, values = outputs[:, 0], ((labels[:, 0] - mean) / scale).to(outputs.dtype)
+        if own:
+            return own(guesses, values)
+        return (guesses - values).abs() if self._absolute else (guesses - values).square()
 
     def score(self, metric: str, graph: Graph, outputs: Tensor, labels: Tensor) -> float:
         errors = (self.summarise(outputs)[0] - labels[:, 0]).abs()

@@ -66,6 +66,8 @@ class Schedule:
     halved_at: int = 0
     """The epoch after which the rate was last halved."""
     stopped: bool = False
+    by_callback: bool = False
+    """Whether it was a user's callback that stopped it."""
 
     def after(self, epoch: int, best_epoch: int, config: TrainConfig) -> "Schedule":
         """Return the schedule once `epoch` has been evaluated."""

@@ -101,9 +101,9 @@ class Trainer:
                 self.history.append(record)
                 self.callback.on_epoch_end(self, record)
             if state.schedule.stopped and config.runs == 1:
-                self.progress.note(
-                    f"Stopped early, after epoch {state.epoch}: validation no longer improved."
-                )
+                asked = state.schedule.by_callback
+                reason = "a callback asked for that" if asked else "validation no longer improved"
+                self.progress.note(f"Stopped early, after epoch {state.epoch}: {reason}.")
             # What follows is in no checkpoint, so an extended run goes on as if it had not ended.
             self.last_scores = self._evaluate() if state.epoch % config.eval_every else None
         task.model.load_state_dict(state.best_weights)

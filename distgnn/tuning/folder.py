@@ -38,7 +38,10 @@ def identity_of(search: Search, shared: SharedData) -> dict[str, Any]:
     identity = changed_settings(search.job) | {
         "train.epochs": search.job.train.epochs,
         "data": [data.content for data in shared.values()],
-        "code": sorted({digest for job in search.probes if (digest := job.model.code_digest())}),
+        "code": sorted(
+            {digest for job in search.probes if (digest := job.model.code_digest())}
+            | {digest for job in search.probes if (digest := job.train.loss_digest())}
+        ),
         search.where: space,
     }
     if not search.grid:

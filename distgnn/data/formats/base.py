@@ -20,12 +20,14 @@ class Request:
     config: DataConfig
     progress: Progress
     encoding: Encoding | None = None
-    """A trained model's feature encoding, when the data is read for that model to predict on."""
+    """A trained model's feature encoding, when the data is read for that model."""
+    continued: bool = False
+    """Whether that model is to be trained on."""
 
     @property
     def training(self) -> bool:
         """Whether labels and splits are needed."""
-        return self.encoding is None
+        return self.encoding is None or self.continued
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,7 @@ def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
     elif nodes:
         roles = labelling.roles() | _roles(nodes, [graph_id, id_name])
         columns = fit_columns(nodes, config.feature_columns, roles, notes, config)
+    if nodes and request.training:
         labelling.refuse_copies(columns)
     if nodes:
         features = dense(encode_columns(nodes, columns, notes, config))
@@ -118,7 +119,11 @@ def _read(files: Mapping[str, Sequence[Path]], request: Request) -> Dataset:
 
 def _id_column(nodes: Table, ends: list[pa.Array], config: DataConfig, notes: list[str]) -> str:
     nodes.column(config.graph_id or "", "data.graph_id")
-    if not (free := _others(nodes, [config.graph_id, config.split_column, *config.labels])):
+    if not (
+        free := _others(
+            nodes, [config.graph_id, config.split_column, config.sample_weight, *config.labels]
+        )
+    ):
         raise DataError(
             f"{nodes.where} has no column of node ids. Add one, and name it in data.id."
         )

@@ -199,7 +199,9 @@ def _for_side(request: Request, of_targets: bool) -> Request:
     """Make the request by which one side's table is read. The keys for labels are the sources'."""
     config, encoding = replace(request.config, features=None), request.encoding
     if of_targets:
-        unset: dict[str, Any] = dict.fromkeys(("id", "label", "split_column", "time"))
+        unset: dict[str, Any] = dict.fromkeys(
+            ("id", "label", "split_column", "time", "sample_weight")
+        )
         config = replace(config, nodes=config.target_nodes, **unset)
     if encoding:
         columns = [c for c in encoding["columns"] if ("of_targets" in c) == of_targets]

@@ -41,8 +41,9 @@ class Labelling:
         assert nodes is not None
         found = [name for table, split in self._splits if table is nodes for name in split.names]
         given = {config.split_column: "the split"} | dict.fromkeys(config.labels, "the label")
-        if config.time not in (config.feature_columns or ()):
-            given[config.time] = "the time"
+        for name, role in ((config.time, "the time"), (config.sample_weight, "the sample weight")):
+            if name not in (config.feature_columns or ()):
+                given[name] = role
         return dict.fromkeys(found, "the split") | {
             nodes.column(name, ""): role for name, role in given.items() if name and nodes.has(name)
         }
@@ -66,6 +67,8 @@ class Labelling:
     def fields(self) -> dict[str, Any]:
         """Return the fields of the `Dataset` that hold the labels and the split."""
         config, labels, fields = self.config, self.target.labels, self.target._asdict()
+        if config.sample_weight:
+            fields["sample_weights"] = self._sample_weights(config.sample_weight, labels)
         if self.starts is not None and self.level == "node":  # labelled if any of its nodes is
             labels = np.maximum.reduceat(labels, self.starts[:-1])
         fields["splits"] = np.empty((0, len(labels)), np.int8)
@@ -85,6 +88,26 @@ class Labelling:
                 fields["split_error"] = f"{error} {_OR_AT_RANDOM}"
         return fields
 
+    def _sample_weights(self, wanted: str, labels: NDArray[Any]) -> NDArray[Any]:
+        """Read a weight for each label, from the table that holds the labels."""
+        table = self._label_columns[0]
+        name = table.column(wanted, "data.sample_weight")
+        if len(table.rows) > len(labels):  # all nodes of a graph repeat its label
+            assert self.starts is not None
+            if row := self._first_mismatch(_codes(table, name)):
+                raise DataError(
+                    f"{table.rows.where(row, name)}: other nodes of this graph have another "
+                    "weight. Whole graphs are labelled, so give all its nodes the same."
+                )
+            table = table.take(self.starts[:-1])
+        weights = table.numbers.read(table.rows, name, ", or leave data.sample_weight out")
+        if (row := first((labels != UNLABELLED) & ~(weights >= 0))) is not None:
+            raise DataError(
+                f"{table.rows.where(row, name)}: the sample weight is empty or negative. Give each "
+                "row with a label a weight of 0 or more."
+            )
+        return np.where(labels == UNLABELLED, 0, weights).astype(np.float32)
+
     def refuse_copies(self, columns: Sequence[Column]) -> None:
         """Check the features' columns as they are written, where a copy may have empty cells."""
         if not self.config.labels:
@@ -96,7 +119,9 @@ class Labelling:
             owners = np.searchsorted(self.starts, owners, side="right") - 1
         labelled = target.labels[owners] != UNLABELLED
         for column in columns:
-            name, kind = column["name"], column["kind"]
+            if not nodes.has(column["name"]):  # which encoding reports
+                continue
+            name, kind = nodes.column(column["name"], ""), column["kind"]
             if kind == "vector" or (kind == "number" and not column["flag"]):
                 continue  # its encoding, which is checked later, hides nothing
             if kind == "number":

@@ -9,7 +9,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgnn.data.checks import check_nodes
-from distgnn.data.config import DataConfig
 from distgnn.data.features import encode_columns, fit_columns
 from distgnn.data.formats.base import Request
 from distgnn.data.tables.cells import check_distinct, heads_numbers, id_order
@@ -50,7 +49,8 @@ def read_nodes(
     config = request.config
     wanted = [config.id, config.split_column, *config.labels, *(config.feature_columns or ())]
     if request.encoding:
-        wanted = [config.id, *(column["name"] for column in request.encoding["columns"])]
+        wanted = wanted if request.training else [config.id]
+        wanted += [column["name"] for column in request.encoding["columns"]]
     ends = edges.sample()
     rule = NodeHeader([name for name in wanted if name], {x for c in ends for x in c[1:]}, notes)
     table = read_table(config.nodes or config.edges or "", files, rule, config, notes, advance)
@@ -102,21 +102,27 @@ def _refuse_totals(nodes: Nodes, pairs: NDArray[Any]) -> None:
 def node_fields(nodes: Nodes, request: Request, notes: list[str]) -> dict[str, Any]:
     """The fields of the `Dataset` that come from the node table."""
     encoding = request.encoding
-    fields = {"columns": encoding["columns"]} if encoding else _fit(nodes, request.config, notes)
+    if encoding and not request.training:
+        fields = {"columns": encoding["columns"]}
+    else:
+        fields = _fit(nodes, request, notes)
     return fields | {
         "features": encode_columns(nodes.table, fields["columns"], notes, request.config)
     }
 
 
-def _fit(nodes: Nodes, config: DataConfig, notes: list[str]) -> dict[str, Any]:
-    """Read the labels and the split, and compute the encodings of the other columns."""
-    table = nodes.table
+def _fit(nodes: Nodes, request: Request, notes: list[str]) -> dict[str, Any]:
+    """Read the labels and the split, and compute the other columns' encodings unless given."""
+    table, config = nodes.table, request.config
     labels = [table.column(name, "data.label") for name in config.labels]
     if nodes.id_name in labels:
         raise DataError(f"{table.where}: the label {nodes.id_name!r} is also the id. Set data.id.")
     labelling = Labelling(config, notes, table)
     fields = labelling.fields() if labels else {}
     roles = labelling.roles() | {nodes.id_name: "the id"}
-    columns = fit_columns(table, config.feature_columns, roles, notes, config)
+    if request.encoding:
+        columns = request.encoding["columns"]
+    else:
+        columns = fit_columns(table, config.feature_columns, roles, notes, config)
     labelling.refuse_copies(columns)
     return fields | {"columns": columns}

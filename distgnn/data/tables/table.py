@@ -19,7 +19,10 @@ from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError, JobError
 
 _COLUMN_KEYS = ("label", "features", "weight", "split_column", "time", "id", "source", "target")
-KEYS = ("label_kind", "unlabelled", *_COLUMN_KEYS, "header", "decimal", "graph_id", "edge_features")
+KEYS = (
+    *("label_kind", "unlabelled", *_COLUMN_KEYS, "sample_weight"),
+    *("header", "decimal", "graph_id", "edge_features"),
+)
 """The keys of `data` that say how tables are read."""
 
 

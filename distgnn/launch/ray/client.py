@@ -4,6 +4,7 @@ Ray's driver is a child process. That gives it an environment of its own, keeps 
 handlers and threads out of the caller, and lets one signal end everything that it started.
 """
 
+import math
 import os
 import pickle
 import secrets
@@ -16,13 +17,14 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 from distgnn.errors import Stopped, TrainingError
 from distgnn.kernels.gpu.self_check import KernelFallback
-from distgnn.launch.events import EventFile, capture, trial_outcome, unwrap
+from distgnn.launch.events import QUESTION, EventFile, capture, pause, trial_outcome, unwrap
 from distgnn.launch.ray.request import Request
 from distgnn.launch.work import Trials, Work
 from distgnn.launch.worker import fallback_subject
@@ -41,6 +43,7 @@ def run_on_ray(
 ) -> Any:
     """Run the work and return its result, or run a search's trials and record theirs."""
     single, trials = (work, None) if callable(work) else (None, work)
+    request = replace(request, answers=progress.can_end_runs)
     # Ray puts sockets in here, and their paths may have only some 100 characters.
     short = None if len(tempfile.gettempdir()) < 20 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="distgnn-", dir=short) as name:
@@ -149,7 +152,7 @@ def _follow(
 ) -> list[Any] | None:
     """Show the workers' progress. Returns their last event, unless it never came."""
     training = asked = False
-    fallbacks: set[str] = set()
+    fallbacks, questioned_at = set[str](), -math.inf
     with ExitStack() as waiting:
         while True:
             alive = driver.poll() is None
@@ -160,6 +163,9 @@ def _follow(
                 if kind == "waiting":
                     training = False
                     waiting.enter_context(progress.stage(*arguments))
+                elif kind == QUESTION:
+                    _tell(driver, b"y" if progress.ends_run(*arguments) else b"n")
+                    questioned_at = time.monotonic()
                 elif kind == "fallback":
                     if (subject := fallback_subject(arguments[0])) not in fallbacks:
                         fallbacks.add(subject)
@@ -170,7 +176,12 @@ def _follow(
             if not alive or (stop.is_set() and not training):  # there is nothing to save
                 return None
             if stop.is_set() and not asked:
-                assert driver.stdin is not None
-                with suppress(BrokenPipeError):
-                    asked = bool(driver.stdin.write(b"s"))
-            time.sleep(_POLL_SECONDS)
+                _tell(driver, b"s")
+                asked = True
+            time.sleep(pause(questioned_at, _POLL_SECONDS))
+
+
+def _tell(driver: subprocess.Popen[bytes], byte: bytes) -> None:
+    assert driver.stdin is not None
+    with suppress(BrokenPipeError):
+        driver.stdin.write(byte)

@@ -13,6 +13,7 @@ import traceback
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from queue import SimpleQueue
 from threading import Event, Thread, Timer
 from typing import Any
 
@@ -20,7 +21,7 @@ import psutil
 import ray
 
 from distgnn.errors import PeerLost, TrainingError
-from distgnn.launch.events import EventFile, Send, error_event
+from distgnn.launch.events import QUESTION, EventFile, Send, error_event
 from distgnn.launch.ray.hosts import wait_for_workers
 from distgnn.launch.ray.request import Request
 from distgnn.launch.ray.shipping import runtime_environment
@@ -37,9 +38,14 @@ _CONNECT_SECONDS = 45
 
 def main(scratch: Path) -> None:
     request, work = pickle.loads((scratch / "request").read_bytes())
-    send, stop = EventFile(scratch / "events").send, Event()
-    watcher = Thread(target=_watch_command, args=[os.getppid(), scratch, stop], daemon=True)
-    watcher.start()
+    events, stop, answers = EventFile(scratch / "events"), Event(), SimpleQueue[bool]()
+
+    def send(kind: str, *arguments: Any) -> bool | None:
+        events.send(kind, *arguments)
+        return answers.get() if kind == QUESTION else None
+
+    watched = [os.getppid(), scratch, stop, answers]
+    (watcher := Thread(target=_watch_command, args=watched, daemon=True)).start()
     try:
         if request.address:
             send("waiting", "Joining the Ray cluster")
@@ -145,10 +151,13 @@ def _join(request: Request, scratch: Path, send: Send) -> None:
         timer.cancel()
 
 
-def _watch_command(command: int, scratch: Path, stop: Event) -> None:
-    """A byte on standard input asks the workers to stop. When the input closes, end everything."""
-    while os.read(sys.stdin.fileno(), 1):
-        stop.set()
+def _watch_command(command: int, scratch: Path, stop: Event, answers: SimpleQueue[bool]) -> None:
+    """Read the command's bytes: s to stop, y or n to answer. When they end, end everything."""
+    while byte := os.read(sys.stdin.fileno(), 1):
+        if byte == b"s":
+            stop.set()
+        else:
+            answers.put(byte == b"y")
     # A local Ray's workers have process groups of their own, so they are found by ancestry.
     descendants = psutil.Process().children(recursive=True)
     for process in descendants:

@@ -24,3 +24,5 @@ class Request:
     """The user's own files or packages, which the workers import."""
     parallel_trials: int = 0
     """If above 0, the work is a search, and so many of its trials may run at once."""
+    answers: bool = False
+    """Whether the command says after each epoch if the run is to end."""

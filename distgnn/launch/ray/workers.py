@@ -4,16 +4,19 @@ Ray Train would add five processes that import Ray Data, one of which outlives t
 restarts wait without end for resources that are gone. Only the workers import torch.
 """
 
+import math
 import os
 import pickle
 import socket
 import sys
+import time
 import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from queue import SimpleQueue
 from threading import Event
 from typing import Any
 
@@ -22,7 +25,7 @@ from ray.util import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from distgnn.errors import PeerLost
-from distgnn.launch.events import Send, capture
+from distgnn.launch.events import QUESTION, Send, capture, pause
 from distgnn.launch.ray.hosts import Host, worker_resources
 from distgnn.launch.ray.request import Request
 
@@ -86,14 +89,18 @@ def run_on_workers(
             worker.run.remote(request, work, rendezvous, rank, locations)
             for rank, worker in enumerate(workers)
         ]
+        questioned_at = -math.inf
         while running:
-            done, running = ray.wait(running, timeout=_POLL_SECONDS)
+            done, running = ray.wait(running, timeout=pause(questioned_at, _POLL_SECONDS))
             errors = [event for event in ray.get(done) if event[0] == "error"]
             # Polling also finds a worker that hangs while no peer is waiting for it.
             polls = [worker.poll.remote(stop.is_set()) for worker in workers]
             for events in ray.get(polls, timeout=request.timeout):
                 for event in events:
-                    send(*event)
+                    answer = send(*event)
+                    if event[0] == QUESTION:
+                        workers[0].answer.remote(answer)
+                        questioned_at = time.monotonic()
             if errors:
                 print(errors[0][-1], file=sys.stderr, flush=True)  # the traceback, for ray.log
                 return list(errors[0])
@@ -122,7 +129,7 @@ class DistgnnWorker:
 
     def __init__(self) -> None:
         self._events: deque[tuple[Any, ...]] = deque()
-        self._stop = Event()
+        self._stop, self._answers = Event(), SimpleQueue[bool]()
 
     def locate(self) -> Location:
         here, gpus = ray.get_runtime_context().get_node_id(), ray.get_gpu_ids()
@@ -141,6 +148,9 @@ class DistgnnWorker:
             self._stop.set()
         return [self._events.popleft() for _ in range(len(self._events))]
 
+    def answer(self, answer: bool) -> None:
+        self._answers.put(answer)
+
     def run(
         self, request: Request, work: bytes, rendezvous: str, rank: int, locations: list[Location]
     ) -> list[Any]:
@@ -152,6 +162,12 @@ class DistgnnWorker:
         on_this_host = sum(other.host == own.host for other in locations)
         threads = request.threads or max(1, own.host_cpus // on_this_host)
 
+        def send(*event: Any) -> bool | None:
+            if event[0] == QUESTION and not request.answers:
+                return False
+            self._events.append(event)
+            return self._answers.get() if event[0] == QUESTION else None
+
         def task() -> Any:
             import torch
 
@@ -161,12 +177,9 @@ class DistgnnWorker:
             context = WorkerContext(
                 rendezvous, rank, len(locations), torch.device(device), threads, request.timeout
             )
-            return run_worker(pickle.loads(work), context, self._send, self._stop)
+            return run_worker(pickle.loads(work), context, send, self._stop)
 
         return capture(task)
-
-    def _send(self, *event: Any) -> None:
-        self._events.append(event)
 
 
 class DistgnnPreparer(DistgnnWorker):

@@ -20,7 +20,7 @@ from distgnn.models.custom.diagnostics import described
 from distgnn.models.custom.notebook import Builder, is_builder, is_model
 
 
-def name_of(builder: Any) -> str:
+def name_of(builder: Any, unnamed: str = "model") -> str:
     """Name a class or a function as `model.name` would. What no module offers is a notebook's."""
     if not is_builder(builder):
         example = f"{type(builder).__name__}, not an instance of it"
@@ -32,7 +32,14 @@ def name_of(builder: Any) -> str:
     name = f"{builder.__module__}:{builder.__qualname__}"
     if notebook.defined_here(name) is builder and (is_pygs(name) or find_code(name, None)):
         return name
-    return f"__main__:{builder.__name__ if builder.__name__.isidentifier() else 'model'}"
+    return f"__main__:{builder.__name__ if builder.__name__.isidentifier() else unnamed}"
+
+
+def is_name(name: str) -> bool:
+    """Whether it has the form module:attribute."""
+    module, _, attribute = name.partition(":")
+    parts = [*module.split("."), *attribute.split(".")]
+    return all(part.isidentifier() for part in parts) and not module.endswith(".py")
 
 
 def is_pygs(name: str) -> bool:
@@ -57,13 +64,20 @@ def find_code(name: str, folder: str | None) -> Path | None:
     return Path(place).absolute() if place else None
 
 
-def import_class(name: str, folder: str | None) -> Builder:
-    """Import the class, or the function that builds the module."""
+def parcel_of(name: str, path: Path | None) -> notebook.Parcel | None:
+    """Pack what a worker cannot import, since it lies at no `path`."""
+    if not (path or is_pygs(name)) and (builder := notebook.defined_here(name)):
+        return notebook.pack(name, builder, digest_of(name, path))
+    return notebook.received(name)
+
+
+def import_class(name: str, folder: str | None, key: str = "model.name") -> Builder:
+    """Import the class or the function that the job's `key` names."""
     if parcel := notebook.received(name):
         with _searching(folder):  # for the user's modules that it refers to
             return notebook.unpack(name, parcel)
     if name.startswith("__main__:"):
-        return _in_notebook(name)
+        return _in_notebook(name, key)
     module_name, _, attribute = name.partition(":")
     try:
         with _searching(folder):
@@ -72,7 +86,7 @@ def import_class(name: str, folder: str | None) -> Builder:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         if f"{module_name}.".startswith(f"{missing}."):
             raise JobError(
-                f"model.name is {name}, but there is no module {missing} in {Path.cwd()} or among "
+                f"{key} is {name}, but there is no module {missing} in {Path.cwd()} or among "
                 "the installed packages. Run from the folder that holds it, or set PYTHONPATH."
             ) from error
         raise JobError(f"Cannot import {module_name}: {described(error)}") from error
@@ -82,21 +96,22 @@ def import_class(name: str, folder: str | None) -> Builder:
     for part in attribute.split("."):
         kind = getattr(kind, part, None)
     if not is_builder(kind):
-        models = {key: value for key, value in vars(module).items() if is_model(value)}
-        found = [key for key, value in models.items() if value.__module__ == module_name]
+        models = {own: value for own, value in vars(module).items() if is_model(value)}
+        found = [own for own, value in models.items() if value.__module__ == module_name]
+        wanted = f"a subclass of torch.nn.Module{': ' if found else ''}{', '.join(found)}"
         state = f"has no {attribute}" if kind is None else f"has a {attribute} of another kind"
         raise JobError(
-            f"model.name is {name}, but {getattr(module, '__file__', None) or module_name} {state}."
-            f" Name a subclass of torch.nn.Module{': ' if found else ''}{', '.join(found)}."
+            f"{key} is {name}, but {getattr(module, '__file__', None) or module_name} {state}."
+            f" Name {wanted if key == 'model.name' else 'a function'}."
         )
     return cast(Builder, kind)
 
 
-def _in_notebook(name: str) -> Builder:
+def _in_notebook(name: str, key: str) -> Builder:
     if builder := notebook.defined_here(name):
         return builder
     raise JobError(
-        f"model.name is {name}, a model of a notebook or a script, and this process has not defined"
+        f"{key} is {name}, which is from a notebook or a script, and this process has not defined"
         " it. Define it at the top level first, and use distgnn.train or distgnn.load from there."
     )
 

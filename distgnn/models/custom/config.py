@@ -12,7 +12,7 @@ from distgnn.graph.batch import Pool
 from distgnn.graph.dgl_edges import dgl_runs_on_gpu
 from distgnn.models.base import DataInfo
 from distgnn.models.custom import notebook
-from distgnn.models.custom.code import digest_of, find_code, import_class, is_pygs
+from distgnn.models.custom.code import digest_of, find_code, import_class, is_name, parcel_of
 from distgnn.models.custom.equivalence import check_equivalence
 from distgnn.models.custom.model import CustomModel
 from distgnn.models.custom.recipe import Recipe
@@ -41,10 +41,8 @@ class CustomConfig(TrainedConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        module, _, attribute = self.name.partition(":")
-        parts = [*module.split("."), *attribute.split(".")]
         require(
-            all(part.isidentifier() for part in parts) and not module.endswith(".py"),
+            is_name(self.name),
             "model.name",
             self.name,
             "a module and a class, such as nets.sage:MyModel for a class in nets/sage.py",
@@ -52,9 +50,7 @@ class CustomConfig(TrainedConfig):
 
     def __getstate__(self) -> dict[str, Any]:
         """Send the code's folder along, or else the code: a worker may have another `sys.path`."""
-        path, parcel = self.code_path(), notebook.received(self.name)
-        if not (path or is_pygs(self.name)) and (builder := notebook.defined_here(self.name)):
-            parcel = notebook.pack(self.name, builder, self.code_digest())
+        parcel = parcel_of(self.name, path := self.code_path())
         return vars(self) | {"_found_in": path and str(path.parent), "parcel": parcel}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -1,0 +1,1 @@
+"""What a warm start takes over from the data of an earlier run."""
