@@ -2,14 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from distgnn.data.formats.base import Checksums
 from distgnn.errors import DataError
-from distgnn.storage.checksum import file_checksum
+from distgnn.storage.checksum import dump_checked, file_checksum, load_checked
+from distgnn.storage.folder import Folder
+
+Checksum = Callable[[Path], str]
+# A file system's clock may be this coarse, so a newer file could change again and not show it.
+_SETTLED_SECONDS = 3
+_WORTH_REMEMBERING = 1 << 24
 
 
 def key_of(*parts: Any) -> str:
@@ -22,9 +29,24 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def checksums_of(files: Iterable[Path]) -> Checksums:
+def checksums_of(files: Iterable[Path], checksum: Checksum = file_checksum) -> Checksums:
     with _reading():
-        return tuple((file, file_checksum(file)) for file in files)
+        return tuple((file, checksum(file)) for file in files)
+
+
+def remembered_checksum(memos: Folder, file: Path) -> str:
+    """A file's checksum, which is not computed again until the file has been written to."""
+    status = file.stat()
+    if status.st_size < _WORTH_REMEMBERING or time.time() - status.st_ctime < _SETTLED_SECONDS:
+        return file_checksum(file)
+    memo, stamp = key_of(str(file)), [status.st_ino, status.st_ctime_ns, status.st_size]
+    with suppress(OSError, ValueError):
+        if (known := load_checked(memos.read(memo)))["stamp"] == stamp:
+            return str(known["found"])
+    found = file_checksum(file)
+    with suppress(OSError):  # a read-only cache still works, only slower
+        memos.write(memo, dump_checked({"format": 1, "stamp": stamp, "found": found}))
+    return found
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from distgnn.cache.digests import file_sha256, key_of
+from distgnn.cache.digests import Checksum, file_sha256, key_of
 from distgnn.cache.usage import Hold
 from distgnn.errors import StorageError
 from distgnn.pieces import row_blocks, workspace
@@ -83,12 +83,12 @@ def write_manifest(folder: Folder, manifest: dict[str, Any]) -> None:
     folder.write(MANIFEST, dump_checked(manifest | {"format": FORMAT}))
 
 
-def open_entry(folder: Path) -> LocalEntry | None:
+def open_entry(folder: Path, checksum: Checksum = file_checksum) -> LocalEntry | None:
     """The entry, if it is there and every byte is as it was written. Format 1 is migrated."""
     with suppress(OSError, ValueError):
         manifest = read_manifest(LocalFolder(folder))
         expected, current = manifest["checksums"], manifest["format"] == FORMAT
-        found = {file: file_checksum(folder / file) for file in expected}
+        found = {file: checksum(folder / file) for file in expected}
         if expected == (found if current else {file: file_sha256(folder / file) for file in found}):
             if not current:
                 with suppress(OSError):  # a read-only cache still works, only slower

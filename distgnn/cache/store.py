@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from distgnn.cache import usage
 from distgnn.cache.copies import copy_folder
-from distgnn.cache.digests import file_sha256, key_of, unchanged
+from distgnn.cache.digests import Checksum, file_sha256, key_of, remembered_checksum, unchanged
 from distgnn.cache.download import EARLIER_LOCK, RECEIPT, in_doubt
 from distgnn.cache.entry import MANIFEST, Entry, EntryWriter, entry_of, open_entry, write_entry
 from distgnn.cache.ownership import label_of, own_files
@@ -23,7 +24,7 @@ from distgnn.progress import Progress
 from distgnn.scratch import user_cache_folder
 from distgnn.storage import atomic
 from distgnn.storage.address import is_remote
-from distgnn.storage.checksum import dump_checked, load_checked
+from distgnn.storage.checksum import dump_checked, file_checksum, load_checked
 from distgnn.storage.folder import Folder, explaining
 from distgnn.storage.local import LocalFolder
 
@@ -75,6 +76,11 @@ class Cache:
         """For each stage asked for: "built" if any of its entries was, else "hit"."""
         self._data = ""
         self._holds: list[usage.Hold] = []
+        self.checksum: Checksum = file_checksum
+
+    def verify_only_changes(self) -> None:
+        """For work on a few rows, which reading every byte of its inputs would dwarf."""
+        self.checksum = partial(remembered_checksum, LocalFolder(self.root / "digests"))
 
     def use_for(self, config: DataConfig) -> None:
         """Note what the next entries are for, and hold any download or copy of that data."""
@@ -173,7 +179,7 @@ class Cache:
         self._delete("entries", f"{name}{PIECES}")
 
     def _find(self, name: str) -> Entry | None:
-        return open_entry(self._entries / name)
+        return open_entry(self._entries / name, self.checksum)
 
     def _has(self, name: str) -> bool:
         return (self._entries / name).exists()

@@ -88,6 +88,6 @@ def _open_locally(
     def reader() -> Dataset:
         return conditioned(source.read(), config, encoding)
 
-    checksums = checksums_of(source.files)
+    checksums = checksums_of(source.files, cache.checksum)
     content = key_of(source.format, cache.content_key(checksums))
     return replace(source, reader=reader, checksums=checksums), content

@@ -68,6 +68,8 @@ def prepare_saved(
     With `few`, only some nodes will be scored. Without `any_node`, those of training will do.
     """
     cache, origin = open_cache(job.cache_dir, progress), own_origin(saved)
+    if few:
+        cache.verify_only_changes()
     if not named:
         source = _training_source(cache, saved, origin)
     else:

@@ -6,6 +6,7 @@ import pytest
 from safetensors.numpy import load_file
 from scipy.special import softmax
 
+from distgnn.cache import digests
 from distgnn.errors import DataError
 from distgnn.graph.hops import Hops
 from distgnn.kernels.backend import reference_kernels
@@ -71,6 +72,23 @@ def test_only_the_neighbourhood_is_read(train, tmp_path, monkeypatch):
     monkeypatch.setattr(Hops, "read", noting)
     assert list(run.predict(ids=IDS[NODES // 2]).id) == [IDS[NODES // 2]]
     assert len(rows) == 5  # the node, and two on each side
+
+
+def test_files_are_verified_again_only_once_they_change(job, train, tmp_path, monkeypatch):
+    run, read, checksum = train(job, cache_dir=str(tmp_path / "cache")), [], digests.file_checksum
+    monkeypatch.setattr(digests, "_WORTH_REMEMBERING", 0)
+    monkeypatch.setattr(digests, "_SETTLED_SECONDS", 0)
+    monkeypatch.setattr(digests, "file_checksum", lambda path: read.append(path) or checksum(path))
+    expected, first = run.predict(ids=ASKED), len(read)
+    run.predict(ids=ASKED)
+    assert len(read) == first > 2
+    (features,) = tmp_path.glob("cache/entries/graph-*/features.npy")
+    np.save(features, np.load(features) + 1)
+    pd.testing.assert_frame_equal(run.predict(ids=ASKED), expected)
+    edges = tmp_path / "data/edges.csv"
+    edges.write_text(edges.read_text().replace("n77", "n78"))
+    with pytest.raises(DataError, match="training data has changed"):
+        run.predict(ids=ASKED)
 
 
 @pytest.mark.parametrize(
