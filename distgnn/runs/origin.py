@@ -1,6 +1,7 @@
 """What a run folder keeps for warm starts: the split of its links, and its own origin."""
 
 import json
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -54,7 +55,8 @@ def stage_parts(folder: RunFolder, job: Job, prepared: Prepared, origin: Origin 
 
 def _label_parts(folder: RunFolder) -> Parts:
     table = folder.read_table(PREDICTIONS)
-    codes = np.asarray(pc.index_in(table["split"], pa.array(SPLIT_NAMES[1:])).fill_null(-1)) + 1
+    table = table.filter(table["split"].is_valid())
+    codes = np.asarray(pc.index_in(table["split"], pa.array(SPLIT_NAMES[1:]))) + 1
     if "graph" in table.column_names:  # a row for each node or edge, though graphs are split
         rows = pa.table({"id": table["graph"]})
         units = pa.table({"id": table["graph"].unique()})
@@ -82,7 +84,7 @@ def _stage(folder: RunFolder, name: str, parts: Parts, **notes: object) -> None:
     folder.stage_table(name, parts.as_table().replace_schema_metadata(metadata), **_PACKED)
 
 
-def _read(folder: RunFolder, name: str) -> tuple[Parts, dict]:
+def _read(folder: RunFolder, name: str) -> tuple[Parts, dict[str, Any]]:
     table = folder.read_table(name)
     notes = json.loads(table.schema.metadata[b"distgnn"])
     if notes["format"] > _FORMAT:

@@ -19,11 +19,11 @@ def find_nodes(now: pa.Table, then: pa.Table) -> NDArray[Any]:
     sided = all("side" in table.column_names for table in (now, then))
 
     def names(table: pa.Table) -> pa.ChunkedArray:
-        ids = table["id"].cast(pa.string())
+        ids = table["id"].cast(pa.large_string())
         if not sided:
             return ids
-        is_target = pc.equal(table["side"], SIDE_NAMES[TARGET]).fill_null(False)
-        return pc.binary_join_element_wise(is_target.cast(pa.string()), ids, " ")
+        is_target = pc.equal(table["side"].cast(pa.string()), SIDE_NAMES[TARGET]).fill_null(False)
+        return pc.binary_join_element_wise(is_target.cast(ids.type), ids, pa.scalar(" ", ids.type))
 
     return np.asarray(pc.index_in(names(now), names(then).combine_chunks()).fill_null(-1))
 
@@ -45,7 +45,7 @@ class Parts:
         keys.sort()
         first = np.ones(len(keys), bool)
         first[1:] = (keys[1:] ^ keys[:-1]) >> _CODE_BITS > 0
-        text = pa.schema([(name, pa.string()) for name in nodes.column_names])
+        text = pa.schema([(name, pa.large_string()) for name in nodes.column_names])
         return cls(nodes.cast(text), keys[first])
 
     def find(self, nodes: pa.Table, pairs: NDArray[Any]) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""A warm start beside a cold one: python -m benchmarks.warm_start RATINGS [key=value ...]
+"""A warm start beside a cold one: python -m benchmarks.weekly.warm_start RATINGS [key=value ...]
 
 RATINGS is soc-sign-bitcoinotc.csv, whose links are predicted and split by time. The cold run trains
 on those before 2014. The warm run starts from a run on those up to a month earlier, and is scored
@@ -26,9 +26,9 @@ def train(ratings: pd.DataFrame, until: str, folder: Path, keys: dict[str, Any])
     return distgnn.train(job, graph=edges, run_dir=tempfile.mkdtemp(dir=folder), **keys)
 
 
-def reaching(run: distgnn.Run, score: float) -> int | None:
+def reaching(run: distgnn.Run, score: float) -> int | str:
     lines = map(json.loads, (run.path / "history.jsonl").read_text().splitlines())
-    return next((line["epoch"] for line in lines if line.get("valid", -1) >= score), None)
+    return next((line["epoch"] for line in lines if line.get("valid", -1) >= score), "never")
 
 
 def compare(ratings: pd.DataFrame, folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def main(path: str, *overrides: str) -> None:
     seeds = (parse_overrides(overrides) | {"train.seed": seed} for seed in range(_SEEDS))
     with tempfile.TemporaryDirectory() as scratch:
         table = pd.DataFrame(compare(ratings, Path(scratch), keys) for keys in seeds)
-    print(table.to_string(index=False, float_format="{:.4g}".format, na_rep="never"))
+    print(table.to_string(index=False, float_format="{:.4g}".format))
 
 
 if __name__ == "__main__":
