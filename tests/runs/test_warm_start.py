@@ -174,12 +174,13 @@ def test_it_predicts_without_the_earlier_run_and_the_cache(train, job, grown, tm
 
 
 def test_other_weights_at_the_same_address_make_another_run(train, job, grown):
-    earlier, folders = train(job), set()
-    for epochs in (3, 3, 9):
-        train(job, run_dir=earlier.run_dir, train__epochs=epochs)
-        inputs = api.prepare({"data": grown}, {"train.init_from": earlier.run_dir}, Progress())
-        folders.add(inputs.job.run_dir)
-    assert len(folders) == 2
+    def folder(address):
+        return api.prepare({"data": grown}, {"train.init_from": address}, Progress()).job.run_dir
+
+    address = train(job).run_dir
+    first = folder(address)
+    assert folder(shutil.move(address, address + "-moved")) == first
+    assert folder(train(job, run_dir=address, train__seed=1).run_dir) != first
 
 
 def test_auto_goes_on_with_its_winner(train, job, grown):
