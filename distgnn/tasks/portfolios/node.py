@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from distgnn.cache.entry import Entry
+from distgnn.cache.matrices import is_sparse
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, VALID
 from distgnn.models.auto import ConstantConfig
 from distgnn.models.base import DataInfo
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _GCN_EPOCHS, _LEAST_SECONDS = 1100, 36
 # With more training nodes than this, the models that can do so train in batches.
 _MANY_LABELS, _STEPS, _LEAST_BATCH = 16_384, 48, 2048
-# Each cached hop is a dense copy of the features.
+# A far hop is a dense copy of the features, even of sparse ones.
 _WIDE = 4096
 # From this many features on, a model can spare half of them in each step.
 _REDUNDANT = 128
@@ -34,7 +35,8 @@ def node_portfolio(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
     splits = runs if differ else 1
     parts = np.bincount(first, minlength=len(SPLIT_NAMES)).tolist()
     counts = graph.info["nodes"], graph.info["edges"], data.features, data.classes
-    size = Size(*counts, max(1, parts[TRAIN]), parts[VALID] + parts[TEST])
+    entries = graph.info["sparse"]["features"]["entries"] if is_sparse(graph, "features") else None
+    size = Size(*counts, max(1, parts[TRAIN]), parts[VALID] + parts[TEST], entries)
     guess = "mean label" if data.label_kind == "regression" else "majority class"
     if job.train.metric == "f1":  # whose threshold may give every node the rare class
         guess = "constant guess"
