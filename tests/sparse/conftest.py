@@ -3,6 +3,7 @@ from contextlib import contextmanager
 import pytest
 
 from distgnn.data import sparsity
+from tests.cache.conftest import disk  # noqa: F401
 
 
 @pytest.fixture

@@ -1,16 +1,20 @@
 """Jobs on sparse features, against the same features stored densely."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 
 import distgnn
-from distgnn.cache.matrices import is_sparse
+from distgnn.cache import remote
+from distgnn.cache.matrices import is_sparse, open_matrix
 from distgnn.data.sparsity import dense
 from distgnn.kernels.backend import reference_kernels
 from tests.graphs import dense_adjacency, dense_operator, losses, predictions, random_edges
 from tests.planning import planner, prepared
+from tests.users_tables import LINEAR_MODEL
 
 NODES, WIDTH = 150, 300
 EDGES = random_edges(NODES, 260)
@@ -24,17 +28,17 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
-def write_graph(path, words=WORDS):
+def write_graph(path, labels):
     lists = {
-        f"attr_{part}": getattr(words, part) for part in ("data", "indices", "indptr", "shape")
+        f"attr_{part}": getattr(WORDS, part) for part in ("data", "indices", "indptr", "shape")
     }
-    np.savez(path, edges=EDGES, node_labels=np.arange(NODES) % 3, **lists)
+    np.savez(path, edges=EDGES, node_labels=labels, **lists)
     return str(path)
 
 
 @pytest.fixture
 def job(tmp_path):
-    data = {"path": write_graph(tmp_path / "words.npz")}
+    data = {"path": write_graph(tmp_path / "words.npz", np.arange(NODES) % 3)}
     return {"data": data, "train": {"epochs": 4, "dtype": "float64"}}
 
 
@@ -101,6 +105,47 @@ def test_three_workers_agree_with_one(train, job, model):
     job["model"] = model
     together = train(job, cluster__workers=3, cluster__recompute=True)
     np.testing.assert_allclose(losses(together), losses(train(job)), rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [STACK | {"name": "gcn"}, slow(GNAMRFF | {"correct_and_smooth": True}), slow({"name": "sign"})],
+    ids=lambda model: model["name"],
+)
+def test_a_cache_in_s3_gives_the_same_run(train, job, disk, monkeypatch, model):
+    monkeypatch.setattr(remote, "CHUNK_BYTES", 256)
+    job["model"] = model
+    assert losses(train(job, cache_dir="s3://bucket/cache")) == losses(train(job))
+
+
+def test_a_host_fetches_only_its_rows_entries(job, disk, monkeypatch):
+    monkeypatch.setattr(remote, "CHUNK_BYTES", 256)
+    graph = prepared(job | {"model": {"name": "mlp"}}, cache_dir="s3://bucket/cache").prepared.graph
+    shutil.rmtree(disk / "host")
+    rows = np.arange(60, 80)
+    matrix = open_matrix(graph, "features", rows)
+    assert np.array_equal(matrix[rows], WORDS[rows].toarray())
+    assert np.count_nonzero(matrix.values) < WORDS.nnz / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [GNAMRFF | {"form": "paper"}, {"name": "sign"}])
+def test_hops_of_labelled_rows_and_in_half_precision(train, job, tmp_path, model):
+    labels = np.where(np.arange(NODES) % 2, np.arange(NODES) % 3, np.nan)
+    job |= {"data": {"path": write_graph(tmp_path / "half.npz", labels)}, "model": model}
+    expected = losses(train(job))
+    np.testing.assert_allclose(losses(train(job, train__hop_rows="labelled")), expected, rtol=1e-8)
+    np.testing.assert_allclose(losses(train(job, train__hop_dtype="float16")), expected, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_users_model_gets_dense_features(train, job, stored_densely, tmp_path, monkeypatch):
+    (tmp_path / "own.py").write_text(LINEAR_MODEL)
+    monkeypatch.chdir(tmp_path)
+    job["model"] = {"name": "own:Net"}
+    with stored_densely() as cache:
+        expected = losses(train(job, cache_dir=cache))
+    assert losses(train(job)) == expected
 
 
 def test_the_torch_kernels_agree(train, job):
