@@ -1,13 +1,15 @@
 """What every reader returns."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distgnn.data.config import LabelKind
-from distgnn.data.sparsity import Matrix
+
+if TYPE_CHECKING:
+    from distgnn.data.sparsity import Matrix
 
 # Split codes, which also index SPLIT_NAMES.
 UNUSED, TRAIN, VALID, TEST = range(4)
@@ -71,7 +73,7 @@ class Dataset:
     nodes: int
     edges: NDArray[Any]
     """int32 [edges, 2], as listed: repeats, self-loops and both directions may occur."""
-    features: Matrix
+    features: "Matrix"
     """float32 [nodes, width], all finite. Until it is conditioned, a dense one may be float64."""
     labels: NDArray[Any]
     """int32 [nodes]: an index into `classes`, or UNLABELLED. With `label_values`, 0 if labelled."""

@@ -64,7 +64,7 @@ class Averages(Hops):
         fixed = -(weights * total).sum(0), (weights * degree).sum(0)
         first, last = np.zeros(len(ids), np.int64), np.zeros((1, self.width), np.float32)
         last[0, -1] = 1
-        rows = [(self.centre.numpy()[None], first), (SparseMatrix.of(last), first)]
+        rows: list[Term] = [(self.centre.numpy()[None], first), (SparseMatrix.of(last), first)]
         return rows + hops, torch.vstack([*fixed, own, weights[1:]])
 
     def structure(self, hop: int, ids: Array) -> Array:
