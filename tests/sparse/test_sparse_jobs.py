@@ -16,7 +16,7 @@ from tests.graphs import dense_adjacency, dense_operator, losses, predictions, r
 from tests.planning import planner, prepared
 from tests.users_tables import LINEAR_MODEL
 
-NODES, WIDTH = 150, 300
+NODES, WIDTH = 150, 2048
 EDGES = random_edges(NODES, 260)
 WORDS = scipy.sparse.random(NODES, WIDTH, 0.015, "csr", np.float32, random_state=0).ceil()
 GNAMRFF = {"name": "gnamrff", "order": 3, "frequencies": 5}
@@ -186,4 +186,4 @@ def test_the_plan_counts_entries_and_not_columns(job, device):
         for nodes in (10**6, 2 * 10**6)
     )
     entries = WORDS.nnz / NODES
-    assert 8 * entries < (large - small) / 10**6 < 8 * WIDTH / 2
+    assert 8 * entries < (large - small) / 10**6 < WIDTH

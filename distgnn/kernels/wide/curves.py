@@ -31,6 +31,11 @@ Term = tuple[Array | SparseMatrix, Array]
 """A table, and which of its rows each row of the sum takes."""
 
 
+def is_wide(nodes: int, features: int) -> bool:
+    """Whether the polynomials pay. On less data, the time goes into the curves' weights."""
+    return features >= 2048 or nodes * features >= 1 << 25
+
+
 class WideCurves:
     """Σₖ fₖ(scalesₖ uᵢₖ), where uᵢ = Σₜ weightsₜᵢ tableₜ[rowsₜᵢ]."""
 

@@ -17,7 +17,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.kernels.backend import uses_numba
 from distgnn.kernels.dense import weighted_sum
 from distgnn.kernels.per_feature import stretch
-from distgnn.kernels.wide.curves import Term, WideCurves
+from distgnn.kernels.wide.curves import Term, WideCurves, is_wide
 from distgnn.models.base import Model
 from distgnn.models.gnamrff.first_filter import first_filter
 
@@ -110,7 +110,7 @@ class Curves(Model):
 
     def wide_hops(self, hops: Hops, ids: Array, order: int) -> list[Term]:
         """Return these nodes' hops as they are stored, if the path for sparse features serves."""
-        if not (hops.sparse and uses_numba(self.a)):
+        if not (hops.sparse and is_wide(*hops.features.shape) and uses_numba(self.a)):
             return []
         terms = [hops.stored("symmetric", hop, ids) for hop in range(order + 1)]
         return [] if any(table.dtype == np.float16 for table, _ in terms) else terms

@@ -7,6 +7,8 @@ workers. The constants were fitted to measured epochs.
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from distgnn.kernels.wide.curves import is_wide
+
 if TYPE_CHECKING:
     from distgnn.config.job import Job
 
@@ -67,7 +69,7 @@ class Size:
         model: Any = job.model
         curves = self._inputs(job) * (model.order + 1 if model.form == "hops" else 1)
         row = curves * (self.outputs + 4) * _CURVE_VALUE
-        if self._stays_sparse(job) and model.form != "hops":
+        if self._stays_sparse(job) and is_wide(self.nodes, self.features) and model.form != "hops":
             row = curves * (self.outputs + 4) * _POLYNOMIAL_VALUE
         work = self._passes(job, self.training, self.scored, 0, row)
         return work + self._steps(job, 4, 2 * curves * model.frequencies * self.outputs)
