@@ -18,7 +18,7 @@ from tests.cluster.hosts import DISK, Network, can_make_hosts, wait_for
 from tests.cluster.store import BUCKET, Store
 from tests.graphs import write_node_set
 
-WORKER, PREPARER = "ray::DistgnnWorker", "ray::DistgnnPreparer"
+WORKER, PREPARER, BUILDER = (f"ray::Distgnn{kind}" for kind in ("Worker", "Preparer", "Builder"))
 DRIVERS = ("distgnn train", "distgnn.launch.ray.driver")
 _PATIENCE = 600
 
@@ -61,7 +61,7 @@ class Cluster:
 
     def wait_until_idle(self):
         """No process of a job is left."""
-        of_a_job = (WORKER, PREPARER, *DRIVERS)
+        of_a_job = (WORKER, PREPARER, BUILDER, *DRIVERS)
         try:
             wait_for(lambda: not self.processes(*of_a_job), 60, 0.5)
         finally:  # so that one failure does not fail the tests after it
@@ -149,7 +149,7 @@ def network(tmp_path_factory):
         (pytest.fail if os.environ.get("DISTGNN_TEST_CLUSTER") else pytest.skip)(reason)
     folder, package = tmp_path_factory.mktemp("cluster"), Path(distgnn.__file__).parent
     environment = {
-        "PYTHONPATH": f"{package.parent}:{Path(__file__).parent}",
+        "PYTHONPATH": f"{package.parent}:{Path(__file__).parent}:{DISK}/site",
         "NUMBA_CACHE_LOCATOR_CLASSES": "compiled_kernels.Locator",
         "COMPILED_KERNELS": str(package / "kernels/cpu/__pycache__"),
         "RAY_USAGE_STATS_ENABLED": "0",
