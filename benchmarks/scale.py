@@ -1,7 +1,8 @@
 """Time and own memory of preparing and training on generated tables of two sizes. Linux only.
 
 The graph has the shape of ogbn-papers100M: 128 features, 172 classes, and few labels. It is given
-as a user would: parts of a CSV table of edges, a table of nodes in no order, and a .npy matrix.
+as a user would: parts of a CSV table of edges, a table of nodes in no order, and the features in a
+.npy matrix, or in that table as lists or as columns.
 """
 
 import argparse
@@ -28,13 +29,13 @@ _SHARES = {"train": 0.011, "valid": 0.001, "test": 0.002}
 _PART_EDGES, _ROWS_AT_ONCE, _WITHIN_CLASS = 1 << 22, 1 << 16, 0.6
 
 
-def generate(folder: Path, nodes: int, part_edges: int = _PART_EDGES) -> dict[str, str]:
+def generate(folder: Path, nodes: int, form: str) -> dict[str, str]:
     """Write the tables, and return the job's `data`. Node i is of class i mod 172."""
     random = np.random.default_rng(0)
     ids = random.permutation(nodes)  # so that no neighbour is near in memory
     (folder / "edges").mkdir(parents=True)
-    for part, start in enumerate(range(0, EDGES_A_NODE * nodes, part_edges)):
-        count = min(part_edges, EDGES_A_NODE * nodes - start)
+    for part, start in enumerate(range(0, EDGES_A_NODE * nodes, _PART_EDGES)):
+        count = min(_PART_EDGES, EDGES_A_NODE * nodes - start)
         source = random.integers(nodes, size=count)
         target = (nodes * random.random(count) ** 2).astype(np.int64)  # some are hubs
         alike = np.minimum(target // CLASSES, nodes // CLASSES - 1) * CLASSES + source % CLASSES
@@ -50,15 +51,28 @@ def generate(folder: Path, nodes: int, part_edges: int = _PART_EDGES) -> dict[st
             "split": pa.array([*_SHARES, None]).take(parts),
         }
     )
-    pyarrow.parquet.write_table(table, folder / "nodes.parquet")
+    files = {"edges": "edges", "nodes": "nodes.parquet"}
     centres = 0.06 * random.standard_normal((CLASSES, FEATURES), np.float32)
-    with (folder / "features.npy").open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (nodes, FEATURES)}
-        np.lib.format.write_array_header_1_0(file, header)
-        for some in np.array_split(labels, 1 + nodes // _ROWS_AT_ONCE):
-            noise = random.random((len(some), FEATURES), np.float32) - 0.5
-            file.write((centres[some] + 2 * noise).data)
-    files = {"edges": "edges", "nodes": "nodes.parquet", "feature_file": "features.npy"}
+    starts = range(0, nodes, _ROWS_AT_ONCE)
+    means = (centres[labels[start : start + _ROWS_AT_ONCE]] for start in starts)
+    blocks = (mean + 2 * random.random(mean.shape, np.float32) - 1 for mean in means)
+    if form == "npy":
+        files["feature_file"] = "features.npy"
+        pyarrow.parquet.write_table(table, folder / files["nodes"])
+        with (folder / "features.npy").open("wb") as file:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (nodes, FEATURES)}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.writelines(x.data for x in blocks)
+    else:
+        (folder / files["nodes"]).mkdir()
+        for start, x in zip(starts, blocks, strict=True):
+            columns = {f"x{number}": column for number, column in enumerate(x.T.copy())}
+            if form == "lists":
+                columns = {"x": pa.FixedSizeListArray.from_arrays(x.ravel(), FEATURES)}
+            rows = table[start : start + len(x)]
+            rows = pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
+            path = folder / files["nodes"] / f"part-{start:09}.parquet"
+            pyarrow.parquet.write_table(rows, path, use_dictionary=False)
     data = {key: str(folder / name) for key, name in files.items()}
     return data | {"label": "label", "split_column": "split", "label_kind": "multiclass"}
 
@@ -106,7 +120,7 @@ def measure(folder: Path, nodes: int, options: argparse.Namespace) -> dict[str, 
     needed = nodes * (EDGES_A_NODE * 26 + FEATURES * 4 * (3 + max(2, options.hops)))
     if needed > (free := shutil.disk_usage(folder).free):
         sys.exit(f"{nodes:,} nodes need {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are free.")
-    data = generate(folder / "data", nodes)
+    data = generate(folder / "data", nodes, options.features)
     job = [f"data={json.dumps(data)}", f"cache_dir={folder / 'cache'}", *options.overrides]
     job += [
         f"train.epochs={options.epochs}",
@@ -114,7 +128,7 @@ def measure(folder: Path, nodes: int, options: argparse.Namespace) -> dict[str, 
         f"model.order={options.hops}",
     ]
     found = {}
-    for step in ("prepare", "gnamrff", "sign"):
+    for step in ("prepare", *options.models):
         model = "gnamrff" if step == "prepare" else step
         command = ["prepare"] if step == "prepare" else ["train", f"run_dir={folder / step}"]
         found[step] = watch([*command, *job, f"model.name={model}"], folder / "log")
@@ -132,8 +146,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--nodes", type=int, nargs="+", default=[2_449_029, 10_000_000])
+    parser.add_argument("--features", choices=["npy", "lists", "columns"], default="npy")
+    parser.add_argument("--models", nargs="*", default=["gnamrff", "sign"])
     parser.add_argument("--hops", type=int, default=2)
-    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--folder", help="where the data and the cache lie meanwhile")
     options, first = parser.parse_args(), None
     for nodes in options.nodes:

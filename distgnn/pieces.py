@@ -113,12 +113,21 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return joined(row_blocks(nothing))
 
 
-def beside(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
-    """Join the columns of two matrices, through a `Spool`."""
-    parts = 1 + (left.nbytes + right.nbytes) // BLOCK_BYTES
-    return joined(
-        map(np.hstack, zip(*(np.array_split(x, parts) for x in (left, right)), strict=True))
-    )
+def converted(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """The array itself if it has this type, and else a copy through a `Spool`."""
+    return array if array.dtype == dtype else joined(x.astype(dtype) for x in row_blocks(array))
+
+
+def taken(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """`array[rows]`, through a `Spool`."""
+    parts = 1 + len(rows) * array[:1].nbytes // BLOCK_BYTES
+    return joined(array[some] for some in np.array_split(rows, parts))
+
+
+def beside(*matrices: NDArray[Any]) -> NDArray[Any]:
+    """Join the columns of matrices, through a `Spool`."""
+    parts = 1 + sum(x.nbytes for x in matrices) // BLOCK_BYTES
+    return joined(map(np.hstack, zip(*(np.array_split(x, parts) for x in matrices), strict=True)))
 
 
 def row_blocks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:

@@ -141,6 +141,12 @@ def check_nodes(where: object, nodes: int) -> None:
         )
 
 
+def check_width(where: object, width: int, fix: str) -> None:
+    """All that limits a matrix which spills to disk."""
+    if width > MAX_FEATURES:
+        raise DataError(f"{where} makes {width:,} columns; the limit is {MAX_FEATURES:,}. {fix}")
+
+
 def check_matrix(
     where: object, nodes: int, width: int, fix: str, nonzeros: int | None = None
 ) -> None:
@@ -148,8 +154,7 @@ def check_matrix(
 
     It need not fit if it has so few `nonzeros` that it stays sparse.
     """
-    if width > MAX_FEATURES:
-        raise DataError(f"{where} makes {width:,} columns; the limit is {MAX_FEATURES:,}. {fix}")
+    check_width(where, width, fix)
     if nonzeros is not None and is_sparse_enough((nodes, width), nonzeros):
         return
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -21,6 +21,7 @@ from distgnn.data.sparsity import Matrix, compressed, dense, is_sparse_enough
 from distgnn.data.tables.rows import listed
 from distgnn.errors import DataError
 from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency
+from distgnn.pieces import converted, joined, row_blocks
 
 _HEAVIEST_EDGE = 100
 """In weights of the edge at the 99th percentile."""
@@ -31,7 +32,9 @@ def conditioned(data: Dataset, config: DataConfig, encoding: Mapping[str, Any] |
     """Fit and apply the scales or, with a trained model's `encoding`, apply its own."""
     if config.version > 1 and config.scaling != "none":
         data = _scaled(data, config, encoding)
-    return replace(data, features=data.features.astype(np.float32, copy=False))
+    if isinstance(x := data.features, np.ndarray):
+        return replace(data, features=converted(x, np.float32))
+    return replace(data, features=x.astype(np.float32, copy=False))
 
 
 def _scaled(data: Dataset, config: DataConfig, encoding: Mapping[str, Any] | None) -> Dataset:
@@ -109,9 +112,9 @@ class _Conditioner:
                 return
             check_matrix("Scaling the features", rows, width, fix)
             self.x = dense(self.x)
-        for number, scale in scales.items():
-            x = self._writable()
-            x[:, number] = scaled(scale, x[:, number].astype(np.float64))
+        for x in row_blocks(self._writable()) if scales else ():
+            for number, scale in scales.items():
+                x[:, number] = scaled(scale, x[:, number].astype(np.float64))
 
     def _shorten(self, rows: NDArray[Any], start: int, end: int, factors: NDArray[Any]) -> None:
         if isinstance(x := self.x, np.ndarray):
@@ -123,7 +126,7 @@ class _Conditioner:
 
     def _writable(self) -> NDArray[Any]:
         assert isinstance(self.x, np.ndarray)
-        self.x = self.x if self.x.flags.writeable else np.array(self.x)
+        self.x = self.x if self.x.flags.writeable else joined(row_blocks(self.x))
         return self.x
 
 

@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from distgnn import pieces
 from distgnn.data import text as texts
-from distgnn.data.checks import MAX_CATEGORIES, check_matrix
+from distgnn.data.checks import MAX_CATEGORIES, check_width
 from distgnn.data.config import DataConfig
 from distgnn.data.scales import drift, drift_notes, fit_scale, scaled
 from distgnn.data.sparsity import Matrix, compressed, hstack, is_sparse_enough, ones_at
@@ -106,7 +107,7 @@ def _fit(
     if column.null_count == len(rows):
         return "empty"
     if (current or is_list(column.type)) and (vectors := texts.as_vectors(rows, name)):
-        width = len(vectors.drop_null()[0])
+        width = len(vectors[first(vectors.is_valid())])
         return {"kind": "vector", "width": width, "flag": vectors.null_count > 0}
     if current and is_list(column.type) and is_text(column.type.value_type):
         return _fit_parts(rows, name, None, chosen) or "free text or ids"
@@ -236,7 +237,7 @@ def encode_columns(
     """float32 [rows, features]. A missing number is 0, as are all of an unseen category's."""
     rows, width = table.rows, len(all_feature_names(columns))
     least = len(rows) * sum(column.get("width", 1) for column in columns)
-    check_matrix(table.where, len(rows), width, "Name fewer in data.features.", least)
+    check_width(table.where, width, "Name fewer in data.features.")
     names = [match_column(table.names, column["name"]) for column in columns]
     if absent := [column["name"] for column, name in zip(columns, names, strict=True) if not name]:
         raise DataError(
@@ -278,7 +279,10 @@ def encode_columns(
 
 
 def _zeros(rows: Rows, width: int) -> NDArray[Any]:
-    return np.zeros((len(rows), width), np.float32)
+    """A scratch file goes by columns, or each of them would write all of it again."""
+    spills = 4 * len(rows) * width > pieces.MOST_HELD_BYTES
+    x = pieces.zeros((width, len(rows)) if spills else (len(rows), width), np.float32)
+    return x.T if spills else x
 
 
 def _numbers(
@@ -367,11 +371,17 @@ def _encode_vector(rows: Rows, name: str, width: int, out: NDArray[Any]) -> NDAr
             f"{rows.where(row, name)}: the list has {len(column[row])} numbers, not {width}. "
             f"Give all lists one length{_LEAVE_OUT}."
         )
-    values = column.flatten().cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
-    out[~missing, :width] = values.reshape((~missing).sum(), width)
-    if (row := first(~np.isfinite(out).all(1))) is not None:
-        raise DataError(
-            f"{rows.where(row, name)}: the list holds an empty, NaN or infinite value. Replace it "
-            f"with a finite number{_LEAVE_OUT}."
+    for chunk, end in zip(column.chunks, np.cumsum(list(map(len, column.chunks))), strict=True):
+        values = chunk.flatten().cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
+        span, values = (
+            slice(end - len(chunk), end),
+            values.reshape(len(chunk) - chunk.null_count, width),
         )
+        out[span][~missing[span], :width] = values
+        if not np.isfinite(values).all():
+            raise DataError(
+                f"{rows.where(span.start + np.isfinite(out[span]).all(1).argmin(), name)}: the "
+                "list holds an empty, NaN or infinite value. Replace it with a finite "
+                f"number{_LEAVE_OUT}."
+            )
     return missing

@@ -109,7 +109,7 @@ def _from_column(
     if current and kind in (None, "multilabel") and are_printed_lists(text):
         are_flags = pc.all(pc.match_substring_regex(text, r"^\[[01](, [01])+\]$")).as_py()
         flags = as_vectors(rows, name) if are_flags else None
-        return _from_lists(place, name, flags or as_lists(rows, name, ","))
+        return _from_lists(place, name, flags.chunk(0) if flags else as_lists(rows, name, ","))
     if kind == "multilabel" or (kind is None and pc.any(pc.match_substring(text, "|")).as_py()):
         separator = r"\|" if pc.any(pc.match_substring(text, "|")).as_py() else "[;,]"
         return _from_lists(place, name, pc.split_pattern_regex(text, rf"\s*{separator}\s*"))

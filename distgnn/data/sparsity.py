@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from distgnn import pieces
+
 Matrix: TypeAlias = NDArray[Any] | scipy.sparse.csr_array
 """A sparse one has sorted indices, no repeated entry and no stored zero."""
 
@@ -53,13 +55,13 @@ def hstack(blocks: Sequence[Matrix]) -> Matrix:
     any_sparse = any(map(scipy.sparse.issparse, blocks))
     if any_sparse and is_sparse_enough(shape, sum(map(count_nonzero, blocks))):
         return scipy.sparse.hstack(list(map(scipy.sparse.csr_array, blocks)), format="csr")
-    return np.hstack(list(map(dense, blocks)))
+    return pieces.beside(*map(dense, blocks))
 
 
 def diagonal(top: Matrix, bottom: Matrix) -> Matrix:
     """Return [[top, 0], [0, bottom]], which is dense if both are."""
     if isinstance(top, np.ndarray) and isinstance(bottom, np.ndarray):
-        x = np.zeros(np.add(top.shape, bottom.shape), np.float32)
+        x = pieces.zeros(tuple(np.add(top.shape, bottom.shape)), np.float32)
         x[: len(top), : top.shape[1]], x[len(top) :, top.shape[1] :] = top, bottom
         return x
     return compact(scipy.sparse.block_diag([compressed(top), compressed(bottom)], "csr"))

@@ -57,9 +57,9 @@ def are_printed_lists(text: pa.Array) -> bool:
     return bool(pc.all(lists).as_py())
 
 
-def as_vectors(rows: Rows, name: str) -> pa.Array | None:
+def as_vectors(rows: Rows, name: str) -> pa.ChunkedArray | None:
     """Lists of numbers: typed ones, or text such as [0.5, 2] or Neo4j's 0.5;2, of one length."""
-    column = rows.table[name].combine_chunks()
+    column = rows.table[name]
     if not is_text(column.type):
         return column if is_list(column.type) and is_numeric(column.type.value_type) else None
     if not pc.all(pc.match_substring_regex(text := as_text(rows, name), _VECTOR)).as_py():
@@ -67,7 +67,7 @@ def as_vectors(rows: Rows, name: str) -> pa.Array | None:
     lists = pc.split_pattern_regex(pc.utf8_trim(text, "[] \n"), r"[,;\s]+")
     if len(pc.list_value_length(lists).drop_null().unique()) > 1:
         return None
-    return lists.cast(pa.large_list(pa.float64()))
+    return pa.chunked_array([lists.cast(pa.large_list(pa.float64()))])
 
 
 def as_lists(rows: Rows, name: str, separator: str | None) -> pa.Array:

@@ -29,7 +29,7 @@ from tests.small_pieces import ON_PATH, digests, write_tables
 def small_pieces(monkeypatch):
     def shrink():
         monkeypatch.setattr(pieces, "BLOCK_BYTES", 1 << 15)
-        monkeypatch.setattr(pieces, "MOST_HELD_BYTES", 1 << 12)
+        monkeypatch.setattr(pieces, "MOST_HELD_BYTES", 1 << 15)
 
     return shrink
 
@@ -47,9 +47,18 @@ def prepare(job, cache="", **overrides):
     return api.prepare(job, given, progress).prepared, notes
 
 
-@pytest.mark.parametrize("with_nodes", [True, False])
-def test_pieces_give_the_entries_of_a_whole_build(job, small_pieces, with_nodes):
-    if not with_nodes:  # the edges number the ids, and a column splits them
+@pytest.mark.parametrize("features", ["file", "table", "none"])
+def test_pieces_give_the_entries_of_a_whole_build(job, small_pieces, tmp_path, features):
+    if features == "table":  # in several parts, with an outlier, gaps and a category
+        nodes, x = pd.read_parquet(job["data"]["nodes"]), np.load(job["data"].pop("feature_file"))
+        x[7, 5] = 1e6
+        nodes["list"] = [None if row[3] > 2 else row[4:] for row in x]
+        nodes["number"], nodes["kind"] = x[:, 0].round(3), np.where(x[:, 1] > 0, "up", "down")
+        job["data"]["nodes"] = str(folder := tmp_path / "nodes")
+        folder.mkdir()
+        for start in range(0, len(nodes), 700):
+            nodes[start : start + 700].to_parquet(folder / f"{start}.parquet", index=False)
+    if features == "none":  # the edges number the ids, and a column splits them
         job["data"] = {"edges": job["data"]["edges"], "weight": "w", "time": "day"}
         job |= {"task": "link", "model": {"name": "ra"}}
     prepare(job, "-whole")

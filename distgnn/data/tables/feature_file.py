@@ -9,10 +9,11 @@ import pyarrow as pa
 import scipy.sparse
 from numpy.typing import NDArray
 
-from distgnn.data.checks import MAX_FEATURES, check_finite, check_matrix, damaged
+from distgnn.data.checks import MAX_FEATURES, check_finite, check_matrix, check_width, damaged
 from distgnn.data.sparsity import Matrix, compact, compressed, ones_at
 from distgnn.data.tables.rows import index_of, listed, quoted
 from distgnn.errors import DataError
+from distgnn.pieces import converted, joined, row_blocks, taken
 
 _FEWER = "Reduce the features first."
 _SAMPLE_ROWS = 1000
@@ -41,7 +42,9 @@ def read_feature_file(
             f"{path} has {values.shape[1]:,} columns, but the model was trained on {width:,}. "
             "Set data.feature_file to features that were made in the same way."
         )
-    return values if (np.diff(rows) > 0).all() else values[rows]
+    if (np.diff(rows) > 0).all():
+        return values
+    return taken(values, rows) if isinstance(values, np.ndarray) else values[rows]
 
 
 def checked_features(where: Path | str, matrix: Any) -> Matrix:
@@ -52,13 +55,17 @@ def checked_features(where: Path | str, matrix: Any) -> Matrix:
             "each node belongs."
         )
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
-    sparse = scipy.sparse.issparse(matrix)
-    check_matrix(where, matrix.shape[0], matrix.shape[1], _FEWER, matrix.nnz if sparse else None)
     with np.errstate(over="ignore"):
-        values = matrix.astype(np.float32, copy=False)
-    values = compact(compressed(values)) if sparse else np.asarray(values)
+        if scipy.sparse.issparse(matrix):
+            check_matrix(where, matrix.shape[0], matrix.shape[1], _FEWER, matrix.nnz)
+            values = compact(compressed(matrix.astype(np.float32, copy=False)))
+        else:
+            check_width(where, matrix.shape[1], _FEWER)
+            values = converted(matrix := np.asarray(matrix), np.float32)
     check_finite(where, values)
-    return np.array(matrix, np.float64) if _is_blurred(matrix, values) else values
+    if not _is_blurred(matrix, values):
+        return values
+    return joined(block.astype(np.float64) for block in row_blocks(matrix))
 
 
 def _is_blurred(matrix: Any, rounded: Any) -> bool:

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from distgnn import pieces
 from distgnn.errors import DataError
 
 _MAX_LISTED = 12
@@ -55,17 +57,15 @@ class Rows:
         return place if column is None else f"{place}, column {column!r}"
 
     def take(self, rows: NDArray[Any]) -> "Rows":
-        return Rows(self.table.take(rows), self.origins, self.origin[rows], self.number[rows])
+        return Rows(_taken(self.table, rows), self.origins, self.origin[rows], self.number[rows])
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self.table.schema) as writer:
-            writer.write_table(self.table)
-        table, origins = np.frombuffer(sink.getvalue(), np.uint8), np.array(self.origins)
+        table, origins = _serialised(self.table), np.array(self.origins)
         return {"table": table, "origins": origins, "origin": self.origin, "number": self.number}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> "Rows":
-        table = pa.ipc.open_stream(pa.py_buffer(arrays["table"])).read_all()
+        table = _viewed(arrays["table"])
         return cls(table, tuple(arrays["origins"].tolist()), arrays["origin"], arrays["number"])
 
 
@@ -74,6 +74,48 @@ class Unparsed(NamedTuple):
 
     lines: int
     parse: Callable[[], Rows]
+
+
+def spilled(tables: Iterable[pa.Table]) -> list[pa.Table]:
+    """The same tables. Those that do not fit in what a process may hold are mapped from disk."""
+    held, room, tables = [], pieces.MOST_HELD_BYTES, iter(tables)
+    while room > 0 and (table := next(tables, None)) is not None:
+        held.append(table)
+        room -= table.nbytes
+    spool, ends = pieces.Spool(np.uint8), [0]
+    for table in tables:
+        spool.append(_serialised(table))
+        ends.append(len(spool))
+    content = spool.array()
+    return held + [_viewed(content[start:end]) for start, end in pairwise(ends)]
+
+
+def _serialised(table: pa.Table) -> NDArray[Any]:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+def _viewed(content: NDArray[Any]) -> pa.Table:
+    return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
+
+
+def _taken(table: pa.Table, rows: NDArray[Any]) -> pa.Table:
+    """Arrow would join each column's chunks, and hold the whole result."""
+    if table.nbytes <= pieces.MOST_HELD_BYTES:
+        return table.take(rows)
+    batches = table.to_batches()
+    starts = np.cumsum([0, *map(len, batches)])
+
+    def block(some: NDArray[Any]) -> pa.Table:
+        order = np.argsort(some)
+        runs = np.split(ordered := some[order], np.searchsorted(ordered, starts[1:-1]))
+        found = map(pa.RecordBatch.take, batches, map(np.subtract, runs, starts))
+        return pa.Table.from_batches(found, table.schema).take(np.argsort(order))
+
+    # Every block visits every batch, so the blocks are as large as may be.
+    blocks = np.array_split(rows, 1 + table.nbytes // pieces.MOST_HELD_BYTES)
+    return pa.concat_tables(spilled(map(block, blocks)))
 
 
 def name_key(name: str) -> str:
