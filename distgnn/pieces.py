@@ -94,8 +94,10 @@ class Spool:
             return np.asarray(np.memmap(file, self._dtype, "r+", shape=shape))
 
 
-def joined(blocks: Iterable[NDArray[Any]]) -> NDArray[Any]:
-    """Concatenate one block of rows or more, through a `Spool`."""
+def joined(blocks: Iterable[NDArray[Any]], size: int = 0) -> NDArray[Any]:
+    """Concatenate one block of rows or more, through a `Spool`. `size` is its bytes, if known."""
+    if size > MOST_HELD_BYTES:
+        workspace().require_room(size)
     first = next(blocks := iter(blocks))
     spool = Spool(first.dtype, *first.shape[1:])
     spool.append(first)
@@ -109,25 +111,28 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     nothing = np.broadcast_to(np.zeros((), dtype), shape)
     if nothing.nbytes <= MOST_HELD_BYTES:
         return np.zeros(shape, dtype)
-    workspace().require_room(nothing.nbytes)
-    return joined(row_blocks(nothing))
+    return joined(row_blocks(nothing), nothing.nbytes)
 
 
 def converted(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     """The array itself if it has this type, and else a copy through a `Spool`."""
-    return array if array.dtype == dtype else joined(x.astype(dtype) for x in row_blocks(array))
+    if array.dtype == dtype:
+        return array
+    blocks = (block.astype(dtype) for block in row_blocks(array))
+    return joined(blocks, array.size * np.dtype(dtype).itemsize)
 
 
 def taken(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     """`array[rows]`, through a `Spool`."""
-    parts = 1 + len(rows) * array[:1].nbytes // BLOCK_BYTES
-    return joined(array[some] for some in np.array_split(rows, parts))
+    size = len(rows) * array[:1].nbytes
+    return joined((array[some] for some in np.array_split(rows, 1 + size // BLOCK_BYTES)), size)
 
 
 def beside(*matrices: NDArray[Any]) -> NDArray[Any]:
     """Join the columns of matrices, through a `Spool`."""
-    parts = 1 + sum(x.nbytes for x in matrices) // BLOCK_BYTES
-    return joined(map(np.hstack, zip(*(np.array_split(x, parts) for x in matrices), strict=True)))
+    size = sum(x.nbytes for x in matrices)
+    blocks = (np.array_split(x, 1 + size // BLOCK_BYTES) for x in matrices)
+    return joined(map(np.hstack, zip(*blocks, strict=True)), size)
 
 
 def row_blocks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:

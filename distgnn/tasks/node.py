@@ -18,6 +18,7 @@ from distgnn.graph.cached import open_view
 from distgnn.graph.rows import RowBatch
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
+from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.random import random_key
 from distgnn.models.base import DataInfo, Model
 from distgnn.models.layers.lrga import measure_contexts
@@ -261,7 +262,7 @@ class NodeTask(Task):
             return [outputs.amax(1), *target.summarise(outputs), *vector]
 
         def of_rows(rows: Tensor) -> list[Tensor]:
-            parts = map(summarised, rows.split(_PREDICTED_AT_ONCE))
+            parts = map(summarised, rows.split(row_limit(_PREDICTED_AT_ONCE)))
             largest, *summary = map(torch.cat, zip(*parts, strict=True))
             for values in [largest, *summary[-1:] * vectors]:  # a log-probability may be −∞
                 self.finite(graph, values)

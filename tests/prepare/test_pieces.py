@@ -147,6 +147,16 @@ def test_the_disk_must_have_room_for_all_hops_before_the_first(job, monkeypatch)
     prepare(job)
 
 
+def test_the_disk_must_have_room_for_all_edges_before_they_are_parsed(
+    job, small_pieces, monkeypatch
+):
+    small_pieces()
+    spoil_a_late_row(job)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    with pytest.raises(StorageError, match=r"building the graph .* needs .* are free"):
+        prepare(job)
+
+
 def test_a_small_graph_starts_no_ray(job, monkeypatch):
     monkeypatch.setattr(choose, "run_on_ray", lambda *_: pytest.fail("Ray was started"))
     assert prepare(job, **{"cluster.workers": 2})[0].outcomes["hops"] == "built"

@@ -37,7 +37,8 @@ from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError
 from distgnn.pieces import Arrays, Spool, map_pieces, row_blocks
 
-_LINE_BYTES = 16
+# For an edge: its usual line, and what parsing and sorting it take on disk.
+_LINE_BYTES, _SCRATCH_BYTES = 16, 40
 _FEW_EDGES = 20
 # Among whole numbers: a missing value, a row of totals, or a cell that was not split or is spoilt.
 _NO_ID = r"(?i)^(na|nan|null|none|inf|totals?|sum)$|[\s/\\#<(){}\[\],;|'\"]"
@@ -81,7 +82,7 @@ def read_edges(
     read = _BatchReader(config, names, weight, split_by, list(map(IdIndex, sides)), numbers)
     seen, splitting = IdIndex(pa.array([], pa.large_string())), []
     pairs, weights = Spool(np.int32, 2), Spool(np.float32)
-    for piece in read.pieces(_batched(_parts(files, read.columns, advance))):
+    for piece in read.pieces(_batches(files, read.columns, advance)):
         if ids is None:
             named = texts_of(piece["id_offsets"], piece["id_text"])
             piece["pairs"] = seen.add(named)[piece["pairs"]]
@@ -262,13 +263,25 @@ def _weights(rows: Rows, name: str, numbers: Numbers) -> NDArray[Any]:
     return values.astype(np.float32)
 
 
-def _batched(parts: Iterator[Unparsed]) -> Iterator[list[Unparsed]]:
-    batch, lines = list[Unparsed](), 0
-    for part in parts:
-        batch.append(part)
-        if (lines := lines + part.lines) * _LINE_BYTES >= pieces.BLOCK_BYTES:
+def _batches(
+    files: Sequence[TableFile], columns: list[str], advance: Advance
+) -> Iterator[list[Unparsed]]:
+    """The first full batch tells how many edges there are, and so whether the disk has room."""
+    batch, lines, done, is_first = list[Unparsed](), 0, [0], True
+
+    def counted(size: int) -> None:
+        done[0] += size
+        advance(size)
+
+    for part in _parts(files, columns, counted):
+        if lines * _LINE_BYTES >= pieces.BLOCK_BYTES:
+            if is_first and done[0]:
+                edges = lines * sum(file.path.stat().st_size for file in files) // done[0]
+                pieces.workspace().require_room(_SCRATCH_BYTES * edges)
             yield batch
-            batch, lines = [], 0
+            batch, lines, is_first = [], 0, False
+        batch.append(part)
+        lines += part.lines
     if batch:
         yield batch
 

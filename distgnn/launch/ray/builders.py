@@ -31,8 +31,8 @@ from distgnn.launch.ray.workers import (
 from distgnn.launch.resources import open_device
 from distgnn.progress import Progress
 
-# One is being built while the next is on its way.
-_PIECES_EACH = 2
+# One is being built while the next is on its way. The preparer holds the items of all.
+_PIECES_EACH, _MOST_AHEAD = 2, 64
 
 
 class DistgnnBuilder(DistgnnWorker):
@@ -86,7 +86,7 @@ class RayBuilders(Builders):
     def step(self, title: str, build: Build) -> Iterator[Submit]:
         builders, shared, turns, built = self._builders, ray.put(build), count(), Counter[str]()
         begun = {builder.actor: self._begin(builder, shared) for builder in builders}
-        self.ahead = _PIECES_EACH * len(builders)
+        self.ahead = min(_PIECES_EACH * len(builders), _MOST_AHEAD)
 
         def submit(name: str, item: Any) -> Callable[[], None]:
             if not builders:
