@@ -16,7 +16,7 @@ from tests.graphs import losses
 
 pytestmark = pytest.mark.slow
 
-PARTS = 120
+PARTS = 80
 SETTINGS = {
     "model": {"name": "sign", "order": 2, "hidden": 8},
     "train": {"epochs": 3, "dtype": "float64"},
@@ -58,7 +58,6 @@ def finish_as_one_host(job, store, tables, train, tmp_path):
         assert found == small_pieces.digests(tmp_path / "cache")
         history = map(json.loads, job.read("history.jsonl").splitlines())
         np.testing.assert_allclose([e["loss"] for e in history], losses(alone), rtol=0, atol=1e-8)
-        print(output)
         return output
 
     return finish

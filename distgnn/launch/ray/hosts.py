@@ -1,7 +1,9 @@
 """Before each start: check the cluster's hosts, and find how many workers fit on them."""
 
 import time
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +36,24 @@ class Host:
 def worker_resources(request: Request) -> dict[str, float]:
     cpus = request.threads if request.address and request.threads else 1
     return {"CPU": cpus} | ({"GPU": 1} if request.gpu else {})
+
+
+def reserve(request: Request, workers: int, strategy: str = "PACK") -> Any:
+    """Ask for a placement group, under a name by which `release_all` finds it."""
+    name = f"{_group_prefix()}{uuid.uuid4().hex}"
+    return placement_group([worker_resources(request)] * workers, strategy, name)
+
+
+def release_all() -> None:
+    """Free this job's places. Ray keeps those of a lost actor until the job ends."""
+    for group in ray.util.placement_group_table().values():
+        if group["name"].startswith(_group_prefix()) and group["state"] != "REMOVED":
+            with suppress(ValueError):  # it has gone meanwhile
+                remove_placement_group(ray.util.get_placement_group(group["name"]))
+
+
+def _group_prefix() -> str:
+    return f"distgnn-{ray.get_runtime_context().get_job_id()}-"
 
 
 def wait_for_workers(request: Request, send: Send, first: bool) -> tuple[int, Host | None]:
@@ -81,7 +101,7 @@ def count_fitting(request: Request, send: Send, first: bool) -> int:
     """Count the workers that fit by reserving room for each, which an autoscaler also sees."""
     if not request.most:
         return 0
-    groups = [placement_group([worker_resources(request)]) for _ in range(request.most)]
+    groups = [reserve(request, 1) for _ in range(request.most)]
     try:
         granted, started = [group.ready() for group in groups], time.monotonic()
 

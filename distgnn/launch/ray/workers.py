@@ -21,12 +21,12 @@ from threading import Event
 from typing import Any
 
 import ray
-from ray.util import placement_group, remove_placement_group
+from ray.util import remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from distgnn.errors import PeerLost
 from distgnn.launch.events import QUESTION, Send, capture, pause
-from distgnn.launch.ray.hosts import Host, worker_resources
+from distgnn.launch.ray.hosts import Host, release_all, reserve, worker_resources
 from distgnn.launch.ray.request import Request
 
 LEAST_START_SECONDS, PLACEMENT_SECONDS = 120, 20
@@ -48,7 +48,7 @@ def placed_workers(
     """Start `count` actors, and end them afterwards, even those that hang."""
     needs = worker_resources(request)
     # A host's GPUs talk fastest to each other; CPU workers gain from more hosts' cores.
-    group = placement_group([needs] * count, "PACK" if request.gpu else "SPREAD")
+    group = reserve(request, count, "PACK" if request.gpu else "SPREAD")
     try:
         if not group.wait(seconds):
             raise PeerLost(f"Ray could not place {count} workers within {seconds:g} s.")
@@ -68,6 +68,7 @@ def run_on_host(request: Request, host: Host, work: bytes, scratch: Path, send: 
         return run_on_workers(request, [actor], work, scratch, send, Event())
     finally:
         ray.kill(actor)
+        release_all()
 
 
 def run_on_workers(
