@@ -156,7 +156,8 @@ def _weight_scale(
     weights: NDArray[Any], trained: dict[str, Any] | None, notes: list[str]
 ) -> dict[str, Any]:
     """The unit is the median weight, so that a typical edge weighs as much as a self-loop."""
-    positive = np.sort(weights[weights > 0])
+    positive = joined(block[block > 0] for block in row_blocks(weights))
+    positive.sort()
     unit = float(positive[(len(positive) - 1) // 2])
     if trained and 1 / _OTHER_UNIT < unit / trained["unit"] < _OTHER_UNIT:
         return trained
@@ -174,4 +175,5 @@ def _with_weights(data: Dataset, unit: float, heaviest: float) -> Dataset:
     assert data.weights is not None
     if (links := data.links) and links.valid_weights is not None:
         links = replace(links, valid_weights=links.valid_weights / unit)
-    return replace(data, weights=data.weights.clip(max=heaviest * unit) / unit, links=links)
+    weights = joined(block.clip(max=heaviest * unit) / unit for block in row_blocks(data.weights))
+    return replace(data, weights=weights, links=links)
