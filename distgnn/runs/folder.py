@@ -102,7 +102,7 @@ class RunFolder(OutputFolder):
                 digests = {"code": job.model.code_digest(), "loss": job.train.loss_digest()}
                 for key, name in (("code", job.model.name), ("loss", job.train.loss)):
                     if begun and begun.get(key) != digests[key]:
-                        progress.note(
+                        progress.warning(
                             f"The code of {name} has changed since this run began. To train the "
                             "new code from the start, set a new run_dir."
                         )

@@ -139,6 +139,50 @@ def test_a_run_is_known_by_all_that_its_model_uses(notebook, before, after, chan
     assert (config.code_digest() != digest) == changes
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("GCNConv", "SAGEConv"),
+        ("torch.relu", "torch.tanh"),
+        ("F.relu", "F.elu"),
+        ("nn.LeakyReLU(0.1)", "nn.LeakyReLU(0.2)"),
+        ("nn.CrossEntropyLoss()", "nn.CrossEntropyLoss(torch.ones(3))"),
+        ("partial(F.elu, alpha=1)", "partial(F.elu, alpha=2)"),
+        ("[lambda x: x + 1]", "[lambda x: x + 2]"),
+        ("{'conv': GCNConv}", "{'conv': SAGEConv}"),
+        ("{'sum'}", "{'mean'}"),
+        ("Options(1)", "Options(2)"),
+    ],
+)
+def test_a_run_is_known_by_the_layers_and_functions_in_its_variables(notebook, before, after):
+    cell = """
+from functools import partial
+from torch import nn
+from torch.nn import functional as F
+from torch_geometric.nn import SAGEConv
+
+class Options:
+    def __init__(self, depth):
+        self.depth, self.cycle = depth, self
+
+def build():
+    return Net(PART, PART)
+
+PART = """
+    digests = []
+    for part in (before, before, after):
+        exec(cell + part, vars(notebook))
+        digests.append(CustomConfig(name="__main__:build").code_digest())
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_an_edit_under_the_same_run_dir_is_warned_of(notebook, caplog):
+    distgnn.train(model=notebook.Net, run_dir="run", **SMALL)
+    notebook.args.rate = 0.5
+    distgnn.train(model=notebook.Net, run_dir="run", **SMALL)
+    assert [line.levelname for line in caplog.records if "changed" in line.message] == ["WARNING"]
+
+
 def test_a_module_that_seeds_as_it_is_imported_gives_the_same_weights_the_first_time(notebook):
     Path("seeding_net.py").write_text(f"{CELL}\ntorch.manual_seed(5)")
     weights = []

@@ -20,6 +20,11 @@ _GENERATED = re.compile(r"_(propagate|edge_updater|Sequential_\w{6})_\w{8}\.py$"
 _LONGEST_REASON = 300
 
 
+def is_users(file: str) -> bool:
+    """Whether it is a Python file that is neither installed nor generated."""
+    return file.endswith(".py") and not file.startswith(_LIBRARIES) and not _GENERATED.search(file)
+
+
 def described(error: BaseException) -> str:
     """Describe the error, with the innermost line of the user's code that led to it."""
     frames = traceback.extract_tb(error.__traceback__)
@@ -33,13 +38,7 @@ def described(error: BaseException) -> str:
         reason = f"it uses the graph's {error.name}, which is not offered on a worker's share"
         if any(frame.name in ("add_self_loop", "remove_self_loop") for frame in frames):
             reason += ". For self-loops, write graph = graph.add_self_loop()"
-    theirs = [
-        frame
-        for frame in frames
-        if frame.filename.endswith(".py")
-        and not frame.filename.startswith(_LIBRARIES)
-        and not _GENERATED.search(frame.filename)
-    ]
+    theirs = [frame for frame in frames if is_users(frame.filename)]
     if not theirs or isinstance(error, SyntaxError):  # which says where by itself
         return f"{reason}."
     return f"{reason} ({theirs[-1].filename}, line {theirs[-1].lineno})."

@@ -13,6 +13,7 @@ from torch import nn
 
 from distgnn.errors import JobError
 from distgnn.models.custom.diagnostics import described
+from distgnn.models.custom.pyg import PACKAGE, is_generated
 
 Builder = Callable[..., nn.Module]
 """A module's class, or a function that returns a module."""
@@ -62,7 +63,7 @@ def pack(name: str, builder: Builder, digest: str) -> Parcel:
 
     # PyG generates methods of a user's layer in temporary modules, which no worker has either.
     for key in list(sys.modules):
-        if key.endswith(("_propagate", "_edge_updater")) and "torch_geometric" not in key:
+        if is_generated(key) and PACKAGE not in key:
             cloudpickle.register_pickle_by_value(sys.modules[key])
     try:
         return Parcel(cloudpickle.dumps(builder), digest)

@@ -21,6 +21,11 @@ def is_sequential(kind: type) -> bool:
     return any(base.__module__ == f"{PACKAGE}.nn.sequential" for base in kind.__mro__)
 
 
+def is_generated(module: str | None) -> bool:
+    """Whether it is one of the temporary modules in which PyG generates a layer's methods."""
+    return (module or "").endswith(("_propagate", "_edge_updater"))
+
+
 def forget_graph(module: nn.Module) -> None:
     """Empty the caches of layers with `cached=True`, which hold another graph."""
     for part in module.modules():
