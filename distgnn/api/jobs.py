@@ -141,7 +141,7 @@ def _train(
             if damaged:
                 progress.note("job.yaml is damaged or missing. Writing it again.")
                 folder.restore_job(job, progress)
-            progress.note("This run has already finished. To train it again, set a new run_dir.")
+            _say_finished(earlier, bool(callbacks), progress)
             if not folder.files.has(NAME):
                 report_quietly(folder.address, explained, progress)
             return Run(folder.address, earlier, True)
@@ -167,6 +167,14 @@ def _train(
 
     report_quietly(folder.address, explained, progress)
     return Run(folder.address, metrics, True)
+
+
+def _say_finished(metrics: Mapping[str, Any], has_callbacks: bool, progress: Progress) -> None:
+    """Callbacks are no part of a run's identity, so with others it may not be what was meant."""
+    cut_short = metrics.get("ended_by_callback")
+    how = ", cut short by a callback" if cut_short else ", so no callback is called" * has_callbacks
+    say = progress.warning if how else progress.note
+    say(f"This run has already finished{how}. To train it again, set a new run_dir.")
 
 
 def _work(job: Job, inputs: Inputs, folder: RunFolder, finished_epochs: int) -> Work:

@@ -70,6 +70,8 @@ class Trainer:
     """The scores of a run's last epoch, if `train.eval_every` passed over it."""
     pruned: bool = False
     """A callback sets this, on every worker, to abandon the job after this epoch."""
+    ended_by_callback: bool = False
+    """Whether a user's callback has cut one of the runs short."""
     clock: Clock = field(default_factory=Clock)
 
     def fit(self) -> dict[str, Any]:
@@ -86,6 +88,8 @@ class Trainer:
                 del self.task, self.state  # so that two runs are never in memory at once
                 self.run += 1
         summary = summarise(metric, self.runs, self.history)
+        if self.ended_by_callback:
+            summary["ended_by_callback"] = True
         return summary | {"epochs": config.epochs, "parameters": parameters}
 
     def _fit_run(self) -> None:
@@ -113,6 +117,7 @@ class Trainer:
         scores = state.best | final | {f"{part}_uncorrected": state.best[part] for part in final}
         run = {"run": self.run, "seed": config.seed + self.run, "epochs": state.epoch}
         self.runs.append(run | scores)
+        self.ended_by_callback |= state.schedule.by_callback
         self.callback.on_run_end(self)
 
     def _train_epoch(self) -> Record:

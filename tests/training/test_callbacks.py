@@ -32,6 +32,16 @@ def test_a_run_that_is_ended_is_the_shorter_run(job, tmp_path):
     assert losses(distgnn.train(job, train=keys | {"epochs": 20})) == losses(short)
 
 
+def test_a_finished_run_says_that_it_was_cut_short_or_calls_nothing(job, tmp_path, caplog):
+    distgnn.train(job, callbacks=[after_five])
+    distgnn.train(job, run_dir=str(tmp_path / "whole"))
+    assert "finished" not in caplog.text
+    assert distgnn.train(job).metrics["ended_by_callback"]
+    assert "already finished, cut short by a callback" in caplog.text
+    distgnn.train(job, callbacks=[after_five], run_dir=str(tmp_path / "whole"))
+    assert "already finished, so no callback is called" in caplog.text
+
+
 def test_after_a_failure_they_get_each_epoch_from_the_first(job):
     def tracker(record):
         if record["epoch"] == 4:
