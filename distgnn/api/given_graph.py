@@ -15,13 +15,15 @@ import pyarrow.parquet
 
 from distgnn.cache.copies import keep_copy
 from distgnn.cache.store import COPIES, default_cache_dir
+from distgnn.config.job import Job
 from distgnn.config.validate import checked_config
 from distgnn.data.config import DataConfig
 from distgnn.data.formats import npz
 from distgnn.data.formats.arrays import Arrays
-from distgnn.data.formats.graph_objects import to_arrays
+from distgnn.data.formats.graph_objects import is_directed, is_pyg, pyg_weights, to_arrays
 from distgnn.data.tables.frames import tables_in
 from distgnn.errors import DataError, JobError
+from distgnn.models.custom.code import is_name
 from distgnn.storage.address import absolute
 from distgnn.storage.folder import Folder, explaining, open_folder
 
@@ -31,7 +33,7 @@ _FILE = "graph.npz"
 
 @contextmanager
 def as_data(
-    graph: Any, settings: Mapping[str, Any], cache_dir: Any, trained_on: DataConfig | None = None
+    graph: Any, settings: Mapping[str, Any], cache_dir: Any, trained_on: Job | None = None
 ) -> Iterator[Mapping[str, Any]]:
     """Yield the settings with `graph`, if there is one, in place of the data that they name."""
     data = {} if settings.get("data") is None else settings["data"]
@@ -46,10 +48,13 @@ def as_data(
         is_arrays and data.get("nodes") is not None
     ):
         raise JobError("Both a graph and tables are given. Leave out data.edges and data.nodes.")
+    arrays = None
+    if is_arrays:
+        arrays, data = _as_arrays(graph, data, settings, trained_on)
     cache = open_folder(absolute("cache_dir", str(cache_dir or default_cache_dir())))
     with explaining("cache_dir", cache.address):
-        if is_arrays:
-            paths = {"path": _keep_arrays(cache, graph, data, trained_on)}
+        if arrays:
+            paths = {"path": _keep_arrays(cache, arrays, trained_on)}
         else:
             paths = {key: _keep_table(cache, key, table) for key, table in tables.items()}
     replaced = (*_FIELD_KEYS, "name") if is_arrays else ("name", "path") if "edges" in paths else ()
@@ -65,12 +70,29 @@ def as_data(
         raise DataError(message[:1].upper() + message[1:]) from None
 
 
-def _keep_arrays(
-    cache: Folder, graph: Any, data: Mapping[str, Any], trained_on: DataConfig | None
-) -> str:
+def _as_arrays(
+    graph: Any, data: Mapping[str, Any], settings: Mapping[str, Any], trained_on: Job | None
+) -> tuple[Arrays, Mapping[str, Any]]:
+    """Also return the keys of `data`. By default, a user's model gets a PyG Data as it is."""
+    name = trained_on.model.name if trained_on else _value(settings, "model", "name")
+    as_it_is = is_pyg(graph) and is_name(str(name))
+    if as_it_is and "weight" not in data:
+        data = {**data, "weight": pyg_weights(graph)}
     fields = {key: data[key] for key in _FIELD_KEYS if key in data}
     arrays = to_arrays(graph, checked_config(DataConfig, "data", fields | {"path": _FILE}))
-    if trained_on and not (trained_on.path or "").endswith(_name_of(arrays)):
+    if as_it_is and not (trained_on or _value(settings, "train", "init_from")):
+        of_nodes = arrays.labels is not None and settings.get("task") != "link"
+        data = {"scaling": "none", "directed": of_nodes and is_directed(arrays), **data}
+    return arrays, data
+
+
+def _value(settings: Mapping[str, Any], section: str, key: str) -> Any:
+    keys = settings.get(section)
+    return keys.get(key) if isinstance(keys, Mapping) else None
+
+
+def _keep_arrays(cache: Folder, arrays: Arrays, trained_on: Job | None) -> str:
+    if trained_on and not (trained_on.data.path or "").endswith(_name_of(arrays)):
         arrays = replace(arrays, labels=None, masks={})  # prediction reads no labels
     name = _name_of(arrays)
     keep_copy(cache, name, lambda path: npz.write(path, arrays))

@@ -118,7 +118,7 @@ class Run:
     @contextmanager
     def _with(self, graph: Any, overrides: Any) -> Iterator[Mapping[str, Any]]:
         given, job = overridden({}, overrides), open_run(self.run_dir).job
-        data = as_data(graph, given, given.get("cache_dir", job.cache_dir), job.data)
+        data = as_data(graph, given, given.get("cache_dir", job.cache_dir), job)
         with known_as(self._builders), data as settings:
             yield settings
 

@@ -71,6 +71,12 @@ class Model(nn.Module):
     def initialize_on_batch(self, graph: Graph, labels: Array) -> None:
         """Do the same for a collection, from all of its training graphs and their labels."""
 
+    def check_outputs(self, label_kind: str) -> None:
+        """Refuse to train, if the outputs cannot stand for labels of this kind."""
+        for part in self.children():
+            if isinstance(part, Model):
+                part.check_outputs(label_kind)
+
     def loss_rows(self, graph: Graph) -> tuple[Tensor, int] | None:
         """Pick this step's rows of the training view, and count all workers'. None takes all."""
         return None

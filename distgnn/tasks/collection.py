@@ -105,6 +105,8 @@ class CollectionTask(Task):
         self._training_labels = training
 
     def initialize(self) -> None:
+        if self._collection.level != "edge":  # whose read-out takes any vectors
+            self.model.check_outputs(self._entry.info["label_kind"])
         self.model.initialize_on_batch(self.batch(self._training), self._training_labels)
 
     def batch(self, graphs: Array, step: int = 0) -> Batch:

@@ -146,6 +146,7 @@ class NodeTask(Task):
         return tensor if tensor.is_floating_point() else tensor.long()
 
     def initialize(self) -> None:
+        self.model.check_outputs(self._entry.info["label_kind"])
         if self._counts[TRAIN]:
             self.model.initialize(self.graph, self._labels, np.flatnonzero(self._split == TRAIN))
 

@@ -59,11 +59,9 @@ def _is_truncated(path: Path) -> bool:
 
 def to_arrays(graph: Any, config: DataConfig) -> Arrays:
     """Convert a DGLGraph, a PyG Data, a SciPy adjacency matrix, or a mapping of arrays."""
-    # Importing either library for an isinstance check would take seconds.
-    libraries = {kind.__module__.partition(".")[0] for kind in type(graph).__mro__}
-    if "dgl" in libraries and hasattr(graph, "ndata"):
+    if _is_from("dgl", graph) and hasattr(graph, "ndata"):
         return _from_dgl("The DGL graph", graph, config)
-    if "torch_geometric" in libraries and hasattr(graph, "edge_index"):
+    if is_pyg(graph):
         where, fields = "The PyG graph", graph.to_dict()
         edges = _array(where, graph.edge_index if "edge_index" in fields else np.empty(0)).T
         return _with_fields(where, Arrays(graph.num_nodes or 0, edges), fields, fields, config)
@@ -78,6 +76,39 @@ def to_arrays(graph: Any, config: DataConfig) -> Arrays:
         " a dictionary with edges and optionally features, labels, "
         f"{', '.join(MASKS)}."
     )
+
+
+def is_pyg(graph: Any) -> bool:
+    return _is_from("torch_geometric", graph) and hasattr(graph, "edge_index")
+
+
+def pyg_weights(graph: Any) -> str | None:
+    """Name the field of a PyG Data that a PyG model would get beside `edge_index`."""
+    name = next((name for name in ("edge_weight", "edge_attr") if name in graph), None)
+    if name and (width := graph[name].shape[1:].numel()) > 1:
+        raise DataError(
+            f"The PyG graph's {name} has {width} columns, and a model gets at most one number for "
+            "each edge. Name such a field as data.weight, or set that to None to do without."
+        )
+    return name
+
+
+def is_directed(arrays: Arrays) -> bool:
+    """Whether some edge lacks a reverse of the same weight."""
+    if arrays.edges.shape[1:] != (2,):  # which reading them refuses
+        return False
+    sources, targets = arrays.edges.astype(np.int64).T
+    forth, back = sources << 32 | targets, targets << 32 | sources
+    if not np.array_equal(np.sort(forth), np.sort(back)):
+        return True
+    if arrays.weights is None or len(weights := arrays.weights.ravel()) != len(forth):
+        return False
+    return not np.allclose(*(weights[np.lexsort((weights, keys))] for keys in (forth, back)))
+
+
+def _is_from(library: str, graph: Any) -> bool:
+    """Importing the library for an isinstance check would take seconds."""
+    return any(kind.__module__.partition(".")[0] == library for kind in type(graph).__mro__)
 
 
 def _from_dgl(where: str, graph: Any, config: DataConfig) -> Arrays:

@@ -83,11 +83,14 @@ def _check(recipe: Recipe, findings: Findings, weighted: bool) -> list[str]:
         check.compare_with_shards(whole)
         findings.layouts |= check.findings.layouts
         findings.fused &= check.findings.fused
+        findings.ending = check.findings.ending
         findings.uses_dgl |= whole.graph.uses_dgl
         if not isolated:
             findings.fails_if_isolated = failures[len(_TOLERANCE) - 1].layer
         return list(check.cancelled(whole))
     widths = "" if recipe.is_told_widths else f" As in the data, x has {recipe.inputs} columns."
+    if any(isinstance(part, nn.Embedding) for part in check.model.modules()):
+        widths += " For a learned vector of each node, set model.embedding, which adds it to x."
     raise JobError(f"{failures[-1].layer} fails on a small trial graph: {failures[-1]}{widths}")
 
 

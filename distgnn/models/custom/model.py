@@ -13,9 +13,10 @@ from distgnn.graph.dgl_edges import InEdges
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.buffers import is_out_of_memory
 from distgnn.models.base import Model
-from distgnn.models.custom.calls import ONE_ROW_A_NODE, Call
+from distgnn.models.custom.calls import Call
 from distgnn.models.custom.diagnostics import described, failing_layer
 from distgnn.models.custom.operations import ExactOperations, Layout
+from distgnn.models.custom.outputs import Ending, as_outputs
 from distgnn.models.custom.pyg import forget_graph, whole_graph_norms
 from distgnn.models.custom.recipe import Recipe
 
@@ -36,6 +37,7 @@ class Findings:
     fails_if_isolated: str | None = None
     """The part that fails on a graph with an isolated node, if one does."""
     uses_dgl: bool = False
+    ending: Ending | None = None
     cancelled: list[str] = field(default_factory=list)
     """The parameters whose gradient is only rounding error."""
 
@@ -73,6 +75,10 @@ class CustomModel(Model):
             raise JobError(f"{self._recipe.name} {RANDOM}")
         return graph.select(out)
 
+    def check_outputs(self, label_kind: str) -> None:
+        if self._findings.ending:
+            self._findings.ending.check(self._recipe, label_kind)
+
     def on_every_node(self, graph: DglAdapter, x: Tensor) -> Tensor:
         x = x.clone()  # the module may change its input in place
         layouts, case = self._findings.layouts, (self.training, self._has_weights(graph))
@@ -80,7 +86,9 @@ class CustomModel(Model):
         with whole_graph_norms(self.module, graph), operations:
             out = self.call(self.module, graph, x, self._findings.fused)
         layouts.setdefault(case, operations.layouts)
-        self._check_output(out, len(graph.ids))
+        if self._findings.ending is None and isinstance(out, Tensor):
+            self._findings.ending = Ending.of(out)
+        out = as_outputs(out, self._recipe, len(graph.ids))
         trained = (p for p in self.module.parameters() if p.requires_grad)
         return _WithEveryGradient.apply(out.to(graph.dtype), *trained)
 
@@ -97,22 +105,6 @@ class CustomModel(Model):
                 f"this graph has {count:,}. Begin forward with graph = graph.add_self_loop(), or "
                 "give DGL's layers allow_zero_in_degree=True."
             )
-
-    def _check_output(self, out: object, nodes: int) -> None:
-        width = self._recipe.outputs
-        if not isinstance(out, Tensor):
-            found = f"a {type(out).__name__}" if out is not None else "None"
-        elif out.shape != (nodes, width):
-            found = f"shape {list(out.shape)} for {nodes} nodes"
-        elif not out.is_floating_point():
-            found = str(out.dtype)
-        else:
-            return
-        raise JobError(
-            f"{self._recipe} returns {found}. It must return a float tensor of shape "
-            f"[nodes, {width}]: a score for each class or, for pairs, model.hidden values."
-            + (f" {ONE_ROW_A_NODE}." if isinstance(out, Tensor) and out.shape[:1] == (1,) else "")
-        )
 
 
 class _WithEveryGradient(torch.autograd.Function):
