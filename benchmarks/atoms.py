@@ -180,8 +180,8 @@ def main() -> None:
         if arguments.marked_only:
             data = write_subset(molecules, Path(scratch))
         data |= {"folds": None, "split": [0.8, 0.1, 0.1]}
-        settings = {"data": data, "train.metric": "accuracy", "run_dir": f"{scratch}/run"}
-        settings |= parse_overrides(arguments.overrides)
+        settings: dict[str, Any] = {"data": data, "train.metric": "accuracy"}
+        settings |= {"run_dir": f"{scratch}/run"} | parse_overrides(arguments.overrides)
         run = distgnn.train("mutagenicity-gnamrff", **settings)
         ids = run.predictions().groupby("split")["id"].agg(list)
         mutagens = [name for name in ids[arguments.part] if molecules[name].y == MUTAGEN]

@@ -29,14 +29,14 @@ def command_seconds(*arguments: str) -> float:
 
 
 def measure(run_dir: str, scratch: Path) -> None:
-    run, one_thread = distgnn.load(run_dir), {"cluster.threads": 1}
+    run, cluster = distgnn.load(run_dir), {"threads": 1}
     ids, random = run.predictions()["id"], np.random.default_rng(0)
     draws = [random.choice(ids, _NODES, replace=False).tolist() for _ in range(_DRAWS)]
-    run.predict(ids=draws[0], **one_thread)
+    run.predict(ids=draws[0], cluster=cluster)
 
     def call(asked: list[object] | None) -> tuple[pd.DataFrame, float]:
         started = time.process_time()
-        return run.predict(ids=asked, **one_thread), time.process_time() - started
+        return run.predict(ids=asked, cluster=cluster), time.process_time() - started
 
     few, (whole, whole_seconds) = [call(asked) for asked in draws], call(None)
     found = pd.concat(table for table, _ in few).set_index("id")

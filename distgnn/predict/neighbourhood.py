@@ -36,7 +36,7 @@ def around(prepared: Prepared, needs: Needs, nodes: Array, reach: int) -> Prepar
         logs = np.log1p(adjacency.degrees[rows])
         return torch.from_numpy(np.column_stack([np.ones(len(rows)), logs]))
 
-    hops, ordered, degree_hops = dict(prepared.hops), {}, prepared.degree_hops
+    hops, ordered, degree_hops = dict(prepared.hops), dict[str, Entry](), prepared.degree_hops
     for norm in needs.hops.keys() - hops.keys():
         _, *found = _hops(adjacency, norm, needs.hops[norm], outer, features, dtype)
         hops[norm] = [ArrayEntry(f"{norm}{h}", "", {}, {"hop": x}) for h, x in enumerate(found)]

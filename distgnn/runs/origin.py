@@ -27,7 +27,7 @@ _PACKED = {"use_dictionary": False, "column_encoding": {"key": "DELTA_BINARY_PAC
 def origin_of(earlier: SavedRun) -> Origin:
     """Read what a finished run hands on."""
     folder, of_links = earlier.folder, earlier.job.task == "link"
-    parts = _link_parts(earlier) if of_links else _label_parts(folder)
+    parts = link_parts(earlier) if of_links else _label_parts(folder)
     if before := own_origin(earlier):
         parts = parts.joined(before.parts)
     with folder.reading(MODEL) as path:
@@ -67,7 +67,7 @@ def _label_parts(folder: RunFolder) -> Parts:
     return Parts.of(units, (np.column_stack([places, places]), codes))
 
 
-def _link_parts(earlier: SavedRun) -> Parts:
+def link_parts(earlier: SavedRun) -> Parts:
     folder = earlier.folder
     if not earlier.job.model.trainable:
         return Parts.of(pa.table({"id": []}), (np.empty((0, 2), int), UNUSED))

@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+import torch
+from torch import Tensor
+
 from distgnn.config.files import overridden
 from distgnn.config.job import Job, TrainConfig
 from distgnn.config.validate import checked_config
@@ -10,9 +14,10 @@ from distgnn.data.warm.origin import Origin
 from distgnn.errors import JobError, StorageError
 from distgnn.models.embedding import sharded_parameters
 from distgnn.progress import Progress
-from distgnn.runs.origin import origin_of
+from distgnn.runs.origin import link_parts, origin_of
 from distgnn.runs.restore import vectors_by_id
 from distgnn.runs.saved import SavedRun, open_run, replaced_by
+from distgnn.runs.tables import as_table
 from distgnn.runs.writer import RunWriter
 from distgnn.training.trainer import Trainer
 
@@ -91,13 +96,15 @@ class WarmWriter(RunWriter):
 def _load_earlier(trainer: Trainer) -> None:
     address = trainer.job.train.init_from
     assert address
-    folder, model = open_earlier(address).folder, trainer.task.model
+    earlier, model, graph = open_earlier(address), trainer.task.model, trainer.prepared.graph
+    folder, of_links = earlier.folder, earlier.job.task == "link"
     weights, own = folder.read_model()[0], model.state_dict()
     for found in (weights, own):  # it depends on the metric, and each evaluation chooses it anew
         found.pop("decision_threshold", None)
-    for name, module in sharded_parameters(model).items():
+    sharded = sharded_parameters(model)
+    for name, module in sharded.items():
         if name in weights:
-            graph, progress = trainer.prepared.graph, trainer.progress
+            progress = Progress() if of_links else trainer.progress
             weights[name] = vectors_by_id(weights[name], module.ids, folder, graph, progress)
     for name in sorted(own.keys() | weights.keys()):
         now, then = (list(of[name].shape) if name in of else "absent" for of in (own, weights))
@@ -106,4 +113,19 @@ def _load_earlier(trainer: Trainer) -> None:
                 f"The weights in {folder.address} do not fit this model: {name} was {then}, and is "
                 f"{now}. Leave out the keys of model that change its shape, {_COLD}"
             )
+    for name, module in sharded.items() if of_links else ():
+        is_new = ~_had_links(earlier, trainer)[module.ids]
+        weights[name][is_new] = own[name].cpu()[is_new].to(weights[name].dtype)
     model.load_state_dict(model.state_dict() | weights)
+
+
+def _had_links(earlier: SavedRun, trainer: Trainer) -> Tensor:
+    """Find the nodes with a training link then. Any other has only learned to be a negative."""
+    graph, found = trainer.prepared.graph, None
+    if trainer.comm.is_main:
+        found = link_parts(earlier).trained(as_table({"id": np.arange(graph.info["nodes"])}, graph))
+        trainer.progress.note(
+            f"{np.count_nonzero(found):,} of {len(found):,} nodes take the vector that was learned "
+            "for their id. The others had no training link, and start afresh."
+        )
+    return torch.from_numpy(trainer.comm.broadcast_object(found))

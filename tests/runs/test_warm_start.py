@@ -124,6 +124,7 @@ def test_links_that_were_trained_on_are_not_held_out(train, tmp_path, split):
     job = {"model": {"name": "lightgcn", "embedding": 4}, "train": {"epochs": 2, "metric": "auc"}}
     earlier = train(job | {"data": runs[0][0] | split | {"bipartite": True}})
     warm = after(train, earlier, runs[1][0], **STILL)
+    cold = train(job | {"data": runs[1][0] | split | {"bipartite": True}}, **STILL)
     before, now = held_out(earlier), held_out(warm)
     assert not (runs[0][1] - before.keys()) & now.keys()
     assert len(now.keys() - runs[0][1]) > 50
@@ -136,9 +137,13 @@ def test_links_that_were_trained_on_are_not_held_out(train, tmp_path, split):
                 strict=True,
             )
         )
-        for run in (earlier, warm)
+        for run in (earlier, warm, cold)
     ]
-    assert all(vectors[1][node] == vector for node, vector in vectors[0].items())
+    trained = runs[0][1] - before.keys()
+    linked = {(u, "source") for u, _ in trained} | {(v, "target") for _, v in trained}
+    assert (0, "source") in vectors[1].keys() - linked
+    for node, vector in vectors[1].items():
+        assert vector == (vectors[0] if node in linked else vectors[2])[node]
 
 
 def test_a_collection_keeps_its_graphs_parts(train, tmp_path):
@@ -148,8 +153,11 @@ def test_a_collection_keeps_its_graphs_parts(train, tmp_path):
     pd.testing.assert_frame_equal(predictions(warm), predictions(earlier))
 
 
-def test_the_losses_are_the_same_on_more_workers_and_after_a_resume(train, job, grown, tmp_path):
-    earlier = train(job, model__embedding=3)
+@pytest.mark.parametrize("task", ["node", "link"])
+def test_the_losses_are_the_same_on_more_workers_and_after_a_resume(
+    train, job, grown, tmp_path, task
+):
+    earlier = train(job, model__embedding=3, task=task)
     keys = {"train__epochs": 5, "train__checkpoint_every": 2}
     alone = losses(after(train, earlier, grown, **keys))
     keys["run_dir"] = str(tmp_path / "resumed")

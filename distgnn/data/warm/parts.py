@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgnn.data.dataset import UNUSED
+from distgnn.data.dataset import TRAIN, UNUSED
 from distgnn.data.sides import SIDE_NAMES, TARGET
 
 _CODE_BITS, _NODE_BITS = np.uint64(2), np.uint64(31)
@@ -56,6 +56,12 @@ class Parts:
             found = self.keys.take(np.searchsorted(self.keys, wanted), mode="clip")
             codes[known] = np.where((found ^ wanted) >> _CODE_BITS, UNUSED, _codes(found))
         return codes
+
+    def trained(self, nodes: pa.Table) -> NDArray[Any]:
+        """Say for each of another graph's `nodes` whether it is in a training pair."""
+        found = np.zeros(len(self.nodes) + 1, bool)  # the last is for unknown nodes
+        found[_pairs(self.keys[_codes(self.keys) == TRAIN])] = True
+        return found[find_nodes(nodes, self.nodes)]
 
     def joined(self, other: "Parts") -> "Parts":
         """Add what only `other` has, such as the links that have left a window of time."""
