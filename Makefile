@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-cluster lint resolve benchmark gpu results studies
+.PHONY: demo test test-slow test-cluster lint keys resolve benchmark gpu results studies
 
 demo: .venv/installed
 	$(BIN)/distgnn train jobs/demo-gnamrff.yaml cluster.workers=2 cluster.device=cpu
@@ -23,6 +23,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes docs/keys.md and distgnn/config/key_names.py from the configs.
+keys: .venv/installed
+	$(BIN)/python -m tools.keys
 
 # From the index's metadata alone, so that an installed CPU build of torch hides no conflict.
 RESOLVE = $(BIN)/uv pip compile pyproject.toml --quiet --only-binary :all: \

@@ -13,7 +13,7 @@ from distgnn.config.job import AutoJob
 from distgnn.config.released import comparable, resuming
 from distgnn.config.search import Search, read_search
 from distgnn.errors import JobError, TrainingError
-from distgnn.launch import choose, torchrun
+from distgnn.launch import choose, ranks
 from distgnn.progress import Progress
 from distgnn.report.search import search_page
 from distgnn.report.write import NAME, may_replace
@@ -38,7 +38,7 @@ class Tuned:
 
 def tune(job: JobSource, overrides: Mapping[str, Any], progress: Progress) -> Tuned:
     """Run the trials of the job's search that its folder does not hold yet."""
-    if torchrun.detected():
+    if ranks.detected():
         raise JobError("tune starts its own workers. Run it without torchrun.")
     settings = _with_named_model(settings_of(job, overrides), progress)
     (search, shared, folder), stop = _open(settings, progress), Event()

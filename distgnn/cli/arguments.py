@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from distgnn.config.files import JobSource, parse_overrides
+from distgnn.config.files import JobSource, parse_overrides, settings_of
+from distgnn.config.key_names import KEY_NAMES
+from distgnn.config.keys import refuse_unknown_keys
 from distgnn.errors import JobError
 
 _POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
@@ -32,11 +34,17 @@ Overwrite = Annotated[
 
 
 def job_and_overrides(job: str, overrides: list[str] | None) -> tuple[JobSource, dict[str, Any]]:
-    """Read a command's arguments. They may all be settings, with no job before them."""
+    """Read a command's arguments. They may all be settings, with no job before them.
+
+    Call it before importing torch, so that a mistyped key is refused at once.
+    """
     key, equals, _ = job.partition("=")
+    source: JobSource = job
     if equals and "/" not in key and not os.path.isfile(job):  # noqa: PTH113 - it may be too long
-        return {}, parse_overrides([job, *(overrides or [])])
-    return job, parse_overrides(overrides or [])
+        source, overrides = {}, [job, *(overrides or [])]
+    given = parse_overrides(overrides or [])
+    refuse_unknown_keys(settings_of(source, given), KEY_NAMES)
+    return source, given
 
 
 def byte_count(option: str, text: str) -> int:

@@ -40,12 +40,12 @@ def features(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a job's filtered features, under your ids, for other tools to learn from."""
+    source, settings = job_and_overrides(job, overrides)
     from distgnn.api.export import FeaturesRequest, write_features
 
     norm: Any = operator
     parts = None if rows is None else tuple(part.strip() for part in rows.split(","))
     request = FeaturesRequest(_hops(hops), norm, parts, read_ids("--ids", ids), labels, all_edges)
-    source, settings = job_and_overrides(job, overrides)
     with terminal_progress() as progress:
         count = write_features(source, out, request, settings, progress, overwrite)
     print(f"Wrote {count:,} rows to {out}")

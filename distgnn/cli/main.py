@@ -18,8 +18,11 @@ import distgnn
 from distgnn.cli import cache, doctor, explain, features, plan, predict, report, submit
 from distgnn.cli.arguments import JobArgument, Overrides, job_and_overrides
 from distgnn.cli.display import lasting_output, print_table, terminal_progress
-from distgnn.config.files import as_typed
+from distgnn.config.files import as_typed, settings_of
+from distgnn.config.key_names import KEY_NAMES
+from distgnn.config.keys import search_section
 from distgnn.errors import DistgnnError
+from distgnn.launch import ranks
 from distgnn.metrics import is_score, with_spread
 from distgnn.progress import Progress
 from distgnn.storage.address import is_remote
@@ -49,14 +52,14 @@ def train(job: JobArgument, overrides: Overrides = None) -> None:
     Any number of workers and threads computes the same mathematics, equal to 1e-8 in float64.
     In float32 they round differently, and training amplifies that as another seed would.
     """
+    given = None if ranks.is_secondary_rank() else job_and_overrides(job, overrides)
     from distgnn import api
-    from distgnn.launch import torchrun
 
-    if torchrun.is_secondary_rank():  # only rank 0 reads the job and prints
+    if not given:  # only rank 0 reads the job and prints
         api.train(job, {}, Progress())
         return
     with _resumable("from the last checkpoint") as progress:
-        run = api.train(*job_and_overrides(job, overrides), progress)
+        run = api.train(*given, progress)
     print()
     print_table(_metric_rows(run.metrics))
     print(f"\nResults are in {run.run_dir}")
@@ -89,10 +92,12 @@ def _metric_rows(metrics: Mapping[str, Any]) -> list[tuple[str, str]]:
 @app.command()
 def tune(job: JobArgument, overrides: Overrides = None) -> None:
     """Search for a job's best settings, by validation score. The same command again resumes."""
+    given = job_and_overrides(job, overrides)
+    search_section(settings_of(*given).get("search"), KEY_NAMES["search"])
     from distgnn import api
 
     with _resumable("after the trials that ended") as progress:
-        tuned = api.tune(*job_and_overrides(job, overrides), progress)
+        tuned = api.tune(*given, progress)
     best, states = tuned.best, [trial.state for trial in tuned.trials]
     counts = (f"{states.count(state)} {state}" for state in sorted(set(states)))
     rows = [("trials", ", ".join(counts)), ("best trial", str(best.number))]
@@ -110,10 +115,11 @@ def tune(job: JobArgument, overrides: Overrides = None) -> None:
 @app.command()
 def prepare(job: JobArgument, overrides: Overrides = None) -> None:
     """Build a job's graph, partition and hops in the cache, ahead of training."""
+    given = job_and_overrides(job, overrides)
     from distgnn import api
 
     with _working() as progress:
-        inputs = api.prepare(*job_and_overrides(job, overrides), progress)
+        inputs = api.prepare(*given, progress)
     print()
     print_table(list(inputs.prepared.outcomes.items()))
     print(f"\nThe cache is in {inputs.job.cache_dir}")

@@ -34,13 +34,14 @@ def plan(
     ] = None,
 ) -> None:
     """Show each worker's nodes, edges, halo, traffic and memory, without training."""
+    given = job_and_overrides(job, overrides)
     from distgnn import api
     from distgnn.planner.plan import Planner, plan_batches, uses_gpu
     from distgnn.tasks.registry import task_type
 
     limit = None if memory is None else byte_count("--memory", memory)
     with terminal_progress() as progress:
-        inputs = api.prepare(*job_and_overrides(job, overrides), progress)
+        inputs = api.prepare(*given, progress)
     if inputs.race:
         inputs = _dearest(inputs, inputs.race)
     sizes = {"nodes": nodes, "edges": edges, "features": features, "classes": classes}

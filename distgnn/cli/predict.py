@@ -58,10 +58,10 @@ def predict(
 ) -> None:
     """Write a finished run's predictions, for its training graph or a new one."""
     from distgnn import api
-    from distgnn.launch import torchrun
+    from distgnn.launch import ranks
     from distgnn.tasks.base import PredictRequest
 
-    if torchrun.is_secondary_rank():  # only rank 0 opens the run and prints
+    if ranks.is_secondary_rank():  # only rank 0 opens the run and prints
         api.predict(run_dir, out, PredictRequest(), {}, trust_code, Progress())
         return
     named = read_ids("--sources", sources), read_ids("--ids", ids)

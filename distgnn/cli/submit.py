@@ -37,9 +37,10 @@ def submit(
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Print the id, and return.")] = False,
 ) -> None:
     """Train a job on a Ray cluster. It goes on there if this command ends."""
+    given = job_and_overrides(job, overrides)
     from distgnn import api
 
-    name = api.submit(*job_and_overrides(job, overrides), address, _NotesOnStderr())
+    name = api.submit(*given, address, _NotesOnStderr())
     if no_wait:
         print(name)
     else:

@@ -21,34 +21,63 @@ from distgnn.progress import Progress
 @dataclass(frozen=True)
 class TrainConfig:
     epochs: int = 500
+    """The most epochs that a run trains for."""
     lr: float = 0.01
+    """The learning rate."""
     weight_decay: float | None = 0.0
-    """None leaves it to the model and the data, until the job is resolved."""
+    """The strength of weight decay. If unset, `gnamrff` on the nodes of one graph takes 0.1 over
+    the number of training nodes, and any other job takes 0."""
     optimizer: Literal["adam", "adamw"] = "adam"
+    """`adam` adds `weight_decay` to the gradient, as an L2 penalty. `adamw` decouples it."""
     clip: float = 0.0
+    """If above 0, the largest norm of the whole gradient."""
     plateau: int = 0
+    """If above 0, the learning rate halves whenever this many epochs bring no better validation
+    score."""
     min_lr: float = 0.0
+    """A run stops once `plateau` takes the learning rate below this."""
     patience: int = 0
+    """If above 0, a run stops after this many epochs without a better validation score."""
     seed: int = 0
+    """Run r uses the seed `seed` + r."""
     runs: int = 1
+    """How many runs the scores are averaged over. Each has its own seed and, if there are several,
+    its own split or fold. With `data.folds`, 1 means a run for each fold."""
     eval_every: int = 1
+    """The epochs between evaluations. The last epoch is always evaluated."""
     checkpoint_every: int = 50
+    """The epochs between checkpoints. The last epoch is always saved."""
     dtype: Literal["float32", "float64", "bfloat16"] = "float32"
+    """The precision of training. `bfloat16` is mixed precision over float32."""
     hop_dtype: Literal["float16"] | None = None
+    """Stores the cached hops at half their size. If unset, they follow `dtype`."""
     hop_rows: Literal["all", "labelled"] = "all"
+    """With `labelled`, the cache keeps the hops of the labelled nodes only."""
     metric: str | None = None
+    """The score that chooses the best epoch. If unset, it is the set's own, or else the usual one
+    for the kind of label or for links."""
     batch_size: int | None = None
+    """The edges in a step of a link task (65,536 if unset), the graphs in a step on a collection
+    (128), or the training nodes in a step of `sign`, `gnamrff` or `mlp` (all)."""
     steps: int | None = None
+    """For links, the most steps in an epoch. If unset, an epoch covers all training edges."""
     negatives: int = 1
+    """For links, how many negatives are drawn for each edge, up to 64."""
     link_loss: Literal["logistic", "ranking"] | None = None
-    """None is logistic, unless the metric ranks each source's targets."""
+    """The loss for links. If unset, it is `ranking` under `recall@K` and `ndcg@K`, and otherwise
+    `logistic`."""
     hide_edges: bool | None = None
+    """Whether a step of a link task takes its own edges out of the graph. If unset, `gae` and the
+    decoder `ncn` do so."""
     tensorboard: bool = False
+    """Whether the history is also written for TensorBoard."""
     class_weights: Literal["balanced"] | dict[str, float] | None = None
+    """Each class's weight in the loss. A class that is not named has 1, and with `balanced` all
+    classes weigh the same in total."""
     loss: str | None = None
-    """The user's own, as module:function."""
+    """Your own loss, as `module:function`. If unset, the kind of label decides."""
     init_from: str | None = None
-    """The run folder whose weights training starts from."""
+    """The folder of a finished run, whose weights training starts from."""
 
     def __post_init__(self) -> None:
         for key in ("epochs", "runs", "eval_every", "checkpoint_every", "batch_size", "steps"):
@@ -98,14 +127,29 @@ class TrainConfig:
 @dataclass(frozen=True)
 class ClusterConfig:
     workers: int | tuple[int, int] = 1
+    """The number of workers. A range such as `[2, 4]` takes as many as fit, and no fewer than its
+    least. Without `address`, one worker runs in the command's process, and more run on a local
+    Ray."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """With `cuda`, each worker takes one GPU. `auto` takes GPUs if there are usable ones at the
+    start, so under an autoscaler say `cuda`."""
     threads: int | None = None
+    """The threads of each worker. If unset, a host's workers share its cores or, without `address`,
+    `OMP_NUM_THREADS`. On a cluster a worker reserves this many CPUs, or one if unset, and no
+    memory. For one worker a host, give a host's cores."""
     recompute: bool | None = None
-    """Activation checkpointing. None turns it on if memory calls for it."""
+    """Whether backward computes the hidden layers again, which saves memory. If unset, it does so
+    when the activations would take over 60% of a worker's memory."""
     address: str | None = None
+    """The Ray cluster to use: `auto`, or its head's `HOST:PORT`. `distgnn submit` sets it."""
     wait: float = 0.0
+    """The seconds to wait for an autoscaler. With 0, a request that does not fit fails about 20
+    seconds after joining the cluster."""
     restarts: int = 5
+    """How often a run goes on after losing a worker."""
     timeout: float = 600.0
+    """The seconds after which a silent worker counts as lost. It must exceed the longest wait for a
+    peer, such as while the first worker writes the results."""
 
     @property
     def least(self) -> int:
@@ -134,12 +178,18 @@ class ClusterConfig:
 @dataclass(frozen=True)
 class Job:
     task: str | None
+    """What to predict: `node` or `link` on one graph, and `graph`, `node` or `edge` on a
+    collection. If unset, the data decides."""
     data: DataConfig
     model: ModelConfig
     train: TrainConfig
     cluster: ClusterConfig
     cache_dir: str
+    """The folder of the cache. If unset, it is `distgnn` in `XDG_CACHE_HOME`, or else
+    `~/.cache/distgnn`."""
     run_dir: str | None
+    """The run's folder. If unset, it is `runs/<data>-<model>-<hash>`, where the hash covers the
+    data and the settings that shape the result."""
 
     def settings(self) -> dict[str, Any]:
         """Return the job as its file would hold it, with every default filled in."""

@@ -1,13 +1,13 @@
 """The `search` section of a job: which jobs `tune` may try."""
 
 import math
-import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from distgnn.config.files import overridden, suggestion
+from distgnn.config.files import overridden
 from distgnn.config.job import Job
+from distgnn.config.keys import search_section
 from distgnn.config.space import Range, Space, read_space
 from distgnn.config.validate import checked_config, validate
 from distgnn.errors import JobError, require
@@ -19,9 +19,19 @@ ABSENT = object()
 
 @dataclass(frozen=True)
 class SearchConfig:
+    space: Any = None
+    """The keys that Optuna varies, each with its choices or its range. If neither this nor `grid`
+    is set, the model's own space is searched."""
+    grid: Any = None
+    """Keys with a list of values each. Every combination is trained to its end."""
     trials: int = 30
+    """The number of trials in a `space`, unless it has fewer points. Raise it to go on with a
+    finished search, or lower it to end one early."""
     parallel: int = 4
+    """The most trials that run at once. Each needs the memory of a run."""
     stop_early: bool = True
+    """Whether the poor trials of a `space` are stopped. Turn it off if good settings start
+    slowly."""
 
     def __post_init__(self) -> None:
         expected = f"from 1 to {_MOST_TRIALS:,}"
@@ -80,20 +90,12 @@ def value_of(job: Job, key: str) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
+def known_search_keys() -> list[str]:
+    return [field.name for field in fields(SearchConfig)]
+
+
 def _block(given: Any) -> dict[str, Any]:
-    if not isinstance(given, Mapping | None):
-        raise JobError(
-            f"search is {reprlib.repr(given)}, but must be a section of keys, such as search.space."
-        )
-    block = {key: value for key, value in (given or {}).items() if value is not None}
-    known = ["space", "grid", *(field.name for field in fields(SearchConfig))]
-    for key in block:
-        if key not in known:
-            hint = suggestion(key, known).replace("mean ", "mean search.")
-            raise JobError(
-                f"Unknown key search.{key}.{hint} Use {', '.join(known)}; the job keys to tune go "
-                "under search.space or search.grid."
-            )
+    block = search_section(given, known_search_keys())
     if "space" in block and "grid" in block:
         raise JobError("search.space and search.grid are both set. Set one of them to null.")
     return block

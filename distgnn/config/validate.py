@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from distgnn.cache.store import default_cache_dir
 from distgnn.config.files import suggestion
 from distgnn.config.job import AutoJob, ClusterConfig, Job, TrainConfig
+from distgnn.config.keys import PLAIN_KEYS, SECTIONS, either, own_model_hint, refuse_unknown_keys
 from distgnn.data.config import DataConfig
 from distgnn.errors import JobError
 from distgnn.models.auto import AutoConfig
@@ -26,17 +27,15 @@ from distgnn.tasks.registry import TASKS
 
 Config = TypeVar("Config")
 
-_SECTIONS = ("data", "model", "train", "cluster")
-_PLAIN_KEYS = ("task", "cache_dir", "run_dir")
 _LONGEST_ARGUMENT = 1 << 16
 _TYPE_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
 def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
     """Check the settings, and return their job, with absolute paths."""
-    _refuse_unknown_keys(settings)
-    sections = {name: dict(settings.get(name) or {}) for name in _SECTIONS}
-    hints: dict[str, Any] = dict.fromkeys(_PLAIN_KEYS, str | None)
+    refuse_unknown_keys(settings, known_keys())
+    sections = {name: dict(settings.get(name) or {}) for name in SECTIONS}
+    hints: dict[str, Any] = dict.fromkeys(PLAIN_KEYS, str | None)
     hints["task"] = Literal[tuple(TASKS)] | None
     task, cache_dir, run_dir = (_checked(key, settings.get(key), hints[key]) for key in hints)
     data = checked_config(DataConfig, "data", sections["data"])
@@ -60,7 +59,7 @@ def validate(settings: Mapping[str, Any], progress: Progress) -> Job:
         return AutoJob(**vars(job), given=_given_to_candidates(sections, job))
     # Not an error, so that model.name alone can turn one job into another.
     if unused := [f"model.{key}" for key in sections["model"] if key not in vars(model)]:
-        hint = model.unknown_key_hint.format(key=unused[0].removeprefix("model."))
+        hint = own_model_hint(model.name, unused[0].removeprefix("model."))
         progress.note(f"Ignoring {', '.join(unused)}: {model.name} has no such setting.{hint}")
     return job
 
@@ -85,33 +84,13 @@ def _given_to_candidates(sections: Mapping[str, Mapping[str, Any]], job: Job) ->
     return dict(sorted(given.items()))
 
 
-def _refuse_unknown_keys(settings: Mapping[str, Any]) -> None:
+def known_keys() -> dict[str, list[str]]:
+    """Name the keys of each section. `make keys` copies them to `key_names.py`."""
     types: list[Any] = [[DataConfig], config_types(), [TrainConfig], [ClusterConfig]]
-    known = {
+    return {
         section: list(dict.fromkeys(field.name for kind in kinds for field in fields(kind)))
-        for section, kinds in zip(_SECTIONS, types, strict=True)
+        for section, kinds in zip(SECTIONS, types, strict=True)
     }
-
-    def refuse(prefix: str, key: object, siblings: list[str]) -> JobError:
-        homes = [f"{section}.{key}" for section in known if key in known[section]]
-        nearest = suggestion(key, siblings).replace("mean ", f"mean {prefix}")
-        hint = f" Did you mean {homes[0]}?" if homes else nearest
-        if prefix == "model." and (kind := config_type(settings["model"].get("name"))):
-            hint += kind.unknown_key_hint.format(key=key)
-        return JobError(f"Unknown key {prefix}{key}.{hint or f' Use {_either(siblings)}.'}")
-
-    for name, section in settings.items():
-        if name not in (top := [*_SECTIONS, "search", *_PLAIN_KEYS]):
-            raise refuse("", name, top)
-        if name in _SECTIONS and section is not None:
-            if not isinstance(section, Mapping):
-                raise JobError(
-                    f"{name} is {reprlib.repr(section)}, but must be a section of keys, "
-                    f"such as {name}.{known[name][0]}."
-                )
-            for key in section:
-                if key not in known[name]:
-                    raise refuse(f"{name}.", key, known[name])
 
 
 def checked_config(kind: type[Config], section: str, given: Mapping[str, Any]) -> Config:
@@ -128,7 +107,7 @@ def _checked(key: str, value: Any, hint: Any) -> Any:
     try:
         checked = TypeAdapter(hint).validate_python(plain, strict=True)
     except ValidationError:
-        words = _in_words(hint)
+        words = in_words(hint)
         nearest = (
             suggestion(value, words)
             if isinstance(value, str) and get_origin(hint) is Literal
@@ -138,7 +117,7 @@ def _checked(key: str, value: Any, hint: Any) -> Any:
         unquoted = "text" in words and any(isinstance(item, int | float) for item in items)
         quote = " Put it in quotes." if unquoted else ""
         raise JobError(
-            f"{key} is {reprlib.repr(value)}, but must be {_either(words)}.{nearest}{quote}"
+            f"{key} is {reprlib.repr(value)}, but must be {either(words)}.{nearest}{quote}"
         ) from None
     if isinstance(checked, float) and not math.isfinite(checked):
         raise JobError(f"{key} is {value}, but must be a finite number.")
@@ -181,10 +160,10 @@ def _arguments(key: str, value: Any) -> dict[str, Any]:
     return checked
 
 
-def _in_words(hint: Any) -> list[str]:
+def in_words(hint: Any) -> list[str]:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
-        return [word for kind in arguments if kind is not NoneType for word in _in_words(kind)]
+        return [word for kind in arguments if kind is not NoneType for word in in_words(kind)]
     if origin is dict:
         return ["a number for each name, such as {fraud: 10}"]
     if origin is Literal:
@@ -194,7 +173,3 @@ def _in_words(hint: Any) -> list[str]:
     if origin is tuple:
         return ["a list of names" if str in arguments else f"a list of {len(arguments)} numbers"]
     return [_TYPE_WORDS[hint]]
-
-
-def _either(words: list[str]) -> str:
-    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"

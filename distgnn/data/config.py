@@ -24,61 +24,84 @@ _ONE_GRAPH_ONLY = {
 @dataclass(frozen=True)
 class DataConfig:
     name: str | None = None
-    """A known set, downloaded once."""
+    """A known set, which is downloaded once."""
     path: str | None = None
-    """A folder or a file in any supported format; wins over `name`."""
+    """A folder or a file in any supported format. It wins over `name`."""
     edges: str | None = None
-    """A table of edges; wins over both."""
+    """A table of edges. It wins over `path` and `name`."""
     nodes: str | None = None
+    """The table of nodes. Without it, the nodes are those that the edges name."""
     bipartite: bool | None = None
-    """Whether an edge joins two kinds of node, with ids of their own. None infers it."""
+    """Whether an edge joins two kinds of node, each with ids of its own. If unset, it is
+    inferred."""
     target_nodes: str | None = None
-    """The table of the second kind. `nodes` is then that of the first."""
+    """The table of the second kind of node. `nodes` is then that of the first kind."""
     graphs: str | None = None
-    """A table with a row for each graph."""
+    """A table with a row for each graph of a collection. It needs `graph_id`."""
     graph_id: str | None = None
     """The column that says which graph a row belongs to. It makes the tables a collection."""
     label: str | tuple[str, ...] | None = None
+    """The column to predict, or a list of 0/1 columns. Without it, the job predicts links."""
     label_kind: LabelKind | None = None
+    """The kind of label. If unset, it is inferred from the values."""
     unlabelled: LabelValue | tuple[LabelValue, ...] | None = None
-    """The values that mean "no label". By default, the usual ones."""
+    """The values that mean "no label". If unset, the usual ones do, and with `[]` none does."""
     positive: LabelValue | None = None
+    """The positive class of a binary label. If unset, it is `true`, `yes` or 1 where there is one,
+    and otherwise the rarer class."""
     leak_check: bool = True
+    """Whether the run stops if a feature copies the label."""
     sample_weight: str | None = None
-    """The column, beside the label, of each row's weight in the loss."""
+    """The column, in the table of the labels, that holds each row's weight in the loss."""
     split_column: str | None = None
+    """The column that says `train`, `valid` or `test`. If unset, it is found by those values."""
     time: str | None = None
-    """The column by which the labels, or else the edges, are split: the earliest train."""
+    """A column of dates or numbers by which the labels are split or, without a label, the edges.
+    The earliest are for training."""
     id: str | None = None
+    """The column of node ids. If unset, it is inferred."""
     source: str | None = None
+    """The column where an edge starts. If unset, it is inferred."""
     target: str | None = None
+    """The column where an edge ends. If unset, it is inferred."""
     weight: str | None = None
+    """A column of edge weights, which must be 0 or more."""
     features: str | tuple[str, ...] | None = None
-    """The columns that become features. By default, all suitable ones."""
+    """The columns that become features. If unset, all suitable ones do."""
     edge_features: str | tuple[str, ...] | None = None
+    """The columns of a collection's edge table that become features."""
     feature_file: str | None = None
+    """A `.npy`, `.npz` or `.json` file of further features."""
     degrees: bool = False
     """Whether each node's degree joins its features."""
     directed: bool = False
+    """Whether messages pass only from source to target. Link tasks do not take it."""
     header: bool | None = None
-    """Whether the edge table has a header. By default, that is detected."""
+    """Whether the edge table starts with the names of its columns. If unset, that is detected."""
     decimal: Literal["point", "comma"] | None = None
+    """The decimal mark in text files. If unset, it is inferred."""
     day_first: bool | None = None
-    """Whether 03/04/2024 is in April, where no other date of its column shows it."""
+    """Whether `03/04/2024` is in April. It is needed only if no date of the column shows that."""
     scaling: Literal["auto", "standard", "none"] = "auto"
-    """How numbers, ready matrices and edge weights are scaled."""
+    """`auto` brings numbers, matrices and edge weights to about unit size, and bounds them.
+    `standard` gives each number and each column of a matrix mean 0 and deviation 1, with no bound.
+    `none` keeps all three as they are."""
     version: int = 2
-    """1 reads and encodes the data as release 0.1.0 did."""
+    """With 1, the data is read and encoded as release 0.1.0 did it."""
     split: int | tuple[float, float, float] | None = None
-    """The index of one of the set's splits, or train, valid and test fractions."""
+    """The index of one of the set's splits, or the fractions for training, validation and testing.
+    If unset and the data has no split, they are `[0.6, 0.2, 0.2]` of the labels, or `[0.7, 0.1,
+    0.2]` of the edges."""
     split_seed: int = 0
-    """Seeds a split by fractions. It is separate from `train.seed`, as the cache depends on it."""
+    """The seed of the folds, or of a split by fractions. With fractions, each run draws a new split
+    of the labels, but all runs share one of the edges, which is cached."""
     folds: int | None = None
-    """Cross-validation: run r tests on fold r of this many."""
+    """Cross-validates with this many folds, in place of `split` or `split_column`."""
     max_graphs: int | None = None
-    """Of a collection, use at most this many graphs."""
+    """Uses at most this many graphs of a collection."""
     valid_edges_at_test: bool = False
-    """Link task: whether validation edges join the graph when test pairs are scored."""
+    """Whether the validation edges join the graph when test pairs are scored, as ogbl-collab
+    allows."""
 
     def paths(self) -> dict[str, str]:
         """The keys that name a file or a folder, with their values."""

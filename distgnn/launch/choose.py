@@ -14,7 +14,7 @@ from distgnn.config.search import Search
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import Stopped
 from distgnn.kernels.backend import set_threads
-from distgnn.launch import torchrun
+from distgnn.launch import ranks, torchrun
 from distgnn.launch.events import capture, trial_outcome
 from distgnn.launch.preparing import InProcess, WorthRay, prepare_on_ray
 from distgnn.launch.ray.client import run_on_ray
@@ -36,7 +36,7 @@ Launcher = Callable[[Job, KeepLog], Launch]
 
 def on_main_rank(command: Callable[[Launcher], Result]) -> Result:
     """Call `command` with the way to launch a job's workers. Under torchrun, only rank 0 does."""
-    if not torchrun.detected():
+    if not ranks.detected():
         return command(launcher)
     return torchrun.run(
         lambda launch: command(lambda job, _: launch(resolve_cluster(job, Progress())))
@@ -56,7 +56,7 @@ def resolve_cluster(job: Job, progress: Progress) -> ClusterConfig:
         if (not gpus or gpus.count) and not job.model.runs_on_gpu():
             progress.note(f"Using the CPU: {job.model.name} needs DGL, which runs on no GPU here.")
             cluster = replace(cluster, device="cpu")
-    if torchrun.detected():
+    if ranks.detected():
         return torchrun.resolve_cluster(cluster)
     if not cluster.address:
         resources_for(cluster)

@@ -9,7 +9,7 @@ from typing import Any
 from distgnn.cache.workspace import Build, Builders, Submit
 from distgnn.config.job import ClusterConfig
 from distgnn.distributed.communicator import Communicator
-from distgnn.launch import torchrun
+from distgnn.launch import ranks
 from distgnn.launch.ray.request import Request
 from distgnn.launch.resources import Resources, builder_resources
 from distgnn.progress import Progress
@@ -31,7 +31,7 @@ class InProcess(Builders):
     @contextmanager
     def step(self, title: str, build: Build) -> Iterator[Submit]:
         resources = builder_resources(self._cluster)
-        if resources.workers > 1 and not torchrun.detected():
+        if resources.workers > 1 and not ranks.detected():
             raise WorthRay(resources)
         self.device = "cuda" if resources.gpu else "cpu"
         with super().step(title, build) as submit:

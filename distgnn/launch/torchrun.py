@@ -20,6 +20,7 @@ from distgnn.config.job import ClusterConfig
 from distgnn.distributed.communicator import Rendezvous, process_group
 from distgnn.errors import JobError
 from distgnn.kernels.backend import set_threads
+from distgnn.launch.ranks import is_secondary_rank
 from distgnn.launch.resources import find_gpus, open_device, resources_for
 from distgnn.launch.signals import deferred_signals
 from distgnn.launch.work import Launch, Work
@@ -33,14 +34,6 @@ _MAIN_RANK_HEAD_START_SECONDS = 2
 _EXIT_SECONDS = 20
 _LOOPBACK = "127.0.0.1"
 _calls = itertools.count()  # a script may train and then predict, through the same store
-
-
-def detected() -> bool:
-    return all(name in os.environ for name in ("TORCHELASTIC_RUN_ID", "RANK", "LOCAL_RANK"))
-
-
-def is_secondary_rank() -> bool:
-    return detected() and os.environ["RANK"] != "0"
 
 
 def resolve_cluster(cluster: ClusterConfig) -> ClusterConfig:

@@ -19,7 +19,8 @@ class AutoConfig(ModelConfig):
     """It builds no model: resolving its job gives the candidates' jobs."""
 
     time_budget: float | None = None
-    """Seconds. None sets the budget by the data's size, and reads no clock."""
+    """The seconds, by the clock, for the race and all the winner's runs, without preparing the
+    data. The choice then depends on the machine's speed. If unset, a cost model sets the budget."""
 
     tasks = ("node", "link")
     collection_tasks = ("graph", "node", "edge")

@@ -96,6 +96,7 @@ class ModelConfig:
     """The `model` section of a job: each field is a key. Most models subclass `TrainedConfig`."""
 
     name: str
+    """The model, or `module:Class` for one of your own. If unset, it is `auto`."""
 
     tasks: ClassVar[tuple[str, ...]] = ()
     """The tasks that it supports on one graph."""
@@ -105,7 +106,6 @@ class ModelConfig:
     """Its own defaults for keys of the `train` section."""
     search_space: ClassVar[Mapping[str, Any] | None] = None
     """What `tune` searches if the job does not say."""
-    unknown_key_hint: ClassVar[str] = ""
     is_user_code: ClassVar[bool] = False
     """Whether building it imports a module that the job names, which needs `--trust-code`."""
 

@@ -32,6 +32,7 @@ class LabelInputsConfig(TrainedConfig):
     """For a model that can read its neighbours' training labels."""
 
     label_inputs: bool = False
+    """Whether a node reads the training labels of other nodes."""
 
     def resolve(self, job: "Job", data: DataInfo, progress: Progress) -> "Job":
         if job.task != "node" or data.level:

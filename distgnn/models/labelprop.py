@@ -26,8 +26,11 @@ class SmoothingConfig(ModelConfig):
     """The keys that label propagation shares with Correct & Smooth."""
 
     iterations: int = 50
+    """The steps of each spreading, in label propagation or Correct & Smooth."""
     smoothing: float = 0.8
+    """α for spreading the labels, below 1. A higher value trusts the neighbours more."""
     smoothing_operator: Spread = "symmetric"
+    """P for spreading the labels: D^-½ A D^-½, D⁻¹ A or A D⁻¹, in the order of the choices."""
 
     def __post_init__(self) -> None:
         require(self.iterations >= 1, "model.iterations", self.iterations, "at least 1")

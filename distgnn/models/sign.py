@@ -34,8 +34,10 @@ _VALUES_AT_ONCE = 1 << 23
 class SignConfig(LabelInputsConfig, HopsConfig):
     order: int = 3
     layers: int = 1
+    """The linear maps in each of SIGN's MLPs."""
     input_dropout: float = 0.0
     hop_attention: bool = False
+    """Whether each node weighs its hops by attention."""
     lrga_rank: int = 0
 
     collection_tasks = ()

@@ -32,15 +32,26 @@ class StackConfig(LabelInputsConfig):
     """`name` is a key of `LAYERS`."""
 
     layers: int = 3
+    """The number of layers."""
     heads: int = 4
+    """The attention heads of `gat`. Their number must divide `hidden`."""
     norm: NormKind = "batch"
+    """The normalisation between layers."""
     residual: bool | None = None
+    """Whether a hidden layer's input is added to its result. If unset, that holds on a collection
+    and for `gatedgcn`."""
     skip: bool = False
+    """Whether each layer adds a learned linear map of its input."""
     linear_head: bool = False
+    """Whether one linear map after the last layer gives the outputs."""
     input_dropout: float = 0.0
+    """The rate of dropout on the features and embeddings or, in `sign`, on each hop of them."""
     lrga_rank: int = 0
+    """If above 0, adds LRGA of this rank to each layer or, in `sign`, to the head."""
     lrga_skip: bool = True
+    """Whether LRGA's concatenation includes the layer's input."""
     pool: Pool = "mean"
+    """How a graph's nodes are put together to predict the whole graph."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

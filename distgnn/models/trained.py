@@ -36,16 +36,31 @@ class TrainedConfig(SmoothingConfig):
     """A subclass implements `build`, and thereby supports every task."""
 
     correct_and_smooth: bool = False
+    """Whether Correct & Smooth follows training."""
     correction: float = 0.8
+    """α for spreading the errors in Correct & Smooth, up to 1."""
     correction_operator: Spread = "symmetric"
+    """P for spreading those errors, as in `smoothing_operator`."""
     correction_scale: float | None = None
+    """The factor s of those errors, from 0 to 1000. If unset, it is chosen for each node."""
     hidden: int = 256
+    """The width of the hidden layers, and of a link model's node vectors and decoder. In `gnamrff`
+    and your own model, it counts only where there is a decoder."""
     dropout: float = 0.5
+    """The rate of dropout in the layers and the decoder. In `gnamrff` and your own model, only the
+    decoder takes it."""
     embedding: int = 0
+    """The width of learned node vectors, which stand beside the features. A graph without features
+    gets 64."""
     decoder: Literal["mlp", "dot", "ncn", "residual"] = "mlp"
+    """How a link model scores a pair from its two node vectors."""
     decoder_layers: int = 3
+    """The layers of every decoder but `dot`."""
     pair_features: bool | None = None
+    """Whether a link model also reads pair features, such as the number of common neighbours. If
+    unset, `sign` and `gnamrff` do."""
     three_step_paths: bool = False
+    """Whether the paths of three steps join the pair features."""
 
     tasks = ("node", "link")
     collection_tasks: ClassVar[tuple[str, ...]] = ("graph", "node", "edge")

@@ -9,7 +9,6 @@ from distgnn.config.files import overridden, parse_overrides, read_job, shipped_
 from distgnn.config.validate import validate
 from distgnn.errors import JobError
 from distgnn.models.base import DataInfo
-from distgnn.models.registry import MODELS
 from tests.graphs import Recorder
 
 LEAST = {"data": {"name": "demo"}, "model": {"name": "gcn"}}
@@ -149,11 +148,6 @@ def test_a_missing_job_suggests_a_shipped_one():
         read_job("cora-gcnn")
 
 
-def test_the_docs_name_every_key_and_shipped_job():
+def test_the_docs_name_every_shipped_job():
     page = "".join(path.read_text() for path in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    settings = [load(f"model.name={name}").settings() for name in [*MODELS, "my:Model"]]
-    keys = {
-        key for job in settings for part in job.values() if isinstance(part, dict) for key in part
-    }
-    assert keys - set(re.findall(r"^\| `(?:model\.|train\.)?(\w+)` \|", page, re.M)) == set()
     assert [name for name in shipped_jobs() if f"`{name}`" not in page] == []

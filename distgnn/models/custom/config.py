@@ -31,11 +31,11 @@ class CustomConfig(TrainedConfig):
     """`name` is module:Class."""
 
     args: dict[str, Any] = field(default_factory=dict)
+    """The keyword arguments of your model's constructor."""
     pool: Pool = "mean"
 
     is_user_code = True
     search_space = None  # its layers follow `args`
-    unknown_key_hint = " To pass it to your model's constructor, write model.args.{key}."
     _found_in: ClassVar[str | None] = None
     """On a worker, the folder in which the process that sent this config found the code."""
 

@@ -40,11 +40,20 @@ _TERM_TABLES: dict[str | None, tuple[str, ...]] = {
 class GnamrffConfig(HopsConfig):
     hidden: int = 64
     form: Literal["hops", "filtered", "paper", "pairs"] | None = None
+    """What the curves read. If unset, the data and the task decide."""
     order: int = 4
+    """The number of hops, R. It is at most 64, or 20 with `filter: laplacian`."""
     frequencies: int = 100
+    """The number of Fourier features for each curve, M."""
     bandwidth: float = 2.5
+    """Θ: a larger one makes the curves smoother. Except in the form `paper`, its unit is each
+    feature's own spread."""
     sparsity: float = 0.3
+    """How hard curves that fit only noise are flattened, in the forms `hops` and `filtered`. With
+    0, they are not."""
     filter: Literal["adjacency", "laplacian"] = "adjacency"
+    """With `laplacian`, α weighs powers of I − S, as in the paper. They span the same filters as
+    the powers of S, but are worse conditioned."""
     pool: Pool = "sum"
 
     collection_tasks = ("graph", "node")

@@ -44,7 +44,9 @@ class PopularityConfig(ModelConfig):
 @dataclass(frozen=True, kw_only=True)
 class FilterConfig(PopularityConfig):
     rank: int = 256
+    """The number of singular vectors, which are the columns of V."""
     low_pass: float = 0.2
+    """α, the weight of the term that those vectors give."""
 
     title = "Linear filter"
 

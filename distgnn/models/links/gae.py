@@ -25,6 +25,7 @@ _ROWS_AT_ONCE = 1 << 14
 class GaeConfig(TrainedConfig):
     layers: int = 2
     initial_residual: float = 0.1
+    """The factor r with which each layer adds the first node vectors."""
     dropout: float = 0.2
     decoder: Literal["mlp", "dot", "ncn", "residual"] = "residual"
 

@@ -18,7 +18,9 @@ from distgnn.models.links.model import PairModel, Scorer
 @dataclass(frozen=True, kw_only=True)
 class LightGcnConfig(ModelConfig):
     embedding: int = 64
+    """The width of the learned node vectors."""
     layers: int = 3
+    """L, the last hop in the mean of a node's vectors."""
 
     tasks = ("link",)
     trainable = True
