@@ -63,7 +63,7 @@ def test_a_model_that_passes_messages_caches_no_hop(job):
     [
         (STACK | {"name": "gcn", "skip": True, "input_dropout": 0.3}, {}),
         (STACK | {"name": "sage", "lrga_rank": 2}, {}),
-        (STACK | {"name": "gin", "input_dropout": 0.3}, {}),
+        slow(STACK | {"name": "gin", "input_dropout": 0.3}, {}),
         slow(STACK | {"name": "gat", "skip": True}, {}),
         slow(STACK | {"name": "gatedgcn", "input_dropout": 0.3}, {}),
         slow(STACK | {"name": "gcn", "layers": 1, "input_dropout": 0.3}, {}),
@@ -76,7 +76,7 @@ def test_a_model_that_passes_messages_caches_no_hop(job):
         slow(GNAMRFF | {"order": 0}, {}),
         slow(GNAMRFF | {"form": "paper"}, {"train__batch_size": 40}),
         slow(GNAMRFF | {"form": "hops"}, {}),
-        (STACK | {"name": "gcn"}, {**LINK, "train__hide_edges": True}),
+        slow(STACK | {"name": "gcn"}, {**LINK, "train__hide_edges": True}),
         slow({"name": "gae", "hidden": 8}, LINK),
         slow({"name": "sign", "hidden": 6}, LINK),
         slow(GNAMRFF, LINK),
@@ -157,7 +157,7 @@ def test_the_torch_kernels_agree(train, job):
 
 @pytest.mark.parametrize(
     "model",
-    [STACK | {"name": "gcn"}, slow(STACK | {"name": "gin"}), GNAMRFF],
+    [STACK | {"name": "gcn"}, slow(STACK | {"name": "gin"}), slow(GNAMRFF)],
     ids=lambda model: model["name"],
 )
 def test_a_saved_model_predicts_on_either_form(job, tmp_path, stored_densely, model):
@@ -170,6 +170,7 @@ def test_a_saved_model_predicts_on_either_form(job, tmp_path, stored_densely, mo
     pd.testing.assert_frame_equal(few, whole.loc[[7, 90]].reset_index(drop=True), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_terms_are_those_of_the_dense_form(job, tmp_path, stored_densely):
     run = distgnn.train(job | {"model": GNAMRFF}, run_dir=str(tmp_path / "run"))
     for table in ("contributions", "neighbours"):
