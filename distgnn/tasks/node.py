@@ -1,6 +1,7 @@
 """Node classification and regression on one graph. A step takes all training nodes, or a batch."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -21,6 +22,7 @@ from distgnn.kernels.adjacency import Array
 from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.random import random_key
 from distgnn.models.base import DataInfo, Model
+from distgnn.models.layers.activation import settling_norms
 from distgnn.models.layers.lrga import measure_contexts
 from distgnn.prepare.label_hops import LabelHopsRequest
 from distgnn.prepare.split import run_split
@@ -126,6 +128,8 @@ class NodeTask(Task):
         self._objective = Objective(job, entry, self._target, split == TRAIN)
         self._counts = np.bincount(split, minlength=len(SPLIT_NAMES)).tolist()
         self._batch_size, self._seed = job.train.batch_size, job.train.seed + run
+        # Running averages keep up with many batches, but not with one step an epoch.
+        self._settles_norms = not self._batch_size and job.data.version > 1
         self.steps = 1 if list(self.model.parameters()) else 0
         if self._batch_size:
             self.steps = -(-self._counts[TRAIN] // self._batch_size)
@@ -191,7 +195,8 @@ class NodeTask(Task):
 
     def evaluate(self) -> dict[str, float]:
         measure_contexts(self.model, self._training)
-        return self._scores(self.model(self._scored))
+        with settling_norms(self.model) if self._settles_norms else nullcontext():
+            return self._scores(self.model(self._scored))
 
     def final_scores(self) -> dict[str, float]:
         return self._scores(self._scored.select(self._final_outputs)) if self._correction else {}

@@ -1,6 +1,7 @@
 """Norm, ReLU and dropout between two layers, with the same result on any number of workers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -85,15 +86,22 @@ class NormReluDropout(Masks):
         self.momentum = 0.1
         self.measured: int | None = None
         """During `PreciseBatchNorm.update`, the number of batches averaged so far."""
+        self.settling = False
+        """Within `settling_norms`."""
 
     def forward(self, rows: Graph | Edges, x: Tensor) -> Tensor:  # type: ignore[override]
         running, population = (self.running_mean, self.running_var), rows.population
         # A batch may have no edges.
-        measuring = (self.training or self.measured is not None) and population.count > 0
+        fresh = self.training or self.settling or self.measured is not None
+        measuring = fresh and population.count > 0
         statistics = population if measuring else running
         y, (mean, variance) = norm_relu_dropout(
             x, self.weight, self.bias, statistics, self.mask(rows), self.relu_first
         )
+        if self.settling:
+            self.running_mean.copy_(mean)
+            self.running_var.copy_(variance)
+            return y
         if measuring and self.measured is not None:
             self.measured += 1
         share = 1 / self.measured if self.measured else self.momentum
@@ -102,6 +110,19 @@ class NormReluDropout(Masks):
             for average, now in zip(running, (mean, unbiased), strict=True):
                 average.lerp_(now.to(average.dtype), share)
         return y
+
+
+@contextmanager
+def settling_norms(model: nn.Module) -> Iterator[None]:
+    """Let a pass over the whole graph use, and keep, its own statistics, which do not lag."""
+    norms = [part for part in model.modules() if isinstance(part, NormReluDropout)]
+    for norm in norms:
+        norm.settling = True
+    try:
+        yield
+    finally:
+        for norm in norms:
+            norm.settling = False
 
 
 class PreciseBatchNorm:
