@@ -46,7 +46,7 @@ unsets it again.
 ## `data`
 
 See [Your own graph](tables.md), [Labels and splits](labels.md), [Features](features.md) and
-[Known sets](data.md).
+[Many small graphs](collections.md).
 
 {data}
 
@@ -71,7 +71,7 @@ See [Training](training.md).
 
 ## `cluster`
 
-These keys change the speed, and change the result [only by rounding](jobs.md#cluster).
+These keys change the speed, and change the result [only by rounding](jobs.md#workers-and-rounding).
 They may differ when a run resumes. See [Clusters](cluster.md).
 
 {cluster}

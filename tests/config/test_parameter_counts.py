@@ -1,4 +1,7 @@
-"""The shipped jobs on collections have the sizes that the LRGA paper and the docs give."""
+"""The shipped jobs on collections have the sizes that the LRGA paper gives.
+
+For GCN, GAT and GIN it gives only a budget of about 100,000.
+"""
 
 import pytest
 
