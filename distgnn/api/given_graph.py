@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
@@ -24,6 +25,7 @@ from distgnn.data.formats.graph_objects import is_directed, is_pyg, pyg_weights,
 from distgnn.data.tables.frames import tables_in
 from distgnn.errors import DataError, JobError
 from distgnn.models.custom.code import is_name
+from distgnn.progress import LoggedProgress
 from distgnn.storage.address import absolute
 from distgnn.storage.folder import Folder, explaining, open_folder
 
@@ -80,6 +82,11 @@ def _as_arrays(
         data = {**data, "weight": pyg_weights(graph)}
     fields = {key: data[key] for key in _FIELD_KEYS if key in data}
     arrays = to_arrays(graph, checked_config(DataConfig, "data", fields | {"path": _FILE}))
+    if as_it_is and arrays.edges.shape[1:] == (2,) and (loops := np.equal(*arrays.edges.T).sum()):
+        LoggedProgress().warning(
+            f"The model does not get the PyG graph's {loops:,} self-loops. GCNConv and GATConv add "
+            "their own. For other layers, call add_self_loops in forward."
+        )
     if as_it_is and not (trained_on or _value(settings, "train", "init_from")):
         of_nodes = arrays.labels is not None and settings.get("task") != "link"
         data = {"scaling": "none", "directed": of_nodes and is_directed(arrays), **data}

@@ -1,11 +1,15 @@
 """What a PyG script has around its layers: its `Data`, and the way in which its model ends."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch_geometric.data import Data
+from torch_geometric.datasets import KarateClub
 from torch_geometric.nn import GCNConv
+from torch_geometric.utils import add_self_loops
 
 import distgnn
 from tests.graphs import dense_adjacency, random_edges
@@ -67,6 +71,23 @@ def test_edge_features_are_not_dropped_unasked():
         train(gcn(), edge_attr=features)
     _, without = train(gcn(), data={"weight": None}, edge_attr=features)
     assert without.run_dir == train(gcn())[1].run_dir
+
+
+def test_what_does_not_reach_the_model_is_named(caplog):
+    train(gcn(), edge_index=add_self_loops(BOTH_WAYS, num_nodes=NODES)[0])
+    assert "does not get the PyG graph's 60 self-loops" in caplog.text
+    with pytest.raises(distgnn.DistgnnError, match="Leave out ToSparseTensor"):
+        train(gcn(), edge_index=None, adj_t=torch.eye(NODES).to_sparse())
+    with pytest.raises(distgnn.DistgnnError, match=r"Give its graph: dataset\[0\]"):
+        distgnn.train(graph=KarateClub(), model=gcn())
+
+
+def test_a_copy_of_a_trained_module_forgets_its_graph():
+    trained = GCNConv(3, 3, cached=True)
+    trained(X, BOTH_WAYS)
+    _, run = train(lambda: copy.deepcopy(trained), edge_index=ONE_WAY)
+    expected = run.model()(X, ONE_WAY).softmax(1).amax(1).detach()
+    np.testing.assert_allclose(run.predict().confidence, expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("end", [lambda x: x, torch.squeeze])

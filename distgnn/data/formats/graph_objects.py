@@ -63,8 +63,12 @@ def to_arrays(graph: Any, config: DataConfig) -> Arrays:
         return _from_dgl("The DGL graph", graph, config)
     if is_pyg(graph):
         where, fields = "The PyG graph", graph.to_dict()
+        if "adj_t" in fields and "edge_index" not in fields:
+            raise DataError(f"{where} has adj_t, but no edge_index. Leave out ToSparseTensor.")
         edges = _array(where, graph.edge_index if "edge_index" in fields else np.empty(0)).T
         return _with_fields(where, Arrays(graph.num_nodes or 0, edges), fields, fields, config)
+    if _is_from("torch_geometric", graph) and hasattr(graph, "indices"):
+        raise DataError(f"{type(graph).__name__} is a PyG dataset. Give its graph: dataset[0].")
     if scipy.sparse.issparse(graph):
         return from_adjacency("The matrix", graph)
     if isinstance(graph, Mapping) and "edges" in graph:
@@ -73,13 +77,14 @@ def to_arrays(graph: Any, config: DataConfig) -> Arrays:
     raise DataError(
         f"A {type(graph).__name__} cannot be read as a graph. Give a DGLGraph, a PyG Data with "
         "edge_index, a networkx graph, DataFrames of edges and nodes, a SciPy matrix, or "
-        " a dictionary with edges and optionally features, labels, "
+        "a dictionary with edges and optionally features, labels, "
         f"{', '.join(MASKS)}."
     )
 
 
 def is_pyg(graph: Any) -> bool:
-    return _is_from("torch_geometric", graph) and hasattr(graph, "edge_index")
+    has_parts = hasattr(graph, "edge_index") and hasattr(graph, "to_dict")
+    return has_parts and _is_from("torch_geometric", graph)
 
 
 def pyg_weights(graph: Any) -> str | None:

@@ -49,6 +49,7 @@ class Recipe:
                 module = build_apart(self._builder, copy.deepcopy(self._arguments))
                 if not isinstance(module, nn.Module):
                     raise JobError(f"{self} must return a torch.nn.Module.")
+                forget_graph(module)  # a copy of a module that has run has its caches too
                 if (call := Call.of(self.name, module)).style != "graph" and _lazy_layer(module):
                     self._materialise(module, call)
         except Exception as error:
