@@ -1,6 +1,7 @@
 """A job's filtered features SʰX under the user's ids, for use outside distgnn."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from distgnn.config.job import AutoJob, Job
 from distgnn.config.resolve import open_data, resolve, resolve_keys
 from distgnn.config.validate import validate
 from distgnn.data.dataset import SPLIT_NAMES, UNLABELLED
+from distgnn.data.tables.rows import index_of
 from distgnn.errors import JobError, require
 from distgnn.explain.ids import find_ids
 from distgnn.graph.cached import open_table
@@ -29,7 +31,7 @@ from distgnn.kernels.adjacency import Array, Norm
 from distgnn.kernels.sparse import SparseMatrix
 from distgnn.launch import choose
 from distgnn.predict.output import check_beside_data, is_csv, staged_output, write_pieces
-from distgnn.prepare.formats import graph_ids, user_ids
+from distgnn.prepare.formats import graph_ids, read_sides, user_ids
 from distgnn.prepare.split import run_split
 from distgnn.prepare.stages import Needs, Prepared, prepare_stages
 from distgnn.progress import LoggedProgress, Progress, WithoutRepeats
@@ -41,6 +43,8 @@ from distgnn.tasks.targets import labels_of
 _USUAL_ORDER, _HIGHEST_ORDER = 2, 64
 _ROWS = ("train", "valid", "test", "labelled")
 _VALUES_AT_ONCE = 1 << 24
+# Parquet describes each column of each piece, which for a few wide rows outweighs the values.
+_FEWEST_ROWS, _MOST_VALUES = 1 << 13, 1 << 27
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ class FeaturesRequest:
     ids: tuple[str, ...] | None = None
     labels: bool = False
     all_edges: bool = False
+
+    @classmethod
+    def of(cls, hops: Any, operator: Any, rows: Any, ids: Any, *flags: bool) -> "FeaturesRequest":
+        """Take hops and rows as Python's values, or as text such as "0-3" and "train,valid"."""
+        rows = map(str.strip, rows.split(",")) if isinstance(rows, str) else rows
+        return cls(_as_hops(hops), operator, as_texts(rows), as_texts(ids), *flags)
 
     def __post_init__(self) -> None:
         for flag in ("hops", "rows", "ids"):
@@ -71,7 +81,7 @@ class FeaturesRequest:
 
 class HopArrays(NamedTuple):
     ids: Array
-    """The id of each row."""
+    """The id of each row. Where ids may recur, records that also have the `graph` or `side`."""
     names: list[str]
     """The feature of each column."""
     hops: dict[int, Any]
@@ -93,13 +103,13 @@ class CachedHops:
         graph, nodes = self.prepared.graph, self._nodes()
         hops, split = self._reader(nodes), self._split() if self.request.labels else None
         names = [f"hop{hop}_{name}" for hop in self.hops for name in _names(graph)]
-        step = max(1, _VALUES_AT_ONCE // len(names))
+        step = max(_VALUES_AT_ONCE // len(names), min(_FEWEST_ROWS, _MOST_VALUES // len(names)), 1)
         for some in np.split(nodes, range(step, len(nodes), step)):
             front = _id_columns(graph, some)
             if split is not None:
                 front |= _label_columns(graph, some, split)
-            values = [column for hop in self.hops for column in self._read(hops, hop, some).T]
-            yield pa.table([*front.values(), *map(pa.array, values)], names=[*front, *names])
+            values = [pa.array(x) for hop in self.hops for x in self._read(hops, hop, some).T]
+            yield pa.table([*front.values(), *values], names=[*front, *names])
 
     def arrays(self) -> HopArrays:
         """Map the cache's own files or, if rows were chosen, copy those rows."""
@@ -112,7 +122,9 @@ class CachedHops:
                 rows, table = table.position[nodes], table.rows
             matrix = as_scipy(table) if isinstance(table, SparseMatrix) else table
             found[hop] = matrix[rows] if self.request.rows or self.request.ids else matrix
-        ids = user_ids(graph, nodes).to_numpy(zero_copy_only=False)
+        columns = _id_columns(graph, nodes)
+        arrays = [np.asarray(column) for column in columns.values()]
+        ids = arrays[0] if len(arrays) == 1 else np.rec.fromarrays(arrays, names=list(columns))
         return HopArrays(ids, _names(graph), found)
 
     def _nodes(self) -> Array:
@@ -125,7 +137,7 @@ class CachedHops:
             return np.arange(graph.info["nodes"])
         numbers = find_ids(graph, self.request.ids)
         if "graphs" not in graph.info:
-            return numbers
+            return _on_both_sides(graph, numbers) if read_sides(graph).bipartite else numbers
         starts = graph["starts"]
         return np.concatenate([np.arange(starts[number], starts[number + 1]) for number in numbers])
 
@@ -148,7 +160,7 @@ def features(
     /,
     *,
     graph: Any = None,
-    hops: int | Iterable[int] | None = None,
+    hops: int | str | Iterable[int] | None = None,
     operator: Norm | None = None,
     rows: str | Iterable[str] | None = None,
     ids: Any = None,
@@ -166,8 +178,7 @@ def features(
         raise JobError(f"A {type(job).__name__} is not a job. Give a graph as graph=...")
     if as_arrays and labels:
         raise JobError("labels adds columns to a table, so it does not go with as_arrays.")
-    numbers = _as_hops(hops)
-    request = FeaturesRequest(numbers, operator, as_texts(rows), as_texts(ids), labels, all_edges)
+    request = FeaturesRequest.of(hops, operator, rows, ids, labels, all_edges)
     given, progress = settings_of({} if job is None else job, overrides), LoggedProgress()
     with as_data(graph, given, given.get("cache_dir")) as settings:
         found = _near_the_data(validate(settings, progress), request, progress)
@@ -191,8 +202,25 @@ def write_features(
 
 
 def _as_hops(given: Any) -> tuple[Any, ...] | None:
-    several = given if isinstance(given, Iterable) else [given]
-    return None if given is None else tuple(np.asarray(hop).tolist() for hop in several)
+    if not isinstance(given, str):
+        several = given if isinstance(given, Iterable) else [given]
+        return None if given is None else tuple(np.asarray(hop).tolist() for hop in several)
+    hops = list[int]()
+    for part in given.split(","):
+        found = re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)
+        if not (span := found and range(int(found[1]), int(found[2] or found[1]) + 1)):
+            raise JobError(f"--hops is {given!r}, but must be hops such as 0,2 or a range: 0-3.")
+        hops += span
+    return tuple(hops)
+
+
+def _on_both_sides(graph: Entry, nodes: Array) -> Array:
+    """Follow each node with the target that has its id, if that is another."""
+    targets = read_sides(graph).targets
+    found = index_of(user_ids(graph, nodes), user_ids(graph, targets))
+    is_other = (found >= 0) & (targets[found] != nodes)
+    both = np.column_stack([nodes, np.where(is_other, targets[found], -1)])
+    return both[both >= 0]
 
 
 def _near_the_data(job: Job, request: FeaturesRequest, progress: Progress) -> CachedHops:
@@ -209,10 +237,8 @@ def _prepare(job: Job, request: FeaturesRequest, progress: Progress) -> CachedHo
             f"{data.name} has no features to filter. Give some in data.nodes or "
             "data.feature_file, or filter the degrees with data.degrees=true --all-edges."
         )
-    needs, names_model = (
-        Needs(False, {}, job.train.stored_dtype, None),
-        not isinstance(job, AutoJob),
-    )
+    needs = Needs(False, {}, job.train.stored_dtype, None)
+    names_model = not isinstance(job, AutoJob)
     if names_model or not request.all_edges:  # else the job need not be one that could train
         filled = resolve_keys(job, data, progress)
         needs = task_type(filled, info).needs(filled)

@@ -1,12 +1,10 @@
-import re
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from distgnn.cli.arguments import JobArgument, Overrides, Overwrite, job_and_overrides
 from distgnn.cli.display import terminal_progress
 from distgnn.cli.predict import read_ids
-from distgnn.errors import JobError
 
 
 def features(
@@ -43,21 +41,7 @@ def features(
     source, settings = job_and_overrides(job, overrides)
     from distgnn.api.export import FeaturesRequest, write_features
 
-    norm: Any = operator
-    parts = None if rows is None else tuple(part.strip() for part in rows.split(","))
-    request = FeaturesRequest(_hops(hops), norm, parts, read_ids("--ids", ids), labels, all_edges)
+    request = FeaturesRequest.of(hops, operator, rows, read_ids("--ids", ids), labels, all_edges)
     with terminal_progress() as progress:
         count = write_features(source, out, request, settings, progress, overwrite)
     print(f"Wrote {count:,} rows to {out}")
-
-
-def _hops(text: str | None) -> tuple[int, ...] | None:
-    if text is None:
-        return None
-    hops = list[int]()
-    for part in text.split(","):
-        found = re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)
-        if not (span := found and range(int(found[1]), int(found[2] or found[1]) + 1)):
-            raise JobError(f"--hops is {text!r}, but must be hops such as 0,2 or a range: 0-3.")
-        hops += span
-    return tuple(hops)

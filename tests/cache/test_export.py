@@ -4,6 +4,7 @@ import mmap
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 import scipy.sparse
 from typer.testing import CliRunner
@@ -63,6 +64,7 @@ def command(job, *words):
 @pytest.mark.parametrize("operator", ["symmetric", "mean", "sum"])
 def test_the_hops_are_scipys_under_the_users_ids(job, operator, monkeypatch):
     monkeypatch.setattr("distgnn.api.export._VALUES_AT_ONCE", 100)
+    monkeypatch.setattr("distgnn.api.export._MOST_VALUES", 100)
     table = distgnn.features(job, hops=[0, 1, 3], operator=operator)
     assert sorted(table.id) == sorted(IDS)
     check(table, [0, 1, 3], operator)
@@ -177,3 +179,26 @@ def test_a_mistake_is_named_and_leaves_no_file(job, words, message, tmp_path):
     with pytest.raises(DistgnnError, match=message):
         command(job, "--out", "out/hops.parquet", *words.split())
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_an_id_on_both_sides_gives_both_nodes(tmp_path):
+    (tmp_path / "edges.csv").write_text("user,item\n1,1\n1,2\n1,7\n2,1\n3,1\n4,1\n")
+    data = {"edges": tmp_path / "edges.csv", "bipartite": True, "degrees": True, "scaling": "none"}
+    given = {"data": data, "hops": 0, "all_edges": True, "cache_dir": tmp_path / "cache"}
+    table = distgnn.features(ids=[7, 1, 3], **given)
+    nodes = [(7, "target"), (1, "source"), (1, "target"), (3, "source")]
+    assert list(zip(table.id, table.side, strict=True)) == nodes
+    np.testing.assert_allclose(table["hop0_log degree"], np.log1p([1, 3, 4, 1]), rtol=1e-6)
+    assert distgnn.features(ids=[7, 1, 3], as_arrays=True, **given).ids.tolist() == nodes
+
+
+def test_python_takes_hops_and_rows_as_the_command_does(job):
+    table = distgnn.features(job, hops="1-2", rows="train, valid", labels=True)
+    check(table, [1, 2])
+    assert set(table.split) == {"train", "valid"}
+
+
+def test_wide_rows_are_not_written_a_few_at_a_time(job, monkeypatch):
+    monkeypatch.setattr("distgnn.api.export._VALUES_AT_ONCE", 12)
+    command(job, "--out", "hops.parquet")
+    assert pyarrow.parquet.ParquetFile("hops.parquet").num_row_groups == 1
