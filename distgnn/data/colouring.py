@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 
 from distgnn.pieces import row_blocks
 
-# By chance, so many independent cycles are all even once in a million graphs.
-_FEWEST_CYCLES = 20
+# By chance, so many independent cycles are all even once in a billion graphs.
+_FEWEST_CYCLES = 30
 _ROWS_AT_ONCE = 1 << 19
 
 

@@ -62,6 +62,11 @@ def test_two_sides_are_found_whichever_way_the_rows_point(tmp_path, both_ways, m
     assert read(tmp_path, None, "source,target\na,b\nb,c\nc,d\nd,a\n").sides is None
 
 
+def test_a_small_ring_with_only_even_cycles_is_of_one_kind(tmp_path):
+    rows = [f"{node},{(node + step) % 20}\n" for node in range(20) for step in (1, 3)]
+    assert read(tmp_path, None, "source,target\n" + "".join(rows)).sides is None
+
+
 def test_the_first_release_knew_one_kind(tmp_path):
     assert read(tmp_path, None, RATINGS, version=1).nodes == 3
     assert read(tmp_path, None, "source,target\na,x\nb,x\n", version=1).sides is None
