@@ -33,8 +33,11 @@ class Workspace:
     ) -> Iterator[Arrays]:
         return map(function, items)
 
-    def require_room(self, size: int) -> None:
-        """Raise OSError unless the disk has room for so many more bytes."""
+    def require_room(self, size: int, with_pieces: bool = False) -> None:
+        """Raise OSError unless the disk has room for so many more bytes.
+
+        `with_pieces` says that they include the pieces, of which a killed build may have left some.
+        """
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -48,8 +48,12 @@ def own_files(cache: Folder, kind: str, name: str) -> dict[str, int]:
 
 
 def label_of(cache: Folder, kind: str, name: str) -> str:
+    if kind == "downloads":
+        return f"{name}, as downloaded"
     if kind != "entries":
-        return f"{name}, as downloaded" if kind == "downloads" else "a copy of data"
+        return "a copy of data"
+    if name.endswith(PIECES):
+        return "the pieces that a build goes on from"
     with suppress(ValueError):
         return str(read_manifest(cache / kind / name)["label"])
     return "unfinished or damaged"

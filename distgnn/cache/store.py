@@ -187,6 +187,8 @@ class Cache:
     def _build(self, name: str, label: str, build: Callable[[EntryWriter], None]) -> Entry:
         for leftover in self._entries.glob(f"{name}.*{atomic.PARTIAL}"):
             self._delete("entries", leftover.name)
+            with suppress(OSError):  # a build that was killed early has left it empty
+                leftover.rmdir()
         with atomic.atomically(self._entries / name) as draft:
             manifest = write_entry(draft, label, build)
         return entry_of(self._entries / name, manifest)

@@ -21,6 +21,7 @@ import distgnn
 from distgnn.cache.digests import key_of
 from distgnn.pieces import Arrays, Item, Workspace
 from distgnn.progress import Progress
+from distgnn.storage.address import is_remote
 from distgnn.storage.folder import Folder
 
 PIECES = ".pieces"
@@ -116,7 +117,10 @@ class EntryWorkspace(Workspace):
             return dict(np.load(file))
         return None
 
-    def require_room(self, size: int) -> None:
+    def require_room(self, size: int, with_pieces: bool = False) -> None:
+        if with_pieces and not is_remote(self.folder.address):
+            size -= sum(self.folder.sizes().values())
         if size > (free := shutil.disk_usage(self.disk).free):
-            needs = f"needs {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free"
+            unit, name = (1e9, "GB") if size >= 1e9 else (1e6, "MB")
+            needs = f"needs {size / unit:,.1f} {name}, and {free / unit:,.1f} {name} are free"
             raise OSError(errno.ENOSPC, f"building {self.label} {needs}")

@@ -67,7 +67,8 @@ def hop_stage(
         # Sparse rows are small already, and their loops have no half precision.
         stored, values = (real, 2 * entries) if sparse else (dtype, width)
         # This hop is there twice until its pieces are removed.
-        pieces.workspace().require_room((2 + later) * shape[0] * values * np.dtype(stored).itemsize)
+        size = shape[0] * values * np.dtype(stored).itemsize
+        pieces.workspace().require_room((2 + later) * size, with_pieces=True)
         blocks = replace(product, sparse=sparse).blocks("hop", values, rows)
         write_matrix(writer, "hop", shape, stored, blocks, sparse)
 

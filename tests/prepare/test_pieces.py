@@ -157,6 +157,22 @@ def test_the_disk_must_have_room_for_all_edges_before_they_are_parsed(
         prepare(job)
 
 
+def test_a_killed_build_goes_on_where_the_disk_had_just_room(job, small_pieces, monkeypatch):
+    small_pieces()
+    hop = prepare(job, **{"model.order": 0})[0].graph["features"].nbytes
+    entries = Path(job["cache_dir"], "entries")
+
+    def used():
+        return sum(file.stat().st_size for file in entries.rglob("*.np?"))
+
+    disk = used() + 3.1 * hop
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=disk - used()))
+    (piece, *_) = interrupt_after(monkeypatch, job, 7)
+    (draft := piece.parent.with_suffix(".0123abcd.partial")).mkdir()
+    assert any(note.startswith("Reused 7") for note in prepare(job)[1])
+    assert not draft.exists()
+
+
 def test_a_small_graph_starts_no_ray(job, monkeypatch):
     monkeypatch.setattr(choose, "run_on_ray", lambda *_: pytest.fail("Ray was started"))
     assert prepare(job, **{"cluster.workers": 2})[0].outcomes["hops"] == "built"

@@ -277,7 +277,7 @@ def _batches(
         if lines * _LINE_BYTES >= pieces.BLOCK_BYTES:
             if is_first and done[0]:
                 edges = lines * sum(file.path.stat().st_size for file in files) // done[0]
-                pieces.workspace().require_room(_SCRATCH_BYTES * edges)
+                pieces.workspace().require_room(_SCRATCH_BYTES * edges, with_pieces=True)
             yield batch
             batch, lines, is_first = [], 0, False
         batch.append(part)
