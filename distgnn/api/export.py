@@ -124,7 +124,8 @@ class CachedHops:
             found[hop] = matrix[rows] if self.request.rows or self.request.ids else matrix
         columns = _id_columns(graph, nodes)
         arrays = [np.asarray(column) for column in columns.values()]
-        ids = arrays[0] if len(arrays) == 1 else np.rec.fromarrays(arrays, names=list(columns))
+        fields = [(name, array.dtype) for name, array in zip(columns, arrays, strict=True)]
+        ids = arrays[0] if len(arrays) == 1 else np.rec.fromarrays(arrays, fields)
         return HopArrays(ids, _names(graph), found)
 
     def _nodes(self) -> Array:
