@@ -86,7 +86,9 @@ class Usage:
     """The most that any one process held, without mapped files."""
 
     def __str__(self) -> str:
-        processor = f"{self.user + self.system:.0f} s of processor ({self.system:.0f} s in Linux)"
+        processor = (
+            f"{self.user + self.system:.0f} s of processor ({self.system:.0f} s in the kernel)"
+        )
         return f"{self.seconds:.0f} s, {processor}, own memory {self.own_gb:.2f} GB"
 
 
@@ -100,7 +102,8 @@ def watch(arguments: Sequence[str], log: Path) -> Usage:
         while process.poll() is None:
             with suppress(psutil.Error):
                 if turn % 20 == 0:
-                    family = [top := psutil.Process(process.pid), *top.children(recursive=True)]
+                    top = psutil.Process(process.pid)
+                    family = [top, *top.children(recursive=True)]
             for member in family:
                 with suppress(psutil.Error):
                     memory = member.memory_info()

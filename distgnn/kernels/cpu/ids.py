@@ -9,7 +9,7 @@ import numpy as np
 from distgnn.kernels.cpu import simd
 from distgnn.kernels.cpu.compile import Array, inline, serial
 
-_MOST_DIGITS, _AHEAD = 18, 16
+_MOST_DIGITS, _AHEAD = 18, 8
 _FNV_PRIME, _GOLDEN = 0x100000001B3, 0x9E3779B97F4A7C15
 
 
@@ -41,6 +41,20 @@ def _are_equal(offsets: Array, text: Array, i: int, others: Array, other: Array,
     return bool(at == size)
 
 
+@inline
+def _prefetch(table: Array, offsets: Array, text: Array, keys: Array, i: int) -> None:
+    """For later keys: the slot, then where its text lies, and then that text."""
+    slots = len(table) // 2
+    simd.prefetch(simd.pointer(table), 2 * _first_slot(keys[i + 3 * _AHEAD], slots))
+    if keys[i + 2 * _AHEAD] < 0:
+        simd.prefetch(
+            simd.pointer(offsets), table[2 * _first_slot(keys[i + 2 * _AHEAD], slots) + 1]
+        )
+    if keys[i + _AHEAD] < 0:
+        end = offsets[table[2 * _first_slot(keys[i + _AHEAD], slots) + 1]]
+        simd.prefetch(simd.pointer(text), end - 1)
+
+
 @serial
 def look_up(
     table: Array, own_offsets: Array, own_text: Array, offsets: Array, text: Array, first: int
@@ -50,11 +64,11 @@ def look_up(
     Unless `first` is negative, the texts are its own from that number on, and are entered.
     """
     count, slots = len(offsets) - 1, len(table) // 2
-    keys, found = np.zeros(count + _AHEAD, np.int64), np.empty(count, np.int32)
+    keys, found = np.zeros(count + 3 * _AHEAD, np.int64), np.empty(count, np.int32)
     for i in range(count):
         keys[i] = _key(text, offsets[i], offsets[i + 1])
     for i in range(count):
-        simd.prefetch(simd.pointer(table), 2 * _first_slot(keys[i + _AHEAD], slots))
+        _prefetch(table, own_offsets, own_text, keys, i)
         slot = _first_slot(keys[i], slots)
         while table[2 * slot + 1]:
             own = table[2 * slot + 1] - 1
