@@ -74,7 +74,7 @@ class Decided(Target):
 
     threshold: Tensor | None = None
     """A scalar on the host, which is a buffer of the model. Without it, the likelier side wins."""
-    fit: Callable[[Array, Array], float] = best_for_f1
+    fit: Callable[[Array, Array], float] | None = None
 
     @abstractmethod
     def _scores(self, outputs: Tensor) -> Tensor:
@@ -83,10 +83,15 @@ class Decided(Target):
     def with_threshold(self, threshold: float | None) -> "Decided":
         if threshold is None:
             return self
-        return replace(self, threshold=torch.tensor(threshold, dtype=torch.float64))
+        return replace(self, threshold=torch.tensor(threshold, dtype=torch.float64), fit=None)
+
+    @property
+    def _cut(self) -> Tensor | None:
+        """None where the likelier side wins, which gives an exact tie to the negative one."""
+        return None if self.fit is fewest_errors and self.threshold == DEFAULT else self.threshold
 
     def choose_threshold(self, graph: Graph, outputs: Tensor, labels: Tensor) -> dict[str, float]:
-        if self.threshold is None:
+        if self.threshold is None or self.fit is None:
             return {}
         gathered = (graph.comm.gather(rows) for rows in (self._scores(outputs), labels))
         scores, flags = (rows.cpu().numpy() for rows in gathered)
@@ -177,9 +182,9 @@ class Classes(Decided):
         return (outputs[:, 1] - outputs.logsumexp(1)).exp()
 
     def _chosen(self, outputs: Tensor) -> Tensor:
-        if self.threshold is None:
+        if (cut := self._cut) is None:
             return outputs.argmax(1)
-        return (self._scores(outputs).double() >= self.threshold).long()
+        return (self._scores(outputs).double() >= cut).long()
 
     def columns(self, summary: list[Array], labels: Array) -> dict[str, Any]:
         columns: dict[str, Any] = {
@@ -215,9 +220,9 @@ class Flags(Decided):
         return outputs.sigmoid()
 
     def _chosen(self, outputs: Tensor) -> Tensor:
-        if self.threshold is None:
+        if (cut := self._cut) is None:
             return outputs > 0
-        return self._scores(outputs).double() >= self.threshold
+        return self._scores(outputs).double() >= cut
 
     def columns(self, summary: list[Array], labels: Array) -> dict[str, Any]:
         columns: dict[str, Any] = {}

@@ -46,7 +46,7 @@ def fewest_errors(scores: Array, is_positive: Array) -> float:
     if not is_positive.any():
         return DEFAULT
     thresholds, right, wrong = cuts(scores, is_positive)
-    chosen = scores >= DEFAULT
+    chosen = scores > DEFAULT
     gain = right - wrong - (2 * np.count_nonzero(is_positive[chosen]) - np.count_nonzero(chosen))
     # McNemar's test: by chance, each row that changes sides is as likely to be mended as spoilt.
     changed = np.abs(right + wrong - np.count_nonzero(chosen))

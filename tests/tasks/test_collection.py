@@ -177,7 +177,7 @@ def test_a_run_stopped_within_an_epoch_resumes_on_other_workers(
 ):
     job, answers = job_for(tables, "gatedgcn", lrga_rank=3), iter([False] * 5 + [True])
     with monkeypatch.context() as patch, pytest.raises(Stopped):
-        patch.setattr(Communicator, "any", lambda *_: [next(answers), False])
+        patch.setattr(Communicator, "any", lambda *_: [next(answers), False, False])
         train(job, run_dir=tmp_path / "cut")
     assert (tmp_path / "cut/checkpoints/run-0/epoch-000001-step-000002").is_dir()
     assert_same_run(train(job, run_dir=tmp_path / "cut", cluster__workers=2), train(job))

@@ -108,7 +108,8 @@ def is_directed(arrays: Arrays) -> bool:
         return True
     if arrays.weights is None or len(weights := arrays.weights.ravel()) != len(forth):
         return False
-    return not np.allclose(*(weights[np.lexsort((weights, keys))] for keys in (forth, back)))
+    there, again = (weights[np.lexsort((weights, keys))] for keys in (forth, back))
+    return not np.allclose(there, again)
 
 
 def _is_from(library: str, graph: Any) -> bool:
