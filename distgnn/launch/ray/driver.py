@@ -123,7 +123,7 @@ def _start(request: Request, scratch: Path) -> None:
         with suppress(OSError):
             sys.stderr.write((scratch / "session_latest/logs/raylet.err").read_text()[:4000])
         raise TrainingError(
-            "Ray did not start, as happens on a very busy machine; the run's ray.log has the "
+            "Ray did not start, as happens on a very busy machine; a run's ray.log has the "
             "details. Try again, or set cluster.workers=1."
         ) from error
 
