@@ -7,7 +7,7 @@ number of `entries` are in `info["sparse"][NAME]`.
 from collections.abc import Iterable
 
 import numpy as np
-import scipy.sparse
+import scipy
 from numpy.typing import DTypeLike
 
 from distgnn.cache.entry import Entry, EntryWriter
@@ -73,7 +73,7 @@ def read_block(entry: Entry, name: str, rows: range | Array) -> Matrix:
     return as_scipy(matrix.take(ids)) if isinstance(matrix, SparseMatrix) else matrix[ids]
 
 
-def as_scipy(matrix: SparseMatrix) -> scipy.sparse.csr_array:
+def as_scipy(matrix: SparseMatrix) -> "scipy.sparse.csr_array":
     """Wrap the matrix's entries, which are not copied unless there are 2³¹ or more."""
     indptr = matrix.indptr.astype(np.int32 if matrix.indptr[-1] < 2**31 else np.int64)
     return scipy.sparse.csr_array((matrix.values, matrix.indices, indptr), matrix.shape)

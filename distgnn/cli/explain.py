@@ -10,6 +10,7 @@ from distgnn.cli.arguments import Overwrite, RunArgument
 from distgnn.cli.display import print_table, terminal_progress
 from distgnn.config.files import parse_overrides
 from distgnn.errors import JobError
+from distgnn.launch.imports import first_imports
 
 _TERMS_SHOWN, _ROWS_SHOWN = 10, 40
 Row = dict[str, Any]
@@ -44,9 +45,10 @@ def explain(
     overwrite: Overwrite = False,
 ) -> None:
     """Explain a G-NAMRFF run or its predictions, or show where LRGA attends."""
-    from distgnn import api
-    from distgnn.explain.request import ExplainRequest
-    from distgnn.runs.saved import open_run
+    with first_imports():
+        from distgnn import api
+        from distgnn.explain.request import ExplainRequest
+        from distgnn.runs.saved import open_run
 
     request = ExplainRequest(table, _split("--ids", ids), _split("--features", features), top)
     settings = parse_overrides(overrides or [])

@@ -5,6 +5,7 @@ import typer
 from distgnn.cli.arguments import JobArgument, Overrides, Overwrite, job_and_overrides
 from distgnn.cli.display import terminal_progress
 from distgnn.cli.predict import read_ids
+from distgnn.launch.imports import first_imports
 
 
 def features(
@@ -39,7 +40,8 @@ def features(
 ) -> None:
     """Write a job's filtered features, under your ids, for other tools to learn from."""
     source, settings = job_and_overrides(job, overrides)
-    from distgnn.api.export import FeaturesRequest, write_features
+    with first_imports():
+        from distgnn.api.export import FeaturesRequest, write_features
 
     request = FeaturesRequest.of(hops, operator, rows, read_ids("--ids", ids), labels, all_edges)
     with terminal_progress() as progress:

@@ -23,6 +23,7 @@ from distgnn.config.key_names import KEY_NAMES
 from distgnn.config.keys import search_section
 from distgnn.errors import DistgnnError
 from distgnn.launch import ranks
+from distgnn.launch.imports import first_imports
 from distgnn.metrics import is_score, with_spread
 from distgnn.progress import Progress
 from distgnn.storage.address import is_remote
@@ -53,7 +54,8 @@ def train(job: JobArgument, overrides: Overrides = None) -> None:
     In float32 they round differently, and training amplifies that as another seed would.
     """
     given = None if ranks.is_secondary_rank() else job_and_overrides(job, overrides)
-    from distgnn import api
+    with first_imports():
+        from distgnn import api
 
     if not given:  # only rank 0 reads the job and prints
         api.train(job, {}, Progress())
@@ -94,7 +96,8 @@ def tune(job: JobArgument, overrides: Overrides = None) -> None:
     """Search for a job's best settings, by validation score. The same command again resumes."""
     given = job_and_overrides(job, overrides)
     search_section(settings_of(*given).get("search"), KEY_NAMES["search"])
-    from distgnn import api
+    with first_imports():
+        from distgnn import api
 
     with _resumable("after the trials that ended") as progress:
         tuned = api.tune(*given, progress)
@@ -116,7 +119,8 @@ def tune(job: JobArgument, overrides: Overrides = None) -> None:
 def prepare(job: JobArgument, overrides: Overrides = None) -> None:
     """Build a job's graph, partition and hops in the cache, ahead of training."""
     given = job_and_overrides(job, overrides)
-    from distgnn import api
+    with first_imports():
+        from distgnn import api
 
     with _working() as progress:
         inputs = api.prepare(*given, progress)

@@ -7,6 +7,7 @@ from rich.filesize import decimal
 from distgnn.cli.arguments import JobArgument, Overrides, byte_count, job_and_overrides
 from distgnn.cli.display import print_table, terminal_progress
 from distgnn.errors import JobError
+from distgnn.launch.imports import first_imports
 
 if TYPE_CHECKING:
     from distgnn.config.candidates import Race
@@ -35,9 +36,10 @@ def plan(
 ) -> None:
     """Show each worker's nodes, edges, halo, traffic and memory, without training."""
     given = job_and_overrides(job, overrides)
-    from distgnn import api
-    from distgnn.planner.plan import Planner, plan_batches, uses_gpu
-    from distgnn.tasks.registry import task_type
+    with first_imports():
+        from distgnn import api
+        from distgnn.planner.plan import Planner, plan_batches, uses_gpu
+        from distgnn.tasks.registry import task_type
 
     limit = None if memory is None else byte_count("--memory", memory)
     with terminal_progress() as progress:

@@ -7,6 +7,7 @@ from distgnn.cli.arguments import Overwrite, RunArgument, TrustCode
 from distgnn.cli.display import terminal_progress
 from distgnn.config.files import parse_overrides
 from distgnn.errors import JobError
+from distgnn.launch.imports import first_imports
 from distgnn.progress import Progress
 
 
@@ -57,9 +58,10 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a finished run's predictions, for its training graph or a new one."""
-    from distgnn import api
-    from distgnn.launch import ranks
-    from distgnn.tasks.base import PredictRequest
+    with first_imports():
+        from distgnn import api
+        from distgnn.launch import ranks
+        from distgnn.tasks.base import PredictRequest
 
     if ranks.is_secondary_rank():  # only rank 0 opens the run and prints
         api.predict(run_dir, out, PredictRequest(), {}, trust_code, Progress())

@@ -6,6 +6,7 @@ import typer
 from distgnn.cli.arguments import Overwrite
 from distgnn.cli.display import terminal_progress
 from distgnn.errors import JobError
+from distgnn.launch.imports import first_imports
 
 _SETTING = re.compile(r"(\w+\.\w+|cache_dir)=")
 
@@ -29,9 +30,10 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a run's report again, or compare several runs on one page."""
-    from distgnn import api
-    from distgnn.config.files import parse_overrides
-    from distgnn.runs.saved import open_run
+    with first_imports():
+        from distgnn import api
+        from distgnn.config.files import parse_overrides
+        from distgnn.runs.saved import open_run
 
     run_dirs = [argument for argument in arguments if not _SETTING.match(argument)]
     if not run_dirs:

@@ -8,6 +8,7 @@ import typer
 
 from distgnn.cli.arguments import JobArgument, Overrides, job_and_overrides
 from distgnn.errors import ClusterError
+from distgnn.launch.imports import first_imports
 from distgnn.launch.ray.jobs import Jobs, Status
 from distgnn.progress import Progress
 
@@ -38,7 +39,8 @@ def submit(
 ) -> None:
     """Train a job on a Ray cluster. It goes on there if this command ends."""
     given = job_and_overrides(job, overrides)
-    from distgnn import api
+    with first_imports():
+        from distgnn import api
 
     name = api.submit(*given, address, _NotesOnStderr())
     if no_wait:

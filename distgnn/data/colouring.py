@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from distgnn.pieces import row_blocks
 
@@ -25,8 +24,8 @@ def find_targets(pairs: NDArray[Any], nodes: int) -> NDArray[Any] | None:
     for start in range(0, len(pairs), step):
         rows = pairs[start : start + step]
         ends = labels[0, rows].ravel(), labels[1, rows[:, ::-1]].ravel()
-        cover = coo_array((np.ones(rows.size, bool), ends), shape=(count, count))
-        count, merged = connected_components(cover, directed=False)
+        cover = scipy.sparse.coo_array((np.ones(rows.size, bool), ends), shape=(count, count))
+        count, merged = scipy.sparse.csgraph.connected_components(cover, directed=False)
         labels = merged[labels]
         if (labels[0] == labels[1]).any():
             return None

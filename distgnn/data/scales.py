@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
 
 from distgnn.data.config import DataConfig
 from distgnn.data.tables.rows import quoted
@@ -18,7 +18,7 @@ from distgnn.data.tables.rows import quoted
 Scale = dict[str, Any]
 
 # Evenly spaced in the result, so that the tails have as many knots as the middle.
-_QUANTILES = ndtr(np.linspace(-3, 3, 49))
+_LEVELS = np.linspace(-3, 3, 49)
 FEW_VALUES = 20
 MOVED = "Far from training, so check the units"
 _FAR_SPREAD, _MOST_NAMED = 10, 8
@@ -43,10 +43,10 @@ def normal_quantiles(ordered: NDArray[Any], zero: float | None = None) -> Scale:
 
     The result has mean 0, or else is 0 at the value `zero`.
     """
-    knots = np.quantile(ordered, _QUANTILES, method="nearest")
+    knots = np.quantile(ordered, scipy.special.ndtr(_LEVELS), method="nearest")
     knots = np.unique([ordered[0], *knots, ordered[-1], *([] if zero is None else [zero])])
     ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
-    levels = ndtri(ranks / (2 * len(ordered)))
+    levels = scipy.special.ndtri(ranks / (2 * len(ordered)))
     levels -= np.interp(ordered if zero is None else [zero], knots, levels).mean()
     return described(ordered) | {"knots": knots.tolist(), "levels": levels.round(12).tolist()}
 

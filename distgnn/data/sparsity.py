@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse
+import scipy
 from numpy.typing import NDArray
 
 from distgnn import pieces
 
-Matrix: TypeAlias = NDArray[Any] | scipy.sparse.csr_array
+Matrix: TypeAlias = "NDArray[Any] | scipy.sparse.csr_array"
 """A sparse one has sorted indices, no repeated entry and no stored zero."""
 
 # A stored entry costs a product about four times what a dense one does, and the first layer must
@@ -27,7 +27,7 @@ def compact(x: Matrix) -> Matrix:
     return compressed(x) if suits else dense(x)
 
 
-def compressed(x: Any) -> scipy.sparse.csr_array:
+def compressed(x: Any) -> "scipy.sparse.csr_array":
     """Copy a NumPy matrix, or a SciPy matrix of any format, into the sparse form of `Matrix`."""
     rows = scipy.sparse.csr_array(x, copy=True)
     rows.sum_duplicates()

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+import scipy
 
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.cpu import clusters
@@ -16,11 +17,12 @@ _IMBALANCE = 1.01
 # The first bisections lie between workers, so they are worth several attempts.
 _ATTEMPTS = (8, 6, 4, 2, 1)
 
+Graph: TypeAlias = "scipy.sparse.csr_array"
 Score = tuple[int, int, int]
 """The cost above the balance limit, the cut, and the heavier side's cost. Lower is better."""
 
 
-def recursive_bisection(graph: csr_array, cost: Array, parts: int, depth: int = 0) -> Array:
+def recursive_bisection(graph: Graph, cost: Array, parts: int, depth: int = 0) -> Array:
     """Each node's part, out of a power of two. The same input gives the same parts."""
     part = np.zeros(len(cost), np.int32)
     if parts == 1 or len(cost) < 2:
@@ -53,10 +55,11 @@ def find_clusters(
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
 
 
-def weighted_graph(rows: Array, columns: Array, weights: Array, nodes: int) -> csr_array:
+def weighted_graph(rows: Array, columns: Array, weights: Array, nodes: int) -> Graph:
     """The matrix of these entries, with repeats added up and without its diagonal."""
     kept = rows != columns
-    return coo_array((weights[kept], (rows[kept], columns[kept])), (nodes, nodes)).tocsr()
+    entries = weights[kept], (rows[kept], columns[kept])
+    return scipy.sparse.coo_array(entries, (nodes, nodes)).tocsr()
 
 
 def until_settled(sweep: Callable[[], int], nodes: int) -> None:
@@ -66,7 +69,7 @@ def until_settled(sweep: Callable[[], int], nodes: int) -> None:
             return
 
 
-def _bisect(graph: csr_array, cost: Array, random: np.random.Generator) -> tuple[Score, Array]:
+def _bisect(graph: Graph, cost: Array, random: np.random.Generator) -> tuple[Score, Array]:
     """Bisect the graph of this graph's clusters, and improve the result on this one."""
     nodes, total = len(cost), int(cost.sum())
     if nodes > _COARSEST:
@@ -82,7 +85,7 @@ def _bisect(graph: csr_array, cost: Array, random: np.random.Generator) -> tuple
     return min((_improve(graph, cost, start.astype(np.int8)) for start in starts), key=_score)
 
 
-def _improve(graph: csr_array, cost: Array, side: Array) -> tuple[Score, Array]:
+def _improve(graph: Graph, cost: Array, side: Array) -> tuple[Score, Array]:
     limit = int(np.ceil(max(cost.sum() * _IMBALANCE, cost.sum() + np.median(cost)) / 2))
     one_pass = partial(clusters.improve_cut, *_lists(graph), cost, side, limit)
     score = one_pass()
@@ -93,7 +96,7 @@ def _improve(graph: csr_array, cost: Array, side: Array) -> tuple[Score, Array]:
     return score, side
 
 
-def _lists(graph: csr_array) -> tuple[Array, Array, Array]:
+def _lists(graph: Graph) -> tuple[Array, Array, Array]:
     """In one type, whichever SciPy chose, so that the loops are compiled once."""
     int32 = partial(np.asarray, dtype=np.int32)
     return int32(graph.indptr), int32(graph.indices), int32(graph.data)

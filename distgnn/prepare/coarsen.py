@@ -7,11 +7,11 @@ clusters is bisected, and single nodes then change sides in each bisection, from
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from distgnn.kernels.adjacency import Adjacency, Array
 from distgnn.kernels.cpu import clusters
 from distgnn.prepare.bisection import (
+    Graph,
     find_clusters,
     recursive_bisection,
     until_settled,
@@ -46,7 +46,7 @@ def coarsened_partition(graph: Adjacency, cost: Array, parts: int) -> Array:
     return block
 
 
-def _graph_of_clusters(graph: Adjacency, cluster: Array) -> csr_array:
+def _graph_of_clusters(graph: Adjacency, cluster: Array) -> Graph:
     """Weighted by a sample of the edges between clusters, which bounds the time and memory."""
     crossing = partial(clusters.crossing_edges, graph.indptr, graph.indices, cluster)
     edges = np.empty((2 * _COARSE_EDGES, 2), np.int32)

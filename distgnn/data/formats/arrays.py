@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 from numpy.typing import NDArray
 
 from distgnn.data.checks import Part, check_node_ids, check_nodes, encode_split

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from distgnn.data.checks import MAX_ISOLATED_NODES, damaged
 from distgnn.data.config import DataConfig

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 
 from distgnn.data.checks import check_nodes, damaged
 from distgnn.data.config import DataConfig

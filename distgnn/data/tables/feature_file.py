@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 from numpy.typing import NDArray
 
 from distgnn.data.checks import MAX_FEATURES, check_finite, check_matrix, check_width, damaged

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import scipy.io
-import scipy.sparse
+import scipy
 
 from distgnn.data.checks import MAX_ISOLATED_NODES
 from distgnn.data.tables.text_blocks import utf8_blocks

@@ -9,6 +9,7 @@ from filelock import FileLock
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 from distgnn.progress import Progress
 from distgnn.scratch import private_folder
@@ -70,8 +71,10 @@ class _TolerantCache(FunctionCache):
                 numba.config.CACHE_DIR = usual
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba's own method first imports its whole compiler, which machine code does not need.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # a damaged pickle can raise anything
             with suppress(OSError):
                 self.flush()

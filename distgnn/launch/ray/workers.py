@@ -26,6 +26,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from distgnn.errors import PeerLost
 from distgnn.launch.events import QUESTION, Send, capture, pause
+from distgnn.launch.imports import first_imports
 from distgnn.launch.ray.hosts import Host, release_all, reserve, worker_resources
 from distgnn.launch.ray.request import Request
 
@@ -170,9 +171,10 @@ class DistgnnWorker:
             return self._answers.get() if event[0] == QUESTION else None
 
         def task() -> Any:
-            import torch
+            with first_imports():
+                import torch
 
-            from distgnn.launch.worker import WorkerContext, run_worker, use_interface_of
+                from distgnn.launch.worker import WorkerContext, run_worker, use_interface_of
 
             use_interface_of(ray.util.get_node_ip_address())
             context = WorkerContext(
