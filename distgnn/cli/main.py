@@ -24,6 +24,7 @@ from distgnn.config.keys import search_section
 from distgnn.errors import DistgnnError
 from distgnn.launch import ranks
 from distgnn.launch.imports import first_imports
+from distgnn.launch.ray.process import starting_ray_early
 from distgnn.metrics import is_score, with_spread
 from distgnn.progress import Progress
 from distgnn.storage.address import is_remote
@@ -54,14 +55,15 @@ def train(job: JobArgument, overrides: Overrides = None) -> None:
     In float32 they round differently, and training amplifies that as another seed would.
     """
     given = None if ranks.is_secondary_rank() else job_and_overrides(job, overrides)
-    with first_imports():
-        from distgnn import api
+    with starting_ray_early(settings_of(*given) if given else {}):
+        with first_imports():
+            from distgnn import api
 
-    if not given:  # only rank 0 reads the job and prints
-        api.train(job, {}, Progress())
-        return
-    with _resumable("from the last checkpoint") as progress:
-        run = api.train(*given, progress)
+        if not given:  # only rank 0 reads the job and prints
+            api.train(job, {}, Progress())
+            return
+        with _resumable("from the last checkpoint") as progress:
+            run = api.train(*given, progress)
     print()
     print_table(_metric_rows(run.metrics))
     print(f"\nResults are in {run.run_dir}")

@@ -89,3 +89,11 @@ def test_doctor_passes_here_and_fails_on_a_cache_that_cannot_be_written(tmp_path
     assert (done.returncode, done.stderr) == (1, "")
     assert re.findall(r"^(\w+) +failed", done.stdout, re.M) == ["disk"]
     assert re.search(r"collective +ok +2 workers", done.stdout)
+
+
+def test_a_job_that_is_refused_while_ray_starts_leaves_no_process(tmp_path):
+    process, family = start(tmp_path, "train.lr=-1")
+    wait_for(lambda: len(family()) > 1, 60)
+    _, errors = process.communicate(timeout=120)
+    assert re.fullmatch(r"Error: train.lr is -1.*\n", errors)
+    wait_for(lambda: not family(), 30)

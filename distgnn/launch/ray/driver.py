@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import sys
+import time
 import traceback
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +24,7 @@ import ray
 from distgnn.errors import PeerLost, TrainingError
 from distgnn.launch.events import QUESTION, EventFile, Send, error_event
 from distgnn.launch.ray.hosts import wait_for_workers
-from distgnn.launch.ray.request import Request
+from distgnn.launch.ray.request import LocalRay, Request
 from distgnn.launch.ray.shipping import runtime_environment
 from distgnn.launch.ray.trials import TrialRunner
 from distgnn.launch.ray.workers import (
@@ -37,22 +38,24 @@ _CONNECT_SECONDS = 45
 
 
 def main(scratch: Path) -> None:
-    request, work = pickle.loads((scratch / "request").read_bytes())
+    local, requested = pickle.loads((scratch / "local").read_bytes()), Event()
     events, stop, answers = EventFile(scratch / "events"), Event(), SimpleQueue[bool]()
 
     def send(kind: str, *arguments: Any) -> bool | None:
         events.send(kind, *arguments)
         return answers.get() if kind == QUESTION else None
 
-    watched = [os.getppid(), scratch, stop, answers]
+    watched = [os.getppid(), scratch, requested, stop, answers]
     (watcher := Thread(target=_watch_command, args=watched, daemon=True)).start()
     try:
-        if request.address:
+        if local:
+            send("waiting", "Starting Ray")
+            _start(local, scratch)
+        requested.wait()
+        request, work = pickle.loads((scratch / "request").read_bytes())
+        if not local:
             send("waiting", "Joining the Ray cluster")
             _join(request, scratch, send)
-        else:
-            send("waiting", "Starting Ray")
-            _start(request, scratch)
         # Stopping a Ray job signals every process in it. This one is needed while the workers save.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if request.gpu is None:
@@ -104,19 +107,19 @@ def _describe_loss(failure: str) -> str:
     return "A worker was lost"
 
 
-def _start(request: Request, scratch: Path) -> None:
+def _start(local: LocalRay, scratch: Path) -> None:
     # Workers inherit this process's path.
-    sys.path += [str(Path(module).parent) for module in request.modules]
+    sys.path += [str(Path(module).parent) for module in local.modules]
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
-    workers = request.most * max(1, request.parallel_trials)
+    _leave_out_unused_parts()
     try:
         ray.init(
             address="local",
-            num_cpus=workers,
-            num_gpus=workers if request.gpu else 0,
+            num_cpus=local.workers,
+            num_gpus=local.workers * local.gpu,
             include_dashboard=False,
             # Only the pieces that are on their way to builders pass through it.
-            object_store_memory=(128 + 128 * workers * (request.data is not None)) << 20,
+            object_store_memory=(128 + 128 * local.workers * local.prepares) << 20,
             _temp_dir=str(scratch),
         )
     except Exception as error:
@@ -126,6 +129,17 @@ def _start(request: Request, scratch: Path) -> None:
             "Ray did not start, as happens on a very busy machine; a run's ray.log has the "
             "details. Try again, or set cluster.workers=1."
         ) from error
+
+
+def _leave_out_unused_parts() -> None:
+    """Start no autoscaler, dashboard or exporter of metrics, which take a second each.
+
+    `ray.init` has no options for that. A Ray that has renamed these merely starts more slowly.
+    """
+    node = ray._private.node.Node
+    node.start_monitor = node.start_api_server = lambda *_, **__: None
+    node._webui_url = None
+    ray._private.utils.get_dashboard_dependency_error = ImportError  # as in Ray's minimal install
 
 
 def _join(request: Request, scratch: Path, send: Send) -> None:
@@ -151,10 +165,14 @@ def _join(request: Request, scratch: Path, send: Send) -> None:
         timer.cancel()
 
 
-def _watch_command(command: int, scratch: Path, stop: Event, answers: SimpleQueue[bool]) -> None:
-    """Read the command's bytes: s to stop, y or n to answer. When they end, end everything."""
+def _watch_command(
+    command: int, scratch: Path, requested: Event, stop: Event, answers: SimpleQueue[bool]
+) -> None:
+    """Read the command's bytes: r to run, s to stop, y or n to answer. At their end, end all."""
     while byte := os.read(sys.stdin.fileno(), 1):
-        if byte == b"s":
+        if byte == b"r":
+            requested.set()
+        elif byte == b"s":
             stop.set()
         else:
             answers.put(byte == b"y")
@@ -163,10 +181,20 @@ def _watch_command(command: int, scratch: Path, stop: Event, answers: SimpleQueu
     for process in descendants:
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    psutil.wait_procs(descendants, timeout=1)
+    deadline = time.monotonic() + 1
+    while any(map(_is_alive, descendants)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    psutil.wait_procs(descendants, timeout=0)
     if os.getppid() != command:  # it died, and cannot tidy up
         shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """An orphan stays a zombie until init collects it, which in a container can take long."""
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 if __name__ == "__main__":

@@ -4,6 +4,16 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
+class LocalRay:
+    """What a Ray of the driver's own must have."""
+
+    workers: int
+    gpu: bool = False
+    modules: tuple[str, ...] = ()
+    prepares: bool = False
+
+
+@dataclass(frozen=True)
 class Request:
     address: str | None
     """Of a running cluster. Without it, the driver starts a Ray of its own."""
@@ -26,3 +36,10 @@ class Request:
     """If above 0, the work is a search, and so many of its trials may run at once."""
     answers: bool = False
     """Whether the command says after each epoch if the run is to end."""
+
+    @property
+    def local_ray(self) -> LocalRay | None:
+        if self.address:
+            return None
+        workers = self.most * max(1, self.parallel_trials)
+        return LocalRay(workers, bool(self.gpu), self.modules, self.data is not None)

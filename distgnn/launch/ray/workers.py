@@ -176,11 +176,12 @@ class DistgnnWorker:
 
                 from distgnn.launch.worker import WorkerContext, run_worker, use_interface_of
 
+                unpickled = pickle.loads(work)
             use_interface_of(ray.util.get_node_ip_address())
             context = WorkerContext(
                 rendezvous, rank, len(locations), torch.device(device), threads, request.timeout
             )
-            return run_worker(pickle.loads(work), context, send, self._stop)
+            return run_worker(unpickled, context, send, self._stop)
 
         return capture(task)
 
