@@ -1,4 +1,4 @@
-# The recipe of ogbl-ddi-gae-large, at a size for two cores.
+# The published sizes, which call for a GPU.
 data: {name: ogbl-ddi}
-model: {name: gae, hidden: 256, decoder_layers: 4, dropout: 0.3}
-train: {epochs: 100, lr: 0.003, batch_size: 8192, plateau: 15, checkpoint_every: 5}
+model: {name: gae, hidden: 1024, decoder_layers: 8, dropout: 0.6}
+train: {epochs: 500, batch_size: 8192, checkpoint_every: 5}

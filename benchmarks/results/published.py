@@ -43,7 +43,7 @@ PUBLISHED = {
     "ogbl-ppa-lrga-large": Published("hits@100", "34.26 ± 1.6", "LRGA"),
     "ogbl-ppa-ncn": Published("hits@100", "61.19", "NCN"),
     "ogbl-ppa-gae": Published("hits@100", "78.41", "GAE"),
-    "ogbl-ddi-gae-large": Published("hits@20", "94.43", "GAE"),
+    "ogbl-ddi-gae": Published("hits@20", "94.43", "GAE"),
     "zinc-lrga": Published("mae", "0.367 ± 0.008", "LRGA"),
     "zinc-lrga-large": Published("mae", "0.285 ± 0.01", "LRGA"),
     "zinc-gcn-lrga": Published("mae", "0.457 ± 0.004", "LRGA"),

@@ -74,6 +74,8 @@ KEY_NAMES = {
         "filter",
         "hop_attention",
         "initial_residual",
+        "l2",
+        "degree_l2",
         "rank",
         "low_pass",
         "args",

@@ -184,6 +184,10 @@ class ModelConfig:
         """Over how many edges it passes messages, after its cached hops. None needs every node."""
         return None
 
+    def solver_values(self, targets: int) -> int:
+        """How many values each worker holds beyond those that grow in step with the graph."""
+        return 0
+
     # The defaults that depend on the data.
 
     def check_task(self, task: str, data: DataInfo) -> None:

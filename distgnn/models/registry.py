@@ -6,6 +6,7 @@ from distgnn.models.custom.config import CustomConfig
 from distgnn.models.gnamrff import GnamrffConfig
 from distgnn.models.labelprop import LabelPropConfig
 from distgnn.models.layers import LAYERS
+from distgnn.models.links.ease import EaseConfig
 from distgnn.models.links.filter import FilterConfig, PopularityConfig
 from distgnn.models.links.gae import GaeConfig
 from distgnn.models.links.heuristics import HEURISTICS, HeuristicConfig
@@ -20,6 +21,7 @@ MODELS: dict[str, type[ModelConfig]] = {
     "sign": SignConfig,
     "gae": GaeConfig,
     "lightgcn": LightGcnConfig,
+    "ease": EaseConfig,
     "filter": FilterConfig,
     "popularity": PopularityConfig,
     "labelprop": LabelPropConfig,

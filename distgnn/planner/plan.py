@@ -60,6 +60,9 @@ class Planner:
             info["classes"] = range(self.size.classes)
         prepared = replace(prepared, graph=replace(prepared.graph, info=info))
         self._job, self._gpu, self._profile = job, uses_gpu(job), cache(self._measure)
+        share = info["sides"][1] / statistics.real.nodes if "sides" in info else 1
+        values = job.model.solver_values(round(share * self.size.nodes))
+        self._solver_bytes = values * job.train.torch_dtype.itemsize
         self._probe = Probe(job, prepared, _META if self._gpu else _CPU)
         try:
             stored = self._profile(1, 0)
@@ -106,7 +109,7 @@ class Planner:
         """Return a worker's peak with and without mapped files."""
         # Worker counts up to the same power of two share one measurement.
         peak, needed = self._profile(1 << (workers - 1).bit_length(), share).peaks(counts)
-        held = self._statistics.batched_bytes // workers
+        held = self._statistics.batched_bytes // workers + self._solver_bytes
         peak, needed = peak + held, needed + held
         if self._gpu:
             return GPU_RUNTIME_BYTES + needed, GPU_RUNTIME_BYTES + needed

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 import distgnn
 from distgnn.errors import DataError, JobError
 from distgnn.kernels.backend import reference_kernels
+from distgnn.models.links import ease
 from distgnn.tasks.suggestions import search, shortlist
 from distgnn.tasks.suggestions.lists import best_in_grid
 from tests.graphs import Recorder, losses, predictions
@@ -21,6 +22,7 @@ USERS, ITEMS, K = 40, 30, 5
 MODELS = {
     "lightgcn": {"name": "lightgcn", "embedding": 6, "layers": 2},
     "filter": {"name": "filter", "rank": 4, "low_pass": 0.5},
+    "ease": {"name": "ease", "l2": 2, "degree_l2": 0.5},
     "popularity": {"name": "popularity"},
     "sage": {"name": "sage", "layers": 2, "hidden": 6, "embedding": 4},
 }
@@ -102,11 +104,38 @@ def test_the_filter_and_lightgcn_are_their_formulas(job, train):
     assert run.predict(vectors=True).side.tolist() == ["source"] * USERS + ["target"] * ITEMS
 
 
+def regressions(r):
+    """Predict each column from the others, by a ridge regression of its own."""
+    columns = []
+    for target in range(r.shape[1]):
+        others = np.delete(r, target, 1)
+        gram = others.T @ others + np.diag(2 + 0.5 * others.sum(0))
+        columns.append(others @ np.linalg.solve(gram, others.T @ r[:, target]))
+    return np.column_stack(columns)
+
+
+def test_ease_is_a_ridge_regression_for_each_target(job, train, monkeypatch):
+    r = matrix("train")
+    monkeypatch.setattr(ease, "_SOURCES_AT_ONCE", 16)
+    run = train(job, model=MODELS["ease"])
+    np.testing.assert_allclose(all_scores(run), regressions(r), atol=1e-12)
+    VISITS.assign(item=VISITS.item + USERS).to_csv(job["data"]["edges"], index=False)
+    run = train(job, model=MODELS["ease"], data__bipartite=False)
+    each = regressions(np.block([[np.zeros((USERS, USERS)), r], [r.T, np.zeros((ITEMS, ITEMS))]]))
+    u, v = np.triu_indices(USERS + ITEMS, 1)
+    scores = run.predict(pairs=list(zip(u.tolist(), v.tolist(), strict=True))).score
+    np.testing.assert_allclose(scores, (each + each.T)[u, v], atol=1e-12)
+    monkeypatch.setattr(ease, "MOST_TARGETS", ITEMS - 1)
+    with pytest.raises(JobError, match="at most 29 targets, but the graph has 30"):
+        train(job, model=MODELS["ease"])
+
+
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
         ("lightgcn", {}),
         ("filter", {}),
+        ("ease", {"data__bipartite": False}),
         ("sage", {"data__time": "time", "train__link_loss": "logistic"}),
         ("lightgcn", {"data__bipartite": False, "data__valid_edges_at_test": True}),
     ],
@@ -114,7 +143,7 @@ def test_the_filter_and_lightgcn_are_their_formulas(job, train):
 def test_one_two_and_three_workers_agree(job, train, name, keys):
     alone, *others = (train(job, model=MODELS[name], cluster__workers=n, **keys) for n in (1, 2, 3))
     for run in others:
-        if name != "filter":
+        if name not in ("filter", "ease"):
             np.testing.assert_allclose(losses(run), losses(alone), rtol=0, atol=1e-8)
         assert run.metrics["runs"] == alone.metrics["runs"]
         assert_frame_equal(predictions(run), predictions(alone), rtol=1e-7)

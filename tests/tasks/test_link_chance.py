@@ -20,6 +20,7 @@ MODELS = {
     "lrga": {"name": "gcn", "layers": 2, "lrga_rank": 3} | PATHS,
     "sage": {"name": "sage", "layers": 2, "hidden": 16, "embedding": 16, "decoder": "dot"},
     "gae": {"name": "gae", "embedding": 16} | PATHS,
+    "ease": {"name": "ease"},
 }
 GRAPHS = ("one-sided", "one-sided-by-time", "two-sided", "two-sided-by-time")
 

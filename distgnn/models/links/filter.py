@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import torch
@@ -55,7 +55,7 @@ class FilterConfig(PopularityConfig):
         require(0 <= self.low_pass <= 1000, "model.low_pass", self.low_pass, "from 0 to 1000")
 
     def link_model(self, graph: Graph) -> PairModel:
-        return Filter(self)
+        return ClosedForm(lambda view: GraphFilter(view, self.rank, self.low_pass))
 
 
 class Popularity(PairModel):
@@ -70,10 +70,17 @@ class Popularity(PairModel):
         return lambda sources: degrees.repeat(1, len(sources))
 
 
-class Filter(PairModel):
-    def __init__(self, config: FilterConfig) -> None:
+class Solution(Protocol):
+    def scores(self, pairs: Pairs) -> Tensor: ...
+    def grid(self, sources: Array) -> Tensor: ...
+
+
+class ClosedForm(PairModel):
+    """A model that stores no weights, and is solved for each graph that it scores."""
+
+    def __init__(self, solve: Callable[[Graph], Solution]) -> None:
         super().__init__()
-        self._config, self._filters = config, dict[Graph, GraphFilter]()
+        self._solve, self._solutions = solve, dict[Graph, Solution]()
 
     def forward(self, graph: Graph) -> Scorer:
         return self._on(graph).scores
@@ -81,11 +88,11 @@ class Filter(PairModel):
     def grid(self, graph: Graph, finite: Callable[[Tensor], Tensor]) -> Grid:
         return self._on(graph).grid
 
-    def _on(self, graph: Graph) -> "GraphFilter":
-        if graph not in self._filters:
+    def _on(self, graph: Graph) -> Solution:
+        if graph not in self._solutions:
             with mixed_precision(False):
-                self._filters[graph] = GraphFilter(graph, self._config.rank, self._config.low_pass)
-        return self._filters[graph]
+                self._solutions[graph] = self._solve(graph)
+        return self._solutions[graph]
 
 
 class GraphFilter:
@@ -98,7 +105,7 @@ class GraphFilter:
     def __init__(self, graph: Graph, rank: int = 0, low_pass: float = 0.0) -> None:
         self._sides = graph.sides
         self._like = torch.empty(0, dtype=graph.dtype, device=graph.comm.device)
-        self._r = r = _sources_by_targets(graph)
+        self._r = r = sources_by_targets(graph)
         degrees = _degrees(graph).cpu().numpy()
         scales = np.where(degrees > 0, degrees, 1) ** -0.5
         left, right = scales[self._sides.sources], scales[self._sides.targets]
@@ -159,7 +166,7 @@ class GraphFilter:
         return upload(values, self._like.device).to(self._like.dtype)
 
 
-def _sources_by_targets(graph: Graph) -> SparseMatrix:
+def sources_by_targets(graph: Graph) -> SparseMatrix:
     partition, sides = graph.partition, graph.sides
     assert partition is not None
     rows = partition.position[sides.sources].astype(np.int64)

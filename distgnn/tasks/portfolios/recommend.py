@@ -1,6 +1,6 @@
 """The portfolio for links that are judged by each source's list of targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from distgnn.cache.entry import Entry
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _MULTIPLY_ADD, _NEIGHBOUR_VALUE, _VALUE, _STEP = 2e-11, 1e-10, 1e-9, 4e-3
 _RANKS = (512, 128, 32, 8)
 _STEPS, _EVAL_EVERY = 8, 10
+_MOST_EASE_TARGETS = 16_384  # which take 2 GB
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class _Costs:
         model: Any = job.model
         return self.lists(model.rank) + self.sources * self.size.edges * _NEIGHBOUR_VALUE
 
+    def ease(self, job: "Job") -> float:
+        rows = 2 * self.size.edges * self.targets * _NEIGHBOUR_VALUE
+        return self.targets**3 * _MULTIPLY_ADD + rows + self.lists(0)
+
     def lightgcn(self, job: "Job") -> float:
         model: Any = job.model
         size = self.size
@@ -53,15 +58,19 @@ class _Costs:
 def portfolio_for_links(job: "Job", data: DataInfo, graph: Entry) -> Portfolio:
     """Return the recipes that suit the job's metric, and the baselines that suit its graph."""
     of_pairs, of_lists = link_portfolio(job, data, graph), ranks_lists(job.train.metric)
-    if not (of_lists or data.bipartite):
-        return of_pairs
     sides, size = read_sides(graph), link_size(job, data, graph)
     costs = _Costs(size, len(sides.sources), len(sides.targets))
+    # If it wins, it is solved a second time.
+    fits = costs.targets <= _MOST_EASE_TARGETS and costs.ease(job) < of_pairs.seconds / 3
+    ease = (Recipe("ease", {"name": "ease"}, {}, costs.ease, True),) if fits else ()
+    if not (of_lists or data.bipartite):
+        return replace(of_pairs, recipes=of_pairs.recipes + ease)
     ranks = [rank for rank in _RANKS if 4 * rank <= min(costs.sources, costs.targets)][:3]
     recipes = [
         Recipe(f"filter-{rank}", {"name": "filter", "rank": rank}, {}, costs.filter, True)
         for rank in (*ranks, 0)
     ]
+    recipes += ease
     train = {"epochs": 1000, "batch_size": size.batch(_STEPS), "eval_every": _EVAL_EVERY}
     train["patience"] = 3 * _EVAL_EVERY
     recipes.append(Recipe("lightgcn", {"name": "lightgcn"}, train, costs.lightgcn))

@@ -1,0 +1,2 @@
+data: {name: ogbl-ddi}
+model: {name: ease}
