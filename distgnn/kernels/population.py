@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -15,3 +16,11 @@ class Population:
 
     count: int
     total: Callable[[Tensor], Tensor]
+
+
+class BatchNorm(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    statistics: Population | Moments
+    record: Callable[[Moments], None]
+    """It is given the mean and the variance that were used."""

@@ -1,16 +1,20 @@
 """The architecture of Benchmarking GNNs (Dwivedi et al.): input map, blocks and read-out."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from torch import Tensor, nn
 
 from distgnn.graph.edges import Edges
 from distgnn.graph.view import FEATURES, Graph, Signal
+from distgnn.kernels.backend import uses_numba
+from distgnn.kernels.blocks import gated_update
 from distgnn.kernels.dense import Linear
+from distgnn.kernels.population import BatchNorm
 from distgnn.models.base import DataInfo
 from distgnn.models.checkpointing import Checkpointable, checkpointed
-from distgnn.models.layers.activation import InputDropout, Masks, activation
+from distgnn.models.layers.activation import InputDropout, Masks, NormReluDropout, activation
+from distgnn.models.layers.gatedgcn import GatedGCNLayer
 from distgnn.models.layers.lrga import LRGAMixer
 from distgnn.models.readout import READOUTS
 
@@ -40,6 +44,9 @@ class Update(nn.Module):
         new = self.norm(rows, new)
         return self.dropout(rows, new + old if self._residual else new)
 
+    def batch_norm(self, rows: Graph | Edges) -> BatchNorm:
+        return cast(NormReluDropout, self.norm).on(rows)
+
 
 class Block(nn.Module):
     """h' = update(h, layer(h)) or, with LRGA, norm(relu(Linear([attention(h), that, h])))."""
@@ -50,6 +57,7 @@ class Block(nn.Module):
         self.layer = config.layer(width, width, bias=config.norm != "batch")
         self.nodes = Update(config)
         self.edges = Update(config) if config.supports_edge_features else None
+        self._standard = config.norm == "batch" and config.residual is not False
         self.lrga = None
         if rank:
             self.lrga = LRGAMixer((width, width, width), rank, config.dropout, config.lrga_skip)
@@ -58,13 +66,22 @@ class Block(nn.Module):
     def forward(
         self, graph: Graph, h: Tensor, e: Tensor | None, last: bool = False
     ) -> tuple[Tensor, Tensor | None]:
-        if self.edges:
-            new, gates = self.layer(graph, h, e)
-            e = None if last else self.edges(graph.incoming(), e, gates)
-        else:
-            new = self.layer(graph, h)
-        new = self.nodes(graph, h, new)
-        return (self.after(graph, self.lrga(graph, h, new)) if self.lrga else new), e
+        new, e = self._updated(graph, h, e, last)
+        return (self.lrga(graph, h, new, self.after) if self.lrga else new), e
+
+    def _updated(
+        self, graph: Graph, h: Tensor, e: Tensor | None, last: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        if not self.edges or e is None:
+            return self.nodes(graph, h, self.layer(graph, h)), None
+        edges = graph.incoming()
+        if self._standard and graph.starts is not None and uses_numba(h):
+            norms = self.nodes.batch_norm(graph), None if last else self.edges.batch_norm(edges)
+            h, e = gated_update(edges.lists, h, e, cast(GatedGCNLayer, self.layer).maps, *norms)
+            return self.nodes.dropout(graph, h), None if e is None else self.edges.dropout(edges, e)
+        new, gates = self.layer(graph, h, e)
+        e = None if last else self.edges(edges, e, gates)
+        return self.nodes(graph, h, new), e
 
 
 class Network(Checkpointable):

@@ -11,11 +11,13 @@ from sklearn import metrics
 from distgnn import api
 from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError, Stopped
+from distgnn.kernels import narrow
 from distgnn.kernels.backend import reference_kernels
 from distgnn.progress import Progress
 from distgnn.tasks.base import PredictRequest
 from distgnn.training.trainer import build_task
 from tests.graphs import history, losses, predictions, view_of
+from tests.kernels.gradients import assert_near, gradients
 from tests.training.test_device import OneDevice
 from tests.users_tables import write_collection
 
@@ -41,7 +43,7 @@ CASES = {
     "gatedgcn-lrga": ("gatedgcn", "mass", {"lrga_rank": 3}),
     "gat": ("gat", "kind", {"heads": 2, "pool": "sum"}),
     "gin-nodes": ("gin", "role", {}),
-    "gcn-lrga-nodes": ("gcn", "role", {"lrga_rank": 3, "input_dropout": 0.1}),
+    "gcn-lrga-nodes": ("gcn", "role", {"lrga_rank": 3, "input_dropout": 0.1, "dropout": 0}),
     "gatedgcn-edges": ("gatedgcn", "tour", {}),
     "gnamrff": ("gnamrff", "kind", {"order": 2, "frequencies": 8}),
 }
@@ -76,6 +78,27 @@ def test_the_torch_kernels_and_recomputing_agree_too(train, tables, gloo, monkey
     assert_same_run(train(job, cluster__workers=3, cluster__recompute=True), alone)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "skip", "error"), [("float64", False, 1e-11), ("float32", True, 1e-4)]
+)
+def test_whole_blocks_match_their_parts_in_torch(tables, monkeypatch, dtype, skip, error):
+    monkeypatch.setattr(narrow, "_pays", lambda: True)
+    monkeypatch.setattr(narrow, "_FEWEST_ROWS", 1)
+    job = job_for(tables, "gatedgcn", "role", dropout=0, lrga_rank=3, lrga_skip=skip)
+    job["train"]["dtype"] = dtype
+    task = task_of(job | {"cluster": {"recompute": skip}})
+    model, batch = task.model, task.batch(np.arange(13))
+
+    def results(training):
+        outputs = model.train(training)(batch)
+        used = [p for name, p in model.named_parameters() if "blocks.1.edges" not in name]
+        return [outputs, torch.cat([grad.flatten() for grad in gradients([outputs], used)])]
+
+    ours = [*results(True), *results(False)]
+    with reference_kernels():
+        assert_near(ours, [*results(True), *results(False)], error)
+
+
 @pytest.mark.parametrize("kernels", [nullcontext, reference_kernels])
 def test_in_evaluation_a_graph_does_not_depend_on_its_batch(job, kernels):
     task = task_of(job)
@@ -97,7 +120,8 @@ def test_evaluation_normalises_as_training_does_at_the_same_weights(tables):
     with torch.no_grad():
         for _ in range(2):
             block.layer.A.bias += 3
-            task.model.train()(batch)
+            with reference_kernels():  # the CPU's own never call the norm's module
+                task.model.train()(batch)
             trained_on = inputs[-1]
             task.model.eval()
             task.evaluate()

@@ -12,6 +12,7 @@ from distgnn.graph.edges import Edges
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import FEATURES, Graph, Signal
 from distgnn.kernels.norm import drop, layer_norm_relu_dropout, norm_relu_dropout, relu_dropout
+from distgnn.kernels.population import BatchNorm, Moments
 from distgnn.kernels.random import Dropout
 
 NormKind = Literal["batch", "layer", "none"]
@@ -90,26 +91,34 @@ class NormReluDropout(Masks):
         """Within `settling_norms`."""
 
     def forward(self, rows: Graph | Edges, x: Tensor) -> Tensor:  # type: ignore[override]
+        weight, bias, statistics, record = self.on(rows)
+        mask = self.mask(rows)
+        y, moments = norm_relu_dropout(x, weight, bias, statistics, mask, self.relu_first)
+        record(moments)
+        return y
+
+    def on(self, rows: Graph | Edges) -> BatchNorm:
+        """Return the norm of one pass over these rows."""
         running, population = (self.running_mean, self.running_var), rows.population
         # A batch may have no edges.
         fresh = self.training or self.settling or self.measured is not None
         measuring = fresh and population.count > 0
-        statistics = population if measuring else running
-        y, (mean, variance) = norm_relu_dropout(
-            x, self.weight, self.bias, statistics, self.mask(rows), self.relu_first
-        )
-        if self.settling:
-            self.running_mean.copy_(mean)
-            self.running_var.copy_(variance)
-            return y
-        if measuring and self.measured is not None:
-            self.measured += 1
-        share = 1 / self.measured if self.measured else self.momentum
-        if measuring and share and not rows.recomputing:
-            unbiased = variance * (population.count / max(population.count - 1, 1))
-            for average, now in zip(running, (mean, unbiased), strict=True):
-                average.lerp_(now.to(average.dtype), share)
-        return y
+
+        def record(moments: Moments) -> None:
+            mean, variance = moments
+            if self.settling:
+                self.running_mean.copy_(mean)
+                self.running_var.copy_(variance)
+                return
+            if measuring and self.measured is not None:
+                self.measured += 1
+            share = 1 / self.measured if self.measured else self.momentum
+            if measuring and share and not rows.recomputing:
+                unbiased = variance * (population.count / max(population.count - 1, 1))
+                for average, now in zip(running, (mean, unbiased), strict=True):
+                    average.lerp_(now.to(average.dtype), share)
+
+        return BatchNorm(self.weight, self.bias, population if measuring else running, record)
 
 
 @contextmanager

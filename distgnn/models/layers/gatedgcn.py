@@ -30,6 +30,12 @@ class GatedGCNLayer(Layer):
     def from_config(cls, config: "StackConfig", inputs: int, outputs: int, bias: bool) -> Layer:
         return cls(config.hidden)
 
+    @property
+    def maps(self) -> list[Tensor]:
+        """The parameters, in the order of `kernels.blocks.gated_update`."""
+        parts = self.B, self.D, self.A, self.E, self.C
+        return [parameter for part in parts for parameter in (part.weight, part.bias)]
+
     def forward(self, graph: Graph, h: Tensor, e: Tensor) -> tuple[Tensor, Tensor]:
         edges, (a, b, c, d, own) = graph.incoming(), (self.A, self.B, self.C, self.D, self.E)
         # C's bias goes in with E's, so that its gradient is a sum over nodes and not over edges.

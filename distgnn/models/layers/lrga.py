@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from distgnn.graph.view import Graph, Signal
+from distgnn.kernels.backend import uses_numba
+from distgnn.kernels.blocks import attention_update
 from distgnn.kernels.dense import add_linear, linear
 from distgnn.kernels.lowrank import attention_maps
 from distgnn.kernels.lowrank_within import ETA_FLOOR, attend_within
 from distgnn.kernels.norm import drop, relu_dropout
 from distgnn.kernels.random import Dropout
-from distgnn.models.layers.activation import Masks, ReluDropout
+from distgnn.models.layers.activation import Masks, NormReluDropout, ReluDropout
 
 
 class LowRankAttention(nn.Module):
@@ -64,10 +66,14 @@ class LowRankAttention(nn.Module):
 
 
 class LRGAMixer(LowRankAttention):
-    """Linear([dropout([U (Vᵀ Z) / η, T]), L, X]), for a given L."""
+    """norm(relu(Linear([dropout([U (Vᵀ Z) / η, T]), L, X]))), for a given L and norm."""
 
-    def forward(self, graph: Graph, x: Tensor, local: Tensor) -> Tensor:
-        return self._mixed(graph, x, lambda: local)
+    def forward(self, graph: Graph, x: Tensor, local: Tensor, norm: Masks) -> Tensor:
+        whole_block = uses_numba(x) and not (self.training and self.attention_dropout.rate)
+        if whole_block and graph.starts is not None and isinstance(norm, NormReluDropout):
+            maps = self.maps.weight, self.maps.bias, self.mix.weight, self.mix.bias
+            return attention_update(graph.starts, x, local, maps, norm.on(graph))
+        return norm(graph, self._mixed(graph, x, lambda: local))
 
 
 class LRGALayer(LowRankAttention):
