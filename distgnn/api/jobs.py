@@ -21,7 +21,7 @@ from distgnn.config.released import kept, resuming
 from distgnn.config.resolve import Inputs, content_of, resolve
 from distgnn.config.validate import validate
 from distgnn.errors import JobError, StorageError
-from distgnn.launch import choose
+from distgnn.launch import choose, rehearsal
 from distgnn.launch.ray.jobs import Jobs
 from distgnn.launch.signals import deferred_signals
 from distgnn.launch.work import Work
@@ -88,7 +88,7 @@ def _prepare(job: Job, progress: Progress, before_training: bool = False) -> Inp
 
 
 def _resolve(job: Job, here: str, progress: Progress) -> Inputs:
-    return resolve(job, here, progress, origin=origin_for(job))
+    return resolve(job, here, progress, origin=origin_for(job), expect=rehearsal.expect)
 
 
 def _prepare_to_train(job: Job, settings: Mapping[str, Any], progress: Progress) -> Inputs:

@@ -58,11 +58,12 @@ def train(job: JobArgument, overrides: Overrides = None) -> None:
     with starting_ray_early(settings_of(*given) if given else {}):
         with first_imports():
             from distgnn import api
+            from distgnn.launch.rehearsal import rehearsing
 
         if not given:  # only rank 0 reads the job and prints
             api.train(job, {}, Progress())
             return
-        with _resumable("from the last checkpoint") as progress:
+        with _resumable("from the last checkpoint") as progress, rehearsing():
             run = api.train(*given, progress)
     print()
     print_table(_metric_rows(run.metrics))

@@ -1,5 +1,6 @@
 """Resolving a job: reading its data into the cache, and filling in what depends on that data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,6 +20,9 @@ from distgnn.prepare.source import open_source
 from distgnn.prepare.stages import Prepared, prepare_stages
 from distgnn.progress import Progress, WithoutRepeats
 from distgnn.tasks.registry import choose_task, task_type
+
+Expect = Callable[[Job, Entry], None]
+"""Told of each job with a named model and of its graph, before the later stages are built."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ def resolve(
     progress: Progress,
     data: CachedData | None = None,
     origin: Origin | None = None,
+    expect: Expect = lambda *_: None,
 ) -> Inputs:
     """Fill in all that a job leaves open, and build the cache entries that it needs.
 
@@ -60,32 +65,33 @@ def resolve(
     cache.use_for(job.data)
     data = data or open_data(cache, job.data, progress, origin)
     if isinstance(job, AutoJob):
-        job, prepared, race = _resolve_auto(cache, data, WithoutRepeats(progress), job)
+        job, prepared, race = _resolve_auto(cache, data, expect, WithoutRepeats(progress), job)
     else:
-        (job, prepared), race = _resolve_named(cache, data, progress, job), None
+        (job, prepared), race = _resolve_named(cache, data, expect, progress, job), None
     run_dir = job.run_dir or f"{here}/{default_run_dir(job, data.name, data.content)}"
     return Inputs(replace(job, run_dir=run_dir), prepared, data.content, data.name, race)
 
 
 def _resolve_named(
-    cache: Cache, data: CachedData, progress: Progress, job: Job
+    cache: Cache, data: CachedData, expect: Expect, progress: Progress, job: Job
 ) -> tuple[Job, Prepared]:
     job = resolve_keys(job, data, progress)
     task = task_type(job, data.graph.info)
+    expect(job, data.graph)
     prepared = prepare_stages(cache, data.graph, task.needs(job), data.name)
     job = task.resolve_split(job, prepared, progress)
     return job.with_values("train", weight_decay=job.train.weight_decay or 0.0), prepared
 
 
 def _resolve_auto(
-    cache: Cache, data: CachedData, progress: Progress, job: AutoJob
+    cache: Cache, data: CachedData, expect: Expect, progress: Progress, job: AutoJob
 ) -> tuple[Job, Prepared, Race | None]:
     """Resolve the candidates. If there is only one, its job takes the place of this one."""
     filled, info = resolve_keys(job, data, Progress()), data.graph.info
     job = replace(job, task=filled.task)
     portfolio = task_type(job, info).portfolio(filled, DataInfo.of(info, data.name), data.graph)
     fill = partial(resolve_keys, cached=data, progress=Progress())
-    prepare = partial(_resolve_named, cache, data)
+    prepare = partial(_resolve_named, cache, data, expect)
     first, *others = candidates = candidates_of(job, portfolio, fill, prepare, progress)
     if not others:
         progress.note(f"model.name is auto, which takes {first.name} for this job.")
@@ -94,7 +100,7 @@ def _resolve_auto(
     if portfolio.constant:
         untrained = replace(first.job, model=portfolio.constant)
         constant = Candidate(
-            untrained.model.name, *_resolve_named(cache, data, Progress(), untrained)
+            untrained.model.name, *_resolve_named(cache, data, expect, Progress(), untrained)
         )
     most = max(candidate.job.train.epochs for candidate in candidates)
     job = replace(job, train=replace(filled.train, epochs=most))

@@ -1,7 +1,8 @@
 """numba's cache of machine code, made so that trouble with it costs only a compilation."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numba
@@ -25,20 +26,25 @@ def cached(dispatcher: Any) -> Any:
     return dispatcher
 
 
+def announcing_compilation(progress: Progress) -> AbstractContextManager[None]:
+    note = "Compiling this job's kernels. That takes up to a minute, only once."
+    return before_first_compilation(partial(progress.note, note))
+
+
 @contextmanager
-def announcing_compilation(progress: Progress) -> Iterator[None]:
-    """Give a note when the first kernel is not found on disk."""
-    with event.install_listener("numba:compile", _Announcer(progress)):
+def before_first_compilation(action: Callable[[], None]) -> Iterator[None]:
+    """Call `action` when the first kernel is not found on disk."""
+    with event.install_listener("numba:compile", _Once(action)):
         yield
 
 
-class _Announcer(event.Listener):
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+class _Once(event.Listener):
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._due = [action]
 
     def on_start(self, _: event.Event) -> None:
-        self._progress.note("Compiling this job's kernels. That takes up to a minute, only once.")
-        self._progress = Progress()
+        if self._due:
+            self._due.pop()()
 
     def on_end(self, _: event.Event) -> None:
         pass
