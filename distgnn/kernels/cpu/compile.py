@@ -50,7 +50,7 @@ def compiling_in_reverse() -> Iterator[None]:
     Another process that needs the same loops starts from the first, and the two meet halfway.
     """
     global _postponed
-    _postponed = postponed = {}
+    postponed = _postponed = dict[tuple[Loop, Any], None]()
     try:
         yield
     finally:

@@ -92,7 +92,7 @@ def starting_ray_early(settings: Mapping[str, Any]) -> Iterator[None]:
 def _likely_ray(settings: Mapping[str, Any]) -> LocalRay | None:
     """Guess from settings that are not yet validated, and without torch to look for GPUs."""
     cluster, model, train = (settings.get(name) or {} for name in ("cluster", "model", "train"))
-    workers = cluster.get("workers")
+    workers = cluster.get("workers", 1)
     own_code = ":" in str(model.get("name")) or train.get("loss")
     on_cpu = cluster.get("device") == "cpu" or not Path("/dev/nvidiactl").exists()
     if cluster.get("address") or ranks.detected() or own_code or not on_cpu:
