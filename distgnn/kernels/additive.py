@@ -83,8 +83,8 @@ class ShapeFunctions:
     def _spans(self, x: Tensor) -> Tensor:
         """For each feature, the first knot that x needs and the one after the last.  [2, D]"""
         x, far = x if len(x) else x.new_zeros(1, x.shape[1]), self._reach + 1
-        # numpy's are several times as fast as torch's, unless the rows fill whole vectors.
-        least, most = torch.from_numpy(x.numpy().min(0)), torch.from_numpy(x.numpy().max(0))
+        ends = cpu.extremes(array(x), min(threads(), len(x)))
+        least, most = torch.from_numpy(ends[0].min(0)), torch.from_numpy(ends[1].max(0))
         low = (least * self.density).nan_to_num(-far).clamp(-far, far)
         high = (most * self.density).nan_to_num(far).clamp(-far, far)
         # The cubic takes one knot before its cell, and two after the cell's start.
@@ -112,7 +112,8 @@ class _Interpolate(torch.autograd.Function):
         ctx.save_for_backward(x, table, w, a, b)
         ctx.grid, ctx.beyond = grid, beyond
         out = buffers.empty((len(x), table.shape[2]), x)
-        cpu.forward(cpu.lanes_for(w.shape[2]))(array(x), grid, array(table), out.numpy())
+        ctx.sizes = cpu.lanes_for(w.shape[2]), table.shape[2]
+        cpu.forward(*ctx.sizes)(array(x), grid, array(table), out.numpy(), threads())
         if beyond:
             series = array(a), array(b), array(w)
             cpu.forward_beyond(array(x), grid, table.shape[1], series, out.numpy())
@@ -124,7 +125,7 @@ class _Interpolate(torch.autograd.Function):
         x_grad, w_grad = buffers.empty(x.shape, x), None
         table_grads = buffers.empty((threads(), *table.shape), x).zero_()
         inputs, grads = (array(x), ctx.grid), (array(grad), x_grad.numpy())
-        cpu.backward(cpu.lanes_for(w.shape[2]))(*inputs, array(table), *grads, table_grads.numpy())
+        cpu.backward(*ctx.sizes)(*inputs, array(table), *grads, table_grads.numpy())
         if ctx.beyond:
             w_grad, series = torch.zeros_like(w), (array(a), array(b), array(w))
             cpu.backward_beyond(*inputs, table.shape[1], series, *grads, w_grad.numpy())
