@@ -28,6 +28,7 @@ class Reordered:
 
 
 _EXPANDED_VALUES = 1 << 22
+_MAPPED_BYTES, _STRETCHES = 1 << 24, 8
 _NO_IDS = np.empty(0, np.int64)
 
 Table = Array | SparseMatrix | Reordered
@@ -88,8 +89,14 @@ class Hops:
             for start in range(0, len(ids), step):
                 rows = table[ids[start : start + step]]
                 read_rows(rows, np.arange(len(rows)), out[start : start + step])
-        else:
+        elif self.stay_mapped or not _is_long_scan(ids, out):
             read_rows(table, ids, out)
+        else:  # one stretch at a time, so that the file is never in memory beside its copy
+            for some, rows in zip(
+                np.array_split(ids, _STRETCHES), out.tensor_split(_STRETCHES), strict=True
+            ):
+                read_rows(table, some, rows)
+                self._release(table)
         self._release(table)
 
     def _release(self, table: Array | SparseMatrix) -> None:
@@ -100,3 +107,7 @@ class Hops:
 
 def _located(table: Table, ids: Array) -> tuple[Array | SparseMatrix, Array]:
     return (table.rows, table.position[ids]) if isinstance(table, Reordered) else (table, ids)
+
+
+def _is_long_scan(ids: Array, out: Tensor) -> bool:
+    return out.is_cpu and out.nbytes > _MAPPED_BYTES and bool((ids[:-1] <= ids[1:]).all())

@@ -13,7 +13,9 @@ from torch.utils.checkpoint import checkpoint
 
 from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba, uses_triton
+from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.cpu import additive as cpu
+from distgnn.kernels.dense import weighted_sum
 from distgnn.kernels.gpu.additive import Polynomials, PolynomialSum
 from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.per_feature import padded_product
@@ -23,6 +25,7 @@ from distgnn.kernels.sparse import SparseMatrix
 # 3h⁴/128 = 2e-6, and its slope by h³/12 = 8e-5.
 _SPACING = 0.1
 _BASIS_ELEMENTS = 1 << 26
+_ROWS_AT_ONCE = 1 << 13  # for each thread
 _REFERENCE_BLOCK_ELEMENTS = 1 << 24
 
 
@@ -57,8 +60,19 @@ class ShapeFunctions:
                     for block in blocks
                 ]
             )
-        table, grid, beyond = self._table(x.detach(), w)
-        sums = _Interpolate.apply(x, table, w, self.a, self.b, grid, beyond)
+        return self._interpolated(x, x.detach(), None, w)
+
+    def of_mixture(self, coefficients: Tensor, stack: Tensor, w: Tensor) -> Tensor:
+        """The sum at x = Σₕ cₕ stackₕ, for a constant stack. The CPU never holds x's gradient."""
+        if uses_triton(stack) or not uses_numba(stack):
+            return self(weighted_sum(coefficients, stack), w)
+        return self._interpolated(
+            coefficients, weighted_sum(coefficients.detach(), stack), stack, w
+        )
+
+    def _interpolated(self, source: Tensor, x: Tensor, stack: Tensor | None, w: Tensor) -> Tensor:
+        table, grid, beyond = self._table(x, w)
+        sums = _Interpolate.apply(source, table, w, (x, stack, self.a, self.b), grid, beyond)
         return sums[:, : w.shape[2]]
 
     def at_entries(self, places: SparseMatrix, values: Tensor, w: Tensor) -> Tensor:
@@ -105,14 +119,16 @@ class ShapeFunctions:
 
 
 class _Interpolate(torch.autograd.Function):
+    """`source` takes x's gradient. It is x itself, or the coefficients that made x of a stack."""
+
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, table: Tensor, w: Tensor, a: Tensor, b: Tensor, grid: Any, beyond: bool
+        ctx: Any, source: Tensor, table: Tensor, w: Tensor, constants: Any, grid: Any, beyond: bool
     ) -> Tensor:
-        ctx.save_for_backward(x, table, w, a, b)
-        ctx.grid, ctx.beyond = grid, beyond
+        x, _, a, b = constants
+        ctx.save_for_backward(table, w, *constants)
+        ctx.grid, ctx.beyond, ctx.sizes = grid, beyond, (cpu.lanes_for(w.shape[2]), table.shape[2])
         out = buffers.empty((len(x), table.shape[2]), x)
-        ctx.sizes = cpu.lanes_for(w.shape[2]), table.shape[2]
         cpu.forward(*ctx.sizes)(array(x), grid, array(table), out.numpy(), threads())
         if beyond:
             series = array(a), array(b), array(w)
@@ -121,16 +137,27 @@ class _Interpolate(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, table, w, a, b = ctx.saved_tensors
-        x_grad, w_grad = buffers.empty(x.shape, x), None
+        table, w, x, stack, a, b = ctx.saved_tensors
         table_grads = buffers.empty((threads(), *table.shape), x).zero_()
-        inputs, grads = (array(x), ctx.grid), (array(grad), x_grad.numpy())
-        cpu.backward(*ctx.sizes)(*inputs, array(table), *grads, table_grads.numpy())
-        if ctx.beyond:
-            w_grad, series = torch.zeros_like(w), (array(a), array(b), array(w))
-            cpu.backward_beyond(*inputs, table.shape[1], series, *grads, w_grad.numpy())
+        w_grad, sloped = torch.zeros_like(w) if ctx.beyond else None, ctx.needs_input_grad[0]
+
+        def x_grad(rows: slice) -> Tensor:
+            out = buffers.empty(x[rows].shape, x)
+            inputs, grads = (array(x[rows]), ctx.grid), (array(grad[rows]), out.numpy())
+            cpu.backward(*ctx.sizes)(*inputs, array(table), *grads, table_grads.numpy(), sloped)
+            if w_grad is not None:
+                series = array(a), array(b), array(w)
+                cpu.backward_beyond(*inputs, table.shape[1], series, *grads, w_grad.numpy())
+            return out
+
+        if stack is None:
+            source_grad = x_grad(slice(None))
+        else:
+            source_grad, step = x.new_zeros(len(stack)), row_limit(_ROWS_AT_ONCE * threads())
+            for rows in (slice(start, start + step) for start in range(0, len(x), step)):
+                source_grad += stack[:, rows].flatten(1) @ x_grad(rows).flatten()
         table_grad = table_grads[0] if len(table_grads) == 1 else table_grads.sum(0)
-        return x_grad, table_grad, w_grad, None, None, None, None
+        return source_grad if sloped else None, table_grad, w_grad, None, None, None
 
 
 class _InterpolateEntries(torch.autograd.Function):

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 # Past this share of the nodes, an operator for the scored rows costs more memory than it saves.
 _MOSTLY_SCORED = 0.75
-_PREDICTED_AT_ONCE = 1 << 16
+_PREDICTED_AT_ONCE = 1 << 14
 
 _Answers = Callable[[Tensor], list[Tensor]]
 """Gives some owned rows of the outputs, and of the vectors if those are wanted."""

@@ -3,7 +3,8 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from distgnn.kernels.additive import ShapeFunctions
+from distgnn.kernels import additive
+from distgnn.kernels.additive import ShapeFunctions, literal
 from distgnn.kernels.backend import reference_kernels
 from tests.kernels.gradients import assert_near, randn, with_gradients
 
@@ -22,6 +23,17 @@ def test_matches_the_formula_in_float32(kernels, outputs, spread):
     with kernels():
         actual = with_gradients(ShapeFunctions(A.float(), B.float()), x, w.float())
     assert_near(actual, with_gradients(formula, x.double(), w), 1e-4)
+
+
+def test_a_mixture_matches_the_formula_across_blocks_groups_and_threads(monkeypatch):
+    monkeypatch.setattr(additive, "threads", lambda: 2)
+    monkeypatch.setattr(additive, "_ROWS_AT_ONCE", 1100)
+    a, b, stack = randn(19, 4), randn(19, 4, seed=1), randn(3, 2300, 19)
+    stack[1, ::50] *= 1000  # beyond the table
+    given, shapes = (randn(3), randn(19, 4, 3)), ShapeFunctions(a, b)
+    actual = with_gradients(lambda c, w: shapes.of_mixture(c, stack, w), *given)
+    expected = with_gradients(lambda c, w: literal(stack.permute(1, 2, 0) @ c, a, b, w), *given)
+    assert_near(actual, expected, 1e-4)
 
 
 def test_a_rows_result_does_not_depend_on_the_other_rows():

@@ -158,7 +158,7 @@ def _visit(
     Adding to four knots for each value is bound by the stores, so only the rows' moments Σ tᵖ grad
     go to the knots. The two loops are apart so that each one's vectors fit in the registers.
     """
-    (nexts, ts, slopes), (grad, start), (values, sums, at) = lists, grads, tables
+    (nexts, ts, slopes), (grad, start, sloped), (values, sums, at) = lists, grads, tables
     m0 = m1 = m2 = m3 = c1 = c2 = c3 = simd.zeros(values, lanes)
     row = head
     while row != _END:
@@ -172,6 +172,8 @@ def _visit(
         total = simd.fma(powers[0], m0, simd.load(sums, to, lanes, lanes))
         total = simd.fma(powers[2], m2, simd.fma(powers[1], m1, total))
         simd.store(sums, to, simd.fma(powers[3], m3, total), lanes)
+    if not sloped:
+        return
     for knot in range(4):
         value, powers = simd.load(values, at + knot * width, lanes, lanes), lagrange[knot]
         c1, c2 = simd.fma(powers[1], value, c1), simd.fma(2 * powers[2], value, c2)
@@ -186,9 +188,15 @@ def _visit(
 @cache
 def backward(lanes: int, width: int) -> Loop:
     def spread(
-        x: Array, grid: Any, table: Array, grad: Array, x_grad: Array, table_grads: Array
+        x: Array,
+        grid: Any,
+        table: Array,
+        grad: Array,
+        x_grad: Array,
+        table_grads: Array,
+        sloped: bool,
     ) -> None:
-        """Fill x_grad, and add to `table_grads`, which holds one copy for each thread."""
+        """Add to `table_grads`, which holds one copy for each thread. If `sloped`, fill x_grad."""
         (density, first), (rows, features), knots = grid, x.shape, table.shape[1]
         threads, lagrange = len(table_grads), _LAGRANGE.astype(x.dtype)
         for thread in prange(threads):
@@ -205,10 +213,11 @@ def backward(lanes: int, width: int) -> Loop:
                         own = simd.pointer(nexts[j]), simd.pointer(ts[j]), simd.pointer(slopes[j])
                         for cell in range(knots - 3):
                             for c in range(0, width if heads[j, cell] != _END else 0, lanes):
-                                grads = simd.pointer(grad), start * width + c
+                                grads = simd.pointer(grad), start * width + c, sloped
                                 tables = values, sums, ((group + j) * knots + cell) * width + c
                                 _visit(heads[j, cell], own, grads, tables, lagrange, lanes, width)
-                    _unlist(slopes, density[group : group + count], start, end, group, x_grad)
+                    if sloped:
+                        _unlist(slopes, density[group : group + count], start, end, group, x_grad)
 
     return parallel(spread)
 

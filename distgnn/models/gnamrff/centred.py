@@ -126,9 +126,6 @@ class Filtered(Centred):
     def _readings(self, view: Graph) -> Tensor:
         return view.map_hops(self.order, partial(weighted_sum, self.alpha))
 
-    def _from_hops(self, hops: Tensor, alpha: Tensor, w: Tensor) -> Tensor:
-        return self.sum_of_curves(weighted_sum(alpha, hops), w)
-
 
 class ByHop(Centred):
     """One curve for each feature and hop, read at z = (mₕ − centre) × scaleₕ.  [n, D] → [n, C]"""

@@ -99,6 +99,9 @@ class Curves(Model):
     def sum_of_curves(self, z: Tensor, scaled_w: Tensor) -> Tensor:
         return self._current_shapes()(z, scaled_w)
 
+    def _from_hops(self, hops: Tensor, coefficients: Tensor, scaled_w: Tensor) -> Tensor:
+        return self._current_shapes().of_mixture(coefficients, hops, scaled_w)
+
     def sum_of_wide_curves(
         self, terms: Sequence[Term], weights: Tensor, scales: Tensor, scaled_w: Tensor
     ) -> Tensor:
@@ -171,9 +174,6 @@ class Gnamrff(Curves):
     def reading(self) -> Reading:
         hops, zeros = self.alpha @ self.in_hops, self.a.new_zeros(len(self.a))
         return Reading(hops[None], zeros, zeros[None] + 1, False, self.alpha)
-
-    def _from_hops(self, hops: Tensor, coefficients: Tensor, w: Tensor) -> Tensor:
-        return self.sum_of_curves(weighted_sum(coefficients, hops), w)
 
     def _filtered(self, graph: Graph, x: Signal, coefficients: Tensor) -> Tensor:
         """Compute X̃ for a signal whose hops are not cached."""
