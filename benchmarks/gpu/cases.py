@@ -11,7 +11,6 @@ SMALL = Shape("check", 1501, 6000, largest_degree=600, features=20, classes=7, t
 TALL = Shape(
     "tall", 20_011, 100_000, largest_degree=5000, features=100, classes=47, train_share=0.5
 )
-EPOCHS = 2
 # Adam moves a weight by about this much, even where rounding chose the gradient's sign. At such a
 # rate the outputs stay comparable, and float32 still resolves the move to three digits.
 LEARNING_RATE = 2e-5
@@ -31,6 +30,8 @@ class Case:
     """The options of `distgnn predict`."""
     streamed: bool = False
     shape: Shape = SMALL
+    epochs: int = 1
+    """Those before the resume, and as many after it. From 2 on, one GPU must replay a step."""
 
     @property
     def dtype(self) -> str:
@@ -41,7 +42,12 @@ class Case:
 
     def job(self, folder: Path) -> Section:
         """`folder` holds the generated data."""
-        data, train = self.data, {"lr": LEARNING_RATE, "eval_every": EPOCHS, "checkpoint_every": 1}
+        data = self.data
+        train = {
+            "lr": LEARNING_RATE,
+            "eval_every": 2 * self.epochs,
+            "checkpoint_every": self.epochs,
+        }
         if "graph_id" in data:
             data = data | {key: str(folder / data[key]) for key in _TABLES if key in data}
         elif "name" not in data:
@@ -95,6 +101,8 @@ CASES = {
     "gat": Case(_model("gat")),
     "gin": Case(_model("gin")),
     "gatedgcn": Case(_model("gatedgcn", layers=2)),
+    "replay-gcn": Case(_model("gcn", input_dropout=0.2), train={"eval_every": 7}, epochs=4),
+    "replay-lrga": Case(_GATED_LRGA | {"embedding": 12}, train={"clip": 0.1}, epochs=4),
     "own-model": Case(_OWN, predict=("--probabilities", "--trust-code")),
     "labelprop": Case({"name": "labelprop", "iterations": 10}),
     "correct-and-smooth": Case(_model("mlp", correct_and_smooth=True, iterations=10)),

@@ -9,8 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from safetensors.numpy import load_file
 
-from benchmarks.gpu.cases import EPOCHS
-
 MEASURES = ("loss", "gradient", "update", "outputs", "score")
 # The loss and the outputs are continuous in the rounding errors, so their limits are tight. The
 # gradient is not: rounding carries a value across a ReLU's kink in a few runs of a hundred, which
@@ -35,8 +33,9 @@ def errors(actual: Path, expected: Path) -> dict[str, float]:
     runs = actual / "run", expected / "run"
     if (losses := _losses(runs[1])) and None not in losses:
         found["loss"] = _relative(_losses(runs[0]), losses)
-        found["gradient"] = _gradient_error(*(_saved(run, 1, "adam.exp_avg") for run in runs))
-        found["update"] = _relative(_update(runs[0]), _update(runs[1]))
+        half = len(losses) // 2
+        found["gradient"] = _gradient_error(*(_saved(run, half, "adam.exp_avg") for run in runs))
+        found["update"] = _relative(_update(runs[0], half), _update(runs[1], half))
     files = ("run/predictions.parquet", "predicted.parquet")
     found["outputs"] = worst([_table_error(actual / name, expected / name) for name in files])
     ours, theirs = (json.loads((run / "metrics.json").read_text()) for run in runs)
@@ -79,10 +78,10 @@ def _gradient_error(actual: Tensors, expected: Tensors) -> float:
     return worst([_relative(actual[name], expected[name], floor) for name in expected])
 
 
-def _update(run: Path) -> NDArray[np.float64]:
+def _update(run: Path, half: int) -> NDArray[np.float64]:
     """What the epochs after the resume did to the weights."""
-    first, last = (_saved(run, epoch, "model") for epoch in (1, EPOCHS))
-    trained = sorted(_saved(run, 1, "adam.exp_avg"))
+    first, last = (_saved(run, epoch, "model") for epoch in (half, 2 * half))
+    trained = sorted(_saved(run, half, "adam.exp_avg"))
     return np.concatenate([(last[name] - first[name]).ravel() for name in trained])
 
 

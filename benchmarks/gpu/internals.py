@@ -1,11 +1,11 @@
 """All that this package takes from distgnn beyond its public names and its run folders."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import torch
@@ -64,6 +64,12 @@ def recorded_fallbacks() -> Iterator[list[str]]:
     messages: list[str] = []
     with patch.object(KernelFallback, "__init__", lambda _, text: messages.append(str(text))):
         yield messages
+
+
+def replays() -> AbstractContextManager[Mock]:
+    """Count the calls of `CUDAGraph.replay`."""
+    real = torch.cuda.CUDAGraph.replay
+    return patch.object(torch.cuda.CUDAGraph, "replay", autospec=True, side_effect=real)
 
 
 def prepare(job: Mapping[str, Any]) -> Any:

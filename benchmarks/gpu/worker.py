@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.gpu import internals
-from benchmarks.gpu.cases import CASES, EPOCHS
+from benchmarks.gpu.cases import CASES
 
 REFERENCE = "reference"
 
@@ -23,7 +23,7 @@ def case_folder(folder: Path, group: str, name: str) -> Path:
 
 
 def run_case(folder: Path, group: str, device: str, name: str) -> None:
-    """The reference trains in one go, in float64. The others stop after an epoch, and resume."""
+    """The reference trains in one go, in float64. The others stop half way, and resume."""
     case, out, rank = CASES[name], case_folder(folder, group, name), os.environ.get("RANK", "0")
     job, run_dir = out / f"job-{rank}.yaml", out / "run"
     places = {"run_dir": str(run_dir), "cache_dir": internals.cache_dir(folder)}
@@ -31,15 +31,17 @@ def run_case(folder: Path, group: str, device: str, name: str) -> None:
     cluster = [f"cluster.device={device}", "cluster.threads=1", "cluster.timeout=180"]
     train = ["train", job, *cluster]
     streamed = case.streamed and group != REFERENCE
-    with internals.streamed_hops() if streamed else nullcontext():
+    with internals.streamed_hops() if streamed else nullcontext(), internals.replays() as replay:
         if group == REFERENCE:
-            internals.command(*train, f"train.epochs={EPOCHS}", "train.dtype=float64")
+            internals.command(*train, f"train.epochs={2 * case.epochs}", "train.dtype=float64")
         else:
-            internals.command(*train, "train.epochs=1")
+            internals.command(*train, f"train.epochs={case.epochs}")
             before = _first_epoch_seconds(run_dir) if rank == "0" else None
-            internals.command(*train, f"train.epochs={EPOCHS}")
+            internals.command(*train, f"train.epochs={2 * case.epochs}")
             if rank == "0" and _first_epoch_seconds(run_dir) != before:
                 raise RuntimeError("The run started again instead of resuming.")
+            if (group, device) == ("one", "cuda") and replay.call_count != 2 * (case.epochs - 1):
+                raise RuntimeError(f"{replay.call_count} steps were replayed as a CUDA graph.")
         internals.command(
             "predict", run_dir, "--out", out / "predicted.parquet", *case.predict, *cluster
         )

@@ -5,8 +5,9 @@ So a draw depends on neither the partition nor a restart, and need not be stored
 
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -14,6 +15,7 @@ from torch import Tensor
 from distgnn.kernels.cpu.hashing import MULTIPLIERS
 
 _LOW_32 = 0xFFFFFFFF
+Integers = TypeVar("Integers", Tensor, NDArray[Any])
 
 
 def random_key(*parts: int | str) -> int:
@@ -21,7 +23,7 @@ def random_key(*parts: int | str) -> int:
     return int.from_bytes(blake2b(repr(parts).encode(), digest_size=4).digest(), "little")
 
 
-def mix(x: Tensor) -> Tensor:
+def mix(x: Integers) -> Integers:
     """A bijective hash of the low 32 bits of int64 values; the same as `cpu.hashing.mix`."""
     x = x & _LOW_32
     x = ((x ^ (x >> 16)) * MULTIPLIERS[0]) & _LOW_32
@@ -34,6 +36,8 @@ def columns_key(key: int) -> int:
 
 
 def column_salts(key: int, width: int, device: torch.device) -> Tensor:
+    if device.type == "cpu":  # on so few numbers, numpy is several times as fast
+        return torch.from_numpy(mix(mix(np.arange(width, dtype=np.int64)) + columns_key(key)))
     return mix(mix(torch.arange(width, device=device)) + columns_key(key))
 
 
@@ -54,6 +58,18 @@ class Dropout:
     rate: float
     key: int
     ids: Tensor
+    device_keys: Tensor | None = None
+    """If given, it stands for `keys`. A captured step would keep Python's numbers for good."""
+
+    @property
+    def keys(self) -> tuple[int, int]:
+        """That of the rows, and that of the columns."""
+        return self.key, columns_key(self.key)
+
+    def seeds_and_salts(self, width: int) -> tuple[Tensor, Tensor]:
+        """An element's random bits are the mix of its row's seed plus its column's salt."""
+        rows, columns = self.keys if self.device_keys is None else self.device_keys
+        return mix(self.ids ^ rows), mix(mix(torch.arange(width, device=self.ids.device)) + columns)
 
     @property
     def threshold(self) -> int:
@@ -71,4 +87,5 @@ class Dropout:
     def reference(self, x: Tensor) -> Tensor:
         if not self.rate:
             return x
-        return x * (random_bits(self.key, self.ids, x.shape[1]) >= self.threshold) * self.gain
+        seeds, salts = self.seeds_and_salts(x.shape[1])
+        return x * (mix(seeds[:, None] + salts) >= self.threshold) * self.gain

@@ -207,13 +207,13 @@ class SparseRows:
         """Return the rows under the same mask as their dense form would get."""
         mask.check_rows(self._indptr[1:])
         rows, values = copy.copy(self), self._values
-        salts = column_salts(mask.key, self.shape[1], values.device)
         if uses_numba(values):
+            salts = column_salts(mask.key, self.shape[1], values.device)
             rows._values = buffers.empty(values.shape, values)
             given = array(mask.ids), mask.key, array(salts), mask.threshold, mask.gain
             sparse_rows.drop(self._lists, given, rows._values.numpy())
         else:
-            seeds = mix(mask.ids ^ mask.key)
+            seeds, salts = mask.seeds_and_salts(self.shape[1])
             seeds = seeds.repeat_interleave(self._indptr.diff(), output_size=len(values))
             rows._values = (
                 values * (mix(seeds + salts[self._indices]) >= mask.threshold) * mask.gain

@@ -175,6 +175,11 @@ class ModelConfig:
         return False
 
     @property
+    def repeats_step(self) -> bool:
+        """Whether its steps on a whole graph differ only in the masks of its `Masks`."""
+        return False
+
+    @property
     def corrects_outputs(self) -> bool:
         """Whether it has a `node_correction`, which spreads over the whole graph."""
         return False

@@ -88,6 +88,10 @@ class StackConfig(LabelInputsConfig):
         return super().supports_row_batches and not self.lrga_rank  # which attends to every node
 
     @property
+    def repeats_step(self) -> bool:
+        return not self.label_inputs  # which are drawn on the host
+
+    @property
     def hops(self) -> dict[Norm, int]:
         operator = self._layer_type.operator
         return {operator: 1} if operator and not (self.embedding or self.label_inputs) else {}

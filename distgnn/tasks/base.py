@@ -98,6 +98,8 @@ class Task(ABC):
     metric: str
     steps: int
     """The number of steps in an epoch."""
+    repeats_step = False
+    """Whether an epoch is one step of float32 that a GPU can replay with other dropout masks."""
     _entry: Entry
 
     # Before any worker starts.

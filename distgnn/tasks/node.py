@@ -133,6 +133,8 @@ class NodeTask(Task):
         self.steps = 1 if list(self.model.parameters()) else 0
         if self._batch_size:
             self.steps = -(-self._counts[TRAIN] // self._batch_size)
+        varies = self._batch_size or job.train.loss or job.cluster.recompute
+        self.repeats_step = job.model.repeats_step and graph.dtype == torch.float32 and not varies
         owned = split[graph.host_ids]
         self._training = graph.restrict(np.flatnonzero(owned == TRAIN))
         self._training_labels = self._on_device(labels[self._training.host_ids])

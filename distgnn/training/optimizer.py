@@ -24,7 +24,7 @@ class Adam:
         }
 
     @torch.no_grad()
-    def step(self, grads: Mapping[str, Tensor], lr: float) -> None:
+    def step(self, grads: Mapping[str, Tensor], lr: float | Tensor) -> None:
         """Update the parameters that have a gradient, and clear it.
 
         A parameter's attribute `lr_scale`, if it has one, multiplies its learning rate.
@@ -35,7 +35,7 @@ class Adam:
         for scale, group in groups.items():
             self._update(group, lr * scale)
 
-    def _update(self, grads: Mapping[str, Tensor], lr: float) -> None:
+    def _update(self, grads: Mapping[str, Tensor], lr: float | Tensor) -> None:
         averages, squares, steps = ([kind[name] for name in grads] for kind in self.state.values())
         adam(
             [self._parameters[name] for name in grads],

@@ -53,10 +53,13 @@ class TrainingState:
             for name, p in self._parameters.items()
         )
 
-    def step(self, loss: Tensor) -> Tensor:
-        """Run backward, all-reduce and clip the gradients, and update. Return the total loss."""
+    def step(self, loss: Tensor, lr: Tensor | None = None) -> Tensor:
+        """Run backward, all-reduce and clip the gradients, and update. Return the total loss.
+
+        `lr` stands for the schedule's, in a step that is captured.
+        """
         loss.backward()
-        grads = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
+        grads = {name: g for name, p in self._parameters.items() if (g := p.grad) is not None}
         shared = [grad for name, grad in grads.items() if name not in self.sharded]
         # A sharded gradient is whole already: the exchanges brought its parts to their owner.
         own = [grads[name] for name in self.sharded if self._config.clip]
@@ -67,7 +70,7 @@ class TrainingState:
             torch._foreach_mul_(
                 list(grads.values()), (self._config.clip / (norm + 1e-6)).clamp_max(1)
             )
-        self._optimizer.step(grads, self.schedule.lr)
+        self._optimizer.step(grads, self.schedule.lr if lr is None else lr)
         return total_loss
 
     def keep_if_best(

@@ -23,6 +23,7 @@ from distgnn.progress import Progress
 from distgnn.tasks.base import Task
 from distgnn.tasks.registry import task_type
 from distgnn.training import memory
+from distgnn.training.replay import Steps
 from distgnn.training.state import TrainingState
 from distgnn.training.summary import summarise, worker_statistics
 
@@ -94,10 +95,11 @@ class Trainer:
 
     def _fit_run(self) -> None:
         config, task, state = self.job.train, self.task, self.state
+        steps = Steps(task, state)
         with self.clock.running():
             self.callback.on_run_start(self)
             while not (state.is_finished or self.pruned):
-                record = self._train_epoch()
+                record = self._train_epoch(steps)
                 if state.epoch % config.eval_every == 0:
                     record |= self._evaluate(record["loss"])
                     best_epoch = state.best["best_epoch"]
@@ -120,13 +122,13 @@ class Trainer:
         self.ended_by_callback |= state.schedule.by_callback
         self.callback.on_run_end(self)
 
-    def _train_epoch(self) -> Record:
+    def _train_epoch(self, steps: Steps) -> Record:
         """Take the steps that are left of the next epoch. The host waits for a GPU only after."""
         task, state = self.task, self.state
         task.model.train()
         epoch, started = state.epoch + 1, time.perf_counter()
-        for loss in task.losses(epoch, first=len(state.losses)):
-            state.losses.append(state.step(loss))
+        for loss in steps.of(epoch, first=len(state.losses)):
+            state.losses.append(loss)
             state.seconds.append(time.perf_counter() - started)
             if len(state.losses) < task.steps:
                 self.callback.on_step_end(self)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from benchmarks.gpu.cases import CASES, SMALL, Case
 from benchmarks.gpu.graphs import write_collection
@@ -17,9 +17,11 @@ from distgnn import api
 from distgnn.distributed.communicator import Communicator
 from distgnn.kernels import backend, precision
 from distgnn.kernels.allocations import AllocationTrace
+from distgnn.kernels.gpu import launch
 from distgnn.models.checkpointing import set_activation_checkpointing
 from distgnn.progress import Progress
 from distgnn.tasks.registry import task_type
+from distgnn.training import replay
 from distgnn.training.state import TrainingState
 
 META = torch.device("meta")
@@ -78,6 +80,38 @@ def test_a_step_keeps_to_the_device(build, as_cuda, name, kernels):
         assert state.step(next(task.losses(1))).is_meta
         state.keep_if_best({"valid": 1}, task.metric)
     assert ("aten.mm.dtype_out" in mode.seen) == mixed
+
+
+@pytest.mark.parametrize("name", ["gcn-residual", "sage", "gat", "gin", "lrga", "replay-lrga"])
+def test_a_captured_step_is_the_same_work_in_any_epoch(build, as_cuda, monkeypatch, name):
+    def note(*call):
+        calls.append(tree_map_only(torch.Tensor, lambda x: (x.shape, x.device), call))
+
+    class Noting(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            note(function, args, kwargs)
+            if function is not torch.ops.aten._fused_adam_.tensor_lr:  # which meta lacks
+                return function(*args, **(kwargs or {}))
+
+    def capture(work, _):
+        with Noting():
+            work()
+
+    job, task = build(CASES[name])
+    state, losses = TrainingState(task.model, job.train, Communicator(device=META)), task.losses
+    state.step(next(losses(1)))
+    monkeypatch.setattr(launch, "on_meta", note)
+    monkeypatch.setattr(replay, "capture", capture)
+    monkeypatch.setattr(task, "losses", lambda _: losses(epoch))
+    steps = []
+    for epoch in (2, 3):
+        steps.append(calls := [])
+        state.schedule = replace(state.schedule, lr=1 / epoch)
+        replay.Steps(task, state)._captured()
+    assert task.repeats_step
+    assert steps[0] == steps[1]
+    assert "norm.forward" in str(calls)
+    assert "cpu" not in str(calls)  # a replay would read an upload from memory that was freed
 
 
 @pytest.mark.parametrize("scale", [None, 2.0])

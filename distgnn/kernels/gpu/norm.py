@@ -8,7 +8,7 @@ from torch import Tensor
 
 from distgnn.kernels.gpu.launch import aligned, launch, tiles
 from distgnn.kernels.population import EPSILON, Moments
-from distgnn.kernels.random import Dropout, columns_key
+from distgnn.kernels.random import Dropout
 
 _ROWS, _COLUMNS, _TILES_IN_A_SUM = 16, 64, 16
 
@@ -103,10 +103,13 @@ class TritonPasses(TorchPasses):
 
     def _arguments(self, x: Tensor) -> tuple[Any, ...]:
         dropout = self._dropout
+        # A kernel's keys are the exclusive or of those on the device and those that it is given.
+        held, given = dropout.device_keys, (0, 0)
+        if held is None:
+            held, given = _no_keys(x.device), dropout.keys
         # Triton types an integer by its value. The same bits as signed numbers are always int32.
-        words = dropout.key, columns_key(dropout.key), dropout.threshold
-        signed = ((word + 2**31) % 2**32 - 2**31 for word in words)
-        mask = dropout.ids.long().contiguous(), *signed, dropout.gain
+        signed = ((word + 2**31) % 2**32 - 2**31 for word in (*given, dropout.threshold))
+        mask = dropout.ids.long().contiguous(), held, *signed, dropout.gain
         return x.contiguous(), self._affine(x), *self._floors, *mask, *_sizes(x)
 
 
@@ -116,6 +119,11 @@ def _grid(x: Tensor, repeats: int = 1) -> tuple[int, int]:
 
 def _sizes(x: Tensor) -> tuple[int, ...]:
     return x.shape[0], *aligned(x.shape[1]), _ROWS, _COLUMNS
+
+
+@cache
+def _no_keys(device: torch.device) -> Tensor:
+    return torch.zeros(2, dtype=torch.int64, device=device)
 
 
 @cache

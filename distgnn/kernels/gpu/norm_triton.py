@@ -22,12 +22,15 @@ def _kept(
     rows: tl.tensor,
     columns: tl.tensor,
     n: tl.tensor,
+    keys: tl.tensor,
     key: tl.tensor,
     salt: tl.tensor,
     threshold: tl.tensor,
 ) -> tl.tensor:
-    seeds = _mix(tl.load(ids + rows, rows < n, other=0).to(tl.uint32) ^ key.to(tl.uint32))
-    salts = _mix(_mix(columns.to(tl.uint32)) + salt.to(tl.uint32))
+    of_rows = tl.load(keys).to(tl.uint32) ^ key.to(tl.uint32)
+    of_columns = tl.load(keys + 1).to(tl.uint32) ^ salt.to(tl.uint32)
+    seeds = _mix(tl.load(ids + rows, rows < n, other=0).to(tl.uint32) ^ of_rows)
+    salts = _mix(_mix(columns.to(tl.uint32)) + of_columns)
     return _mix(seeds[:, None] + salts[None, :]) >= threshold.to(tl.uint32)
 
 
@@ -84,6 +87,7 @@ def forward_kernel(
     before: float,
     after: float,
     ids: tl.tensor,
+    keys: tl.tensor,
     key: int,
     salt: int,
     threshold: int,
@@ -97,7 +101,8 @@ def forward_kernel(
     width, columns = width * UNIT, tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     rows = block(tl.program_id(0), ROWS)
     _, y = _normed(load_tile(x, rows, columns, n, width, width), affine, columns, width, before)
-    y = floor_at(y, after) * tl.where(_kept(ids, rows, columns, n, key, salt, threshold), gain, 0.0)
+    kept = _kept(ids, rows, columns, n, keys, key, salt, threshold)
+    y = floor_at(y, after) * tl.where(kept, gain, 0.0)
     tl.store(places(out, rows, columns, width), y, within(rows, columns, n, width))
 
 
@@ -110,6 +115,7 @@ def backward_sums_kernel(
     before: float,
     after: float,
     ids: tl.tensor,
+    keys: tl.tensor,
     key: int,
     salt: int,
     threshold: int,
@@ -127,7 +133,7 @@ def backward_sums_kernel(
         rows = block(tl.program_id(0) * TILES + step, ROWS)
         values = load_tile(x, rows, columns, n, width, width)
         centred, y = _normed(values, affine, columns, width, before)
-        passes = _kept(ids, rows, columns, n, key, salt, threshold) & (y > after)
+        passes = _kept(ids, rows, columns, n, keys, key, salt, threshold) & (y > after)
         g = load_tile(grad, rows, columns, n, width, width) * tl.where(passes, gain, 0.0)
         plain += g
         weighted += g * centred
@@ -144,6 +150,7 @@ def x_grad_kernel(
     before: float,
     after: float,
     ids: tl.tensor,
+    keys: tl.tensor,
     key: int,
     salt: int,
     threshold: int,
@@ -158,7 +165,7 @@ def x_grad_kernel(
     rows = block(tl.program_id(0), ROWS)
     values = load_tile(x, rows, columns, n, width, width)
     centred, y = _normed(values, affine, columns, width, before)
-    passes = _kept(ids, rows, columns, n, key, salt, threshold) & (y > after)
+    passes = _kept(ids, rows, columns, n, keys, key, salt, threshold) & (y > after)
     g = load_tile(grad, rows, columns, n, width, width) * tl.where(passes, gain, 0.0)
     g -= _row(correction, 0, columns, width) + _row(correction, 1, columns, width) * centred
     g = tl.where(values > before, g * _row(affine, 1, columns, width), 0.0)

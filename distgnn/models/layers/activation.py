@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -27,10 +28,13 @@ class Masks(nn.Module):
         self.rate = rate
         # Drawn like a weight, so it follows from the seed and is the same on every worker.
         self.salt = int(torch.randint(2**62, ()))
+        self.device_keys: Tensor | None = None
+        """Those of `Dropout`, while a step is captured."""
 
     def mask(self, rows: Rows) -> Dropout:
         if self.rate and self.training:
-            return rows.dropout(self.rate, self.salt)
+            mask, keys = rows.dropout(self.rate, self.salt), self.device_keys
+            return mask if keys is None else replace(mask, device_keys=keys)
         return Dropout(0.0, 0, rows.ids)
 
     def forward(self, rows: Rows, x: Tensor) -> Tensor:

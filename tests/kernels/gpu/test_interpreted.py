@@ -88,6 +88,8 @@ def test_masks_are_those_of_the_cpu_to_the_bit(rate, key):
     dropout = Dropout(rate, key, torch.arange(40) * (2**28 + 1))
     kept = random_bits(key, dropout.ids, 70) >= dropout.threshold
     assert torch.equal(relu_dropout(torch.ones(40, 70), dropout) > 0, kept)
+    held = Dropout(rate, 7, dropout.ids, torch.tensor(dropout.keys))
+    assert torch.equal(relu_dropout(torch.ones(40, 70), held) > 0, kept)
     x = randn(40, 70).float()
     actual = with_gradients(lambda x: relu_dropout(x, dropout), x)
     assert isinstance(actual[0].grad_fn.passes, TritonPasses)
