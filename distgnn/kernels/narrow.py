@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from distgnn.kernels import matmul
 from distgnn.kernels.backend import array, uses_numba
 from distgnn.kernels.cpu import narrow_gemm
-from distgnn.kernels.matmul import mkl_is_slow
 from distgnn.kernels.precision import is_mixed_precision
 
 _FEWEST_ROWS, _NARROWER, _WIDER = 512, 64, 256
+_MANY_ROWS = 1 << 14  # which repay a look at how many of their values are 0
 
 
 def is_narrow(x: Tensor, weight: Tensor) -> bool:
@@ -30,13 +31,16 @@ def is_narrow(x: Tensor, weight: Tensor) -> bool:
 
 @cache
 def _pays() -> bool:
-    return mkl_is_slow() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return matmul.mkl_is_slow() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def product_into(
     out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None = None, accumulate: bool = False
 ) -> None:
     """out = a b + bias, or out += a b."""
+    if len(a) >= _MANY_ROWS and matmul.skips_zeros(a, out):
+        matmul.product_into(out, a, b, bias, accumulate)
+        return
     left, right, results = array(a), np.ascontiguousarray(b.numpy()), out.numpy()
     start = np.zeros(right.shape[1], np.float32) if bias is None else array(bias)
     # The loop works on raw pointers, so a wrong shape must not reach it.
@@ -47,6 +51,8 @@ def product_into(
 
 def inner_product(a: Tensor, b: Tensor) -> Tensor:
     """aᵀ b."""
+    if len(a) >= _MANY_ROWS and matmul.skips_zeros(b, a):
+        return matmul.inner_product(a, b)
     left, right = array(a), array(b)
     parts = np.zeros((torch.get_num_threads(), left.shape[1], right.shape[1]), np.float32)
     narrow_gemm.inner(left, right, parts)

@@ -18,18 +18,29 @@ def own_loops():
         yield
 
 
-@given(st.integers(1, 700), st.integers(32, 100), st.integers(32, 100), st.integers(0, 9))
-def test_products_on_ranges_of_columns_match_float64(rows, depth, columns, margin):
+@pytest.mark.parametrize("kept", [1, 0.2])
+@given(st.integers(1, 700), st.integers(32, 140), st.integers(32, 140), st.integers(0, 9))
+def test_products_on_ranges_of_columns_match_float64(kept, rows, depth, columns, margin):
     whole = randn(rows, columns + 2 * margin, dtype=torch.float32)
     before, out = whole.clone(), whole[:, margin : margin + columns]
     a = randn(rows, depth + margin, dtype=torch.float32, seed=1)[:, margin:]
+    a *= torch.special.ndtr(randn(rows, depth, seed=2)) <= kept
+    assert matmul.skips_zeros(a, out) == (kept < 1) or rows < 20
     b, bias = randn(columns, depth, dtype=torch.float32).T, randn(columns, dtype=torch.float32)
     product = a.double() @ b.double()
     assert_near([matmul.inner_product(a, out)], [a.double().T @ out.double()], 1e-5)
+    assert_near([matmul.inner_product(out, a)], [out.double().T @ a.double()], 1e-5)
     assert_near([matmul.product(a, b, bias)], [product + bias], 1e-5)
     matmul.product_into(out, a, b, accumulate=True)
     before[:, margin : margin + columns] += product
     assert_near([whole], [before], 1e-5)
+
+
+def test_a_nan_among_zeros_is_not_skipped():
+    a, b = torch.zeros(100, 70), torch.ones(100, 64)
+    a[93, 66] = torch.nan
+    assert torch.equal(matmul.product(a, b[:70]).isnan(), (a @ b[:70]).isnan())
+    assert torch.equal(matmul.inner_product(a, b).isnan(), (a.T @ b).isnan())
 
 
 @given(st.integers(1, 200), st.integers(1, 64), st.integers(1, 256))

@@ -73,6 +73,21 @@ def where_positive(_: Any, gate: Any, values: Any) -> Any:
 
 
 @intrinsic
+def nonzero_bits(_: Any, vector: Any) -> Any:
+    """A word with a bit for each of at most 64 lanes, set unless the lane is 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)(0)
+        for place, part in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            lanes = builder.fcmp_unordered("!=", part, part.type(None))
+            bits = builder.zext(builder.bitcast(lanes, ir.IntType(vector.part)), word.type)
+            word = builder.or_(word, builder.shl(bits, word.type(place * vector.part)))
+        return word
+
+    return types.uint64(vector), emit
+
+
+@intrinsic
 def sigmoid(_: Any, vector: Any) -> Any:
     def logistic(builder: Any, x: Any) -> Any:
         if vector.dtype == types.float32:
