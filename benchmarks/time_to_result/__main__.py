@@ -1,4 +1,8 @@
-"""Seconds from starting a command to a validation accuracy, with an empty cache and a warm one."""
+"""Seconds from starting a command to a validation accuracy, with an empty cache and a warm one.
+
+Each contender is a new process on all cores. Its clock includes the imports, and stops at the first
+evaluation that is good enough. All have the same width, and each is tuned on the validation score.
+"""
 
 import json
 import os
@@ -13,10 +17,11 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.command import ROOT
+from benchmarks.time_to_result import compile_sources
 
 JOB = [
-    "model={name: sign, order: 2, layers: 2, hidden: 128, dropout: 0.2}",
-    "train={epochs: 200, lr: 0.005, batch_size: 1024}",
+    "model={name: sign, order: 2, layers: 1, hidden: 64, dropout: 0}",
+    "train={epochs: 100, lr: 0.02, batch_size: 2048}",
     "cluster={workers: 1, device: cpu}",
 ]
 Reached = tuple[float, int]
@@ -51,6 +56,14 @@ def with_distgnn(folder: Path, accuracy: float, cache: Path) -> Reached:
     sys.exit(f"distgnn did not reach {accuracy}.")
 
 
+def measure(contender: Callable[[Path], Reached], repeats: int) -> tuple[int, float, float]:
+    """Return the epochs, and the seconds from an empty cache and from a warm one."""
+    with tempfile.TemporaryDirectory() as cache:
+        cold, _ = contender(Path(cache))
+        warm, epochs = statistics.median_low(contender(Path(cache)) for _ in range(repeats))
+    return epochs, cold, warm
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a set in ogbn-arxiv's layout")
@@ -63,14 +76,17 @@ def main() -> None:
         "DGL, sampled neighbours": partial(with_dgl, "sampled", *given),
         "distgnn": partial(with_distgnn, *given),
     }
-    with tempfile.TemporaryDirectory() as cache:  # compiles the kernels, as an install does once
-        with_distgnn(*given, Path(cache))
-    print("| Contender | Epochs | Empty cache | Warm cache |\n|---|--:|--:|--:|")
-    for name, contender in contenders.items():
-        with tempfile.TemporaryDirectory() as cache:
-            cold, epochs = contender(Path(cache))
-            warm = statistics.median(contender(Path(cache))[0] for _ in range(options.repeats))
-        print(f"| {name} | {epochs} | {cold:.1f} s | {warm:.1f} s |", flush=True)
+    compile_sources()
+    with tempfile.TemporaryDirectory() as kernels, tempfile.TemporaryDirectory() as cache:
+        os.environ["NUMBA_CACHE_DIR"] = kernels
+        first, _ = with_distgnn(*given, Path(cache))
+        rows = {name: measure(contender, options.repeats) for name, contender in contenders.items()}
+    print("| Contender | Epochs | Empty cache | Warm cache | Warm, against distgnn |")
+    print("|---|--:|--:|--:|--:|")
+    for name, (epochs, cold, warm) in rows.items():
+        ratio = warm / rows["distgnn"][2]
+        print(f"| {name} | {epochs} | {cold:.1f} s | {warm:.1f} s | {ratio:.1f}× |")
+    print(f"\ndistgnn's first run after an install, which compiles kernels, takes {first:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import cross_entropy
 
 from distgnn.dgl_import import import_dgl
 
 dgl = import_dgl()
-HIDDEN, FANOUTS, BATCH, MOST_EPOCHS = 128, [10, 10], 1024, 200
-RATES = {"whole": 0.03, "sampled": 0.005}
+# Of the settings tried on arxiv-guesses, these reach 75% soonest. Dropout only delays that.
+HIDDEN, FANOUTS, BATCH, MOST_EPOCHS = 64, [3, 3], 2048, 100
+RATES = {"whole": 0.03, "sampled": 0.02}
 
 
 def read(folder: Path, cached: Path) -> Any:
@@ -47,7 +48,7 @@ class Sage(nn.Module):
 
     def forward(self, graphs: list[Any], x: Tensor) -> Tensor:
         hidden = self.norm(self.first(graphs[0], x)).relu()
-        return self.last(graphs[1], dropout(hidden, 0.2, self.training))
+        return self.last(graphs[1], hidden)
 
 
 def sampled(graph: Any, targets: Tensor) -> tuple[list[Any], Tensor]:

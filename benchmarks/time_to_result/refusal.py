@@ -9,6 +9,8 @@ import statistics
 import subprocess
 import sys
 
+from benchmarks.time_to_result import compile_sources
+
 LIMIT = 0.5
 _TORCH = ["-c", "import torch"]
 _MISTYPED = ["-m", "distgnn", "train", "demo-lrga", "train.epoch=3"]
@@ -27,6 +29,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=5, help="timed, after one that is not")
     count = parser.parse_args().turns + 1
+    compile_sources()
     turns = [(seconds(_TORCH), seconds(_MISTYPED, "Unknown key")) for _ in range(count)]
     torch, refused = map(statistics.median, zip(*turns[1:], strict=True))
     print(f"import torch: {torch:.2f} s. Refused after {refused:.2f} s, or {refused / torch:.2f}×.")

@@ -76,7 +76,8 @@ class Probe:
     def checkpoint_share(self, workers: Sequence[Counts], limit: float) -> float:
         """Return the share of a step's activations that the fullest worker has no room for."""
         counts = Counts(*np.max(workers, 0).tolist())._replace(scored=0)
-        if sum(counts[:4]) * _AMPLE_BYTES_PER_ROW < limit:
+        only_a_batch = self.job.task == "node" and self.job.train.batch_size
+        if (counts.training if only_a_batch else sum(counts[:4])) * _AMPLE_BYTES_PER_ROW < limit:
             return 0.0
 
         def step(task: Task, _: Communicator) -> None:

@@ -5,9 +5,25 @@ An unweighted graph has an empty `weights` array.
 
 import numpy as np
 
-from distgnn.kernels.cpu.compile import Array, parallel, prange, serial
+from distgnn.kernels.cpu.compile import Array, inline, parallel, prange, serial
 
 _DIGIT_BITS = 11
+
+
+# With numba's `cumsum` or `searchsorted`, merely loading a kernel would import scipy.linalg.
+@inline
+def _accumulate(counts: Array) -> None:
+    for i in range(1, len(counts)):
+        counts[i] += counts[i - 1]
+
+
+@inline
+def _count_below(ordered: Array, limit: int) -> int:
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if ordered[middle] < limit else (low, middle)
+    return low
 
 
 @serial
@@ -54,7 +70,7 @@ def sort_entries(
         filled = np.zeros(mask + 2, np.int64)
         for i in range(len(entries)):
             filled[(entries[i, 1] >> shift & mask) + 1] += 1
-        filled = np.cumsum(filled)
+        _accumulate(filled)
         ordered, moved = np.empty_like(entries), np.empty_like(values)
         for i in range(len(entries)):
             at = filled[entries[i, 1] >> shift & mask]
@@ -66,7 +82,7 @@ def sort_entries(
     indptr = np.zeros(high - low + 1, np.int64)
     for i in range(len(entries)):
         indptr[entries[i, 0] - low + 1] += 1
-    indptr = np.cumsum(indptr)
+    _accumulate(indptr)
     indices, moved = np.empty(len(entries), np.int32), np.empty_like(values)
     filled = indptr[:-1].copy()
     for i in range(len(entries)):
@@ -86,7 +102,7 @@ def transpose(
     starts = np.zeros(columns + 1, np.int64)
     for column in indices:
         starts[column + 1] += 1
-    starts = np.cumsum(starts)
+    _accumulate(starts)
     rows, moved = np.empty(len(indices), np.int32), np.empty(len(values), values.dtype)
     filled = starts[:columns].copy()
     for row in range(len(indptr) - 1):
@@ -155,11 +171,11 @@ def scaled_block(
     firsts, starts = np.empty(len(rows), np.int64), np.zeros(len(rows) + 1, np.int64)
     for i in prange(len(rows)):
         neighbours = indices[indptr[rows[i]] : indptr[rows[i] + 1]]
-        skipped = np.searchsorted(neighbours, low)
+        skipped = _count_below(neighbours, low)
         firsts[i] = indptr[rows[i]] + skipped
         loop = loops and low <= rows[i] < high
-        starts[i + 1] = np.searchsorted(neighbours, high) - skipped + loop
-    starts = np.cumsum(starts)
+        starts[i + 1] = _count_below(neighbours, high) - skipped + loop
+    _accumulate(starts)
     columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], left.dtype)
     for i in prange(len(rows)):
         row, edge = rows[i], firsts[i]
