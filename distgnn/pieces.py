@@ -79,13 +79,15 @@ class Spool:
         return self._rows
 
     def append(self, block: NDArray[Any]) -> None:
-        self._held += np.ascontiguousarray(block, self._dtype).reshape(-1).view(np.uint8).data
+        content = np.ascontiguousarray(block, self._dtype).reshape(-1).view(np.uint8).data
         self._rows += len(block)
-        if self._file or (self._disk and len(self._held) > MOST_HELD_BYTES):
+        if self._file or (self._disk and len(self._held) + len(content) > MOST_HELD_BYTES):
             # It has no name, so it goes with its last map, even if the process is killed.
             self._file = self._file or tempfile.TemporaryFile(dir=self._disk)  # noqa: SIM115
-            self._file.write(self._held)
+            self._file.writelines([self._held, content])
             self._held.clear()
+        else:
+            self._held += content
 
     def array(self) -> NDArray[Any]:
         """Finish the array, which is writable."""
@@ -131,6 +133,11 @@ def taken(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     return joined((array[some] for some in np.array_split(rows, 1 + size // BLOCK_BYTES)), size)
 
 
+def selected(array: NDArray[Any], codes: NDArray[Any], *wanted: int) -> NDArray[Any]:
+    """The rows whose code is one of `wanted`, through a `Spool`."""
+    return joined(array[some][np.isin(codes[some], wanted)] for some in spans(len(array)))
+
+
 def beside(*matrices: NDArray[Any]) -> NDArray[Any]:
     """Join the columns of matrices, through a `Spool`."""
     size = sum(x.nbytes for x in matrices)
@@ -142,6 +149,12 @@ def row_blocks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """Yield views of consecutive rows: at least one, even of an empty array."""
     step = max(1, BLOCK_BYTES // max(1, array[:1].nbytes))
     return (array[start : start + step] for start in range(0, max(1, len(array)), step))
+
+
+def spans(rows: int) -> Iterator[slice]:
+    """Cut narrow rows, such as edges, into blocks: at least one, even of no rows."""
+    step = BLOCK_BYTES // 32  # which leaves room for a few temporary int64 in each row
+    return (slice(start, min(start + step, rows)) for start in range(0, max(1, rows), step))
 
 
 def ranges_of(before: NDArray[Any], size: int) -> list[range]:

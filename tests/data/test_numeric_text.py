@@ -3,6 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
+from distgnn import pieces
 from distgnn.data.formats.numeric_text import read_floats, read_integers, read_optional_floats
 from distgnn.data.tables import text_blocks
 from distgnn.errors import DataError
@@ -12,6 +13,7 @@ from distgnn.errors import DataError
 def write(request, tmp_path, monkeypatch):
     if request.param == "many blocks":
         monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 3)
+        monkeypatch.setattr(pieces, "BLOCK_BYTES", 7)
 
     def write(content: bytes):
         (tmp_path / "table.csv").write_bytes(content)
@@ -66,10 +68,9 @@ def test_utf16_needs_its_byte_order_mark(write):
         read_floats(write("1,2\n".encode("utf-16-le")))
 
 
-@pytest.mark.parametrize("expected_rows", [None, 1, 50, 10**15])
-def test_expected_rows_never_change_the_result(write, expected_rows):
+def test_the_largest_integers_are_exact(write):
     path = write("".join(f"{2**31 - 1 - i}\n" for i in range(50)).encode())
-    values = read_integers(path, width=1, expected_rows=expected_rows)
+    values = read_integers(path, width=1)
     assert values[:, 0].tolist() == [2**31 - 1 - i for i in range(50)]
 
 

@@ -1,13 +1,17 @@
-"""Reads comma-separated numbers without a header, block by block, into one array."""
+"""Reads comma-separated numbers without a header, in pieces that any builder can parse."""
 
 import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from distgnn import pieces
 from distgnn.data.checks import RESTORE, damaged
 from distgnn.data.tables.rows import quoted
 from distgnn.data.tables.text import read_csv
@@ -18,19 +22,25 @@ _LARGEST = np.iinfo(np.int32).max
 _NOT_A_NUMBER = re.compile(r"(?s)Row #(\d+): .*? invalid value '(.*)'")
 
 
-def read_integers(path: Path, width: int | None, expected_rows: int | None = None) -> NDArray[Any]:
-    """int32 [rows, width]. `expected_rows` only guides allocation; the caller checks the count."""
-    return _read(path, np.int32, width, expected_rows, keep_blank=False)
+class _Block(NamedTuple):
+    lines: bytes
+    width: int
+    first_row: int
 
 
-def read_floats(path: Path, expected_rows: int | None = None) -> NDArray[Any]:
+def read_integers(path: Path, width: int | None) -> NDArray[Any]:
+    """int32 [rows, width]."""
+    return _read(path, np.int32, width, keep_blank=False)
+
+
+def read_floats(path: Path) -> NDArray[Any]:
     """float32 [rows, width of the first row], with NaN for an empty value."""
-    return _read(path, np.float32, None, expected_rows, keep_blank=False)
+    return _read(path, np.float32, None, keep_blank=False)
 
 
 def read_optional_floats(path: Path) -> NDArray[Any]:
     """float64 [lines, width], with NaN for an empty value. A blank line is one if width is 1."""
-    return _read(path, np.float64, None, None, keep_blank=True)
+    return _read(path, np.float64, None, keep_blank=True)
 
 
 def check_whole(path: Path, values: NDArray[Any], first_row: int) -> None:
@@ -73,29 +83,40 @@ def _without_blank_lines(block: bytes) -> bytes:
     return re.sub(rb"(?m)^[ \t]*\n", b"", block)
 
 
-def _read(
-    path: Path, dtype: type, width: int | None, expected_rows: int | None, keep_blank: bool
-) -> NDArray[Any]:
-    out: NDArray[Any] = np.empty(0, dtype)
-    rows = 0
+def _read(path: Path, dtype: type, width: int | None, keep_blank: bool) -> NDArray[Any]:
+    step = f"parsing {path.parent.name}/{path.name}"
+    parsed = pieces.map_pieces(
+        step, partial(_parse, path, dtype), _batches(path, width, keep_blank)
+    )
+    blocks = (piece["values"] for piece in parsed)
+    if (top := next(blocks, None)) is None:
+        return np.empty((0, width or 0), dtype)
+    return pieces.joined(chain([top], blocks))
+
+
+def _batches(path: Path, width: int | None, keep_blank: bool) -> Iterator[list[_Block]]:
+    batch, row = list[_Block](), 1
     for block in utf8_blocks(path, []):
         if not keep_blank and block.isspace():
             continue
         width = width or block.lstrip().partition(b"\n")[0].count(b",") + 1
         keep_blank &= width == 1  # a wider row of empty values has its commas
-        lines = block if keep_blank else _without_blank_lines(block)
-        values = parse_numbers(path, lines, width, rows + 1)
+        if lines := block if keep_blank else _without_blank_lines(block):
+            batch.append(_Block(lines, width, row))
+            row += lines.count(b"\n")
+        if sum(len(some.lines) for some in batch) >= pieces.BLOCK_BYTES:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _parse(path: Path, dtype: type, batch: list[_Block]) -> pieces.Arrays:
+    found = list[NDArray[Any]]()
+    for block in batch:
+        values = parse_numbers(path, *block)
         if dtype is np.int32:
-            check_whole(path, values, rows + 1)
-        end = rows + len(values)
-        if end > len(out):
-            # Growing with the data, in place, means that a false count cannot exhaust memory.
-            room = (
-                min(2 * end, expected_rows) if expected_rows and end <= expected_rows else 2 * end
-            )
-            out.resize((room, width), refcheck=False)
+            check_whole(path, values, block.first_row)
         with np.errstate(over="ignore"):
-            out[rows:end] = values
-        rows = end
-    out.resize((rows, width or 0), refcheck=False)
-    return out
+            found.append(values.astype(dtype, order="C"))
+    return {"values": np.concatenate(found)}

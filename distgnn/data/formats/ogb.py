@@ -225,7 +225,7 @@ def _read_counts(path: Path, least: int) -> NDArray[Any]:
 def _read_edges(raw: Path, starts: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
     """Read a collection's edges. In the file, each graph counts its nodes from 0."""
     path, total = table_of(raw, "edge"), int(counts.sum())
-    edges = read_integers(path, width=2, expected_rows=total)
+    edges = read_integers(path, width=2)
     check_count(path, len(edges), total, table_of(raw, "num-edge-list"))
     graph = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     sizes = np.diff(starts).astype(np.int32)[graph]

@@ -73,7 +73,7 @@ def read_count(path: Path) -> int:
 def read_features(path: Path, rows: int, counted_in: Path) -> NDArray[Any]:
     if not path.exists():
         return np.empty((rows, 0), np.float32)
-    values = read_floats(path, rows)
+    values = read_floats(path)
     check_count(path, len(values), rows, counted_in)
     check_finite(path, values)
     return values

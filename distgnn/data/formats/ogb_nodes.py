@@ -76,7 +76,7 @@ def _read_nodes(raw: Path, folders: list[Path], labelled: bool) -> Dataset:
         values = checked_labels(label_file, read_optional_floats(label_file), nodes, nodes_in)
     data = _labelled_nodes(nodes, label_file, values, folders)
     count = read_count(edges_in)
-    edges = read_integers(edge_file, width=2, expected_rows=count)
+    edges = read_integers(edge_file, width=2)
     check_node_ids(edge_file, edges, nodes)
     check_count(edge_file, len(edges), count, edges_in)
     if feature_file == table_of(raw, "edge-feat"):
