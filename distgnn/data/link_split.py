@@ -1,5 +1,9 @@
-"""A seeded link-prediction split, with fixed negatives, for a graph that has none of its own."""
+"""A seeded link-prediction split, with fixed negatives, for a graph that has none of its own.
 
+Arrays with a row for each edge are made block by block, and may be mapped from disk.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,9 +12,12 @@ from numpy.typing import NDArray
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID, LinkSplit
 from distgnn.data.sides import Sides
 from distgnn.errors import DataError
+from distgnn.pieces import joined, selected, spans, zeros
 
 DEFAULT_METRIC = "hits@100"
 DEFAULT_FRACTIONS = (0.7, 0.1, 0.2)
+
+_Mapping = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 def split_links(
@@ -23,7 +30,7 @@ def split_links(
     """
     random = np.random.default_rng(seed)
     part = _at_random(len(pairs), choice, random) if isinstance(choice, tuple) else choice
-    valid, test = (int(np.count_nonzero(part == code)) for code in (VALID, TEST))
+    valid, test = count_parts(part)[[VALID, TEST]].tolist()
     n = len(sides.sources)
     non_edges = (n * len(sides.targets) if sides.bipartite else n * (n - 1) // 2) - len(pairs)
     if non_edges < valid + test:
@@ -33,19 +40,21 @@ def split_links(
             f"edges, and has {non_edges:,}. Lower the valid and test fractions."
         )
     ranks = _distinct_below(random, non_edges, valid + test)
-    if sides.bipartite:
-        negatives = _nth_non_edges_across(pairs, sides, ranks)
-    else:
-        negatives = _nth_non_edges(pairs, sides.nodes, ranks)
+    negatives = _nth_non_edges(pairs, ranks, *(_across if sides.bipartite else _within)(sides))
     negative_part = _shuffled(random, {VALID: valid, TEST: test})
-    return pairs[part == TRAIN], LinkSplit(
-        valid=pairs[part == VALID],
-        valid_negatives=negatives[negative_part == VALID],
-        test=pairs[part == TEST],
-        test_negatives=negatives[negative_part == TEST],
+    return selected(pairs, part, TRAIN), LinkSplit(
+        valid=selected(pairs, part, VALID),
+        valid_negatives=selected(negatives, negative_part, VALID),
+        test=selected(pairs, part, TEST),
+        test_negatives=selected(negatives, negative_part, TEST),
         valid_weights=None,
         metrics=[DEFAULT_METRIC],
     )
+
+
+def count_parts(codes: NDArray[Any]) -> NDArray[Any]:
+    """How often each split code occurs."""
+    return np.sum([np.bincount(codes[some], minlength=TEST + 1) for some in spans(len(codes))], 0)
 
 
 def _at_random(
@@ -64,48 +73,65 @@ def _at_random(
 
 
 def _shuffled(random: np.random.Generator, counts: dict[int, int]) -> NDArray[Any]:
-    codes = np.repeat(np.array(list(counts), np.int8), list(counts.values()))
+    codes, start = zeros((sum(counts.values()),), np.int8), 0
+    for code, count in counts.items():
+        codes[start : start + count] = code
+        start += count
     random.shuffle(codes)
     return codes
 
 
 def _distinct_below(random: np.random.Generator, limit: int, count: int) -> NDArray[Any]:
-    """`count` distinct uniform numbers below `limit`, sorted, in memory proportional to `count`."""
+    """`count` distinct uniform numbers below `limit`, sorted, in room proportional to `count`."""
     if limit <= 4 * count:
-        return np.flatnonzero(_shuffled(random, {1: count, 0: limit - count}))
-    chosen = np.empty(0, np.int64)
-    while len(chosen) < count:
-        chosen = np.concatenate([chosen, random.integers(limit, size=count - len(chosen))])
+        marks = _shuffled(random, {1: count, 0: limit - count})
+        return joined(np.flatnonzero(marks[some]) + some.start for some in spans(limit))
+    chosen, distinct = zeros((count,), np.int64), 0
+    while distinct < count:
+        for some in spans(count - distinct):
+            chosen[distinct:][some] = random.integers(limit, size=some.stop - some.start)
         chosen.sort()
-        chosen = chosen[np.append(True, chosen[1:] != chosen[:-1])]
+        distinct, last = 0, -1
+        for some in spans(count):  # moves the distinct ones to the front
+            block = chosen[some]
+            new, last = block[np.diff(block, prepend=last) > 0], block[-1]
+            chosen[distinct : distinct + len(new)] = new
+            distinct += len(new)
     return chosen
 
 
-def _nth_non_edges_across(pairs: NDArray[Any], sides: Sides, ranks: NDArray[Any]) -> NDArray[Any]:
-    """Do as `_nth_non_edges` does, for the pairs of a source and a target."""
-    width = len(sides.targets)
-    places = sides.source_place[pairs[:, 0]] * width + sides.target_place[pairs[:, 1]]
-    position = ranks + np.searchsorted(places - np.arange(len(pairs)), ranks, side="right")
-    ends = sides.sources[position // width], sides.targets[position % width]
-    return np.column_stack(ends).astype(np.int32)
-
-
-def _nth_non_edges(pairs: NDArray[Any], nodes: int, ranks: NDArray[Any]) -> NDArray[Any]:
-    """Of the pairs u < v that are not edges, in sorted order, those at `ranks`.
+def _nth_non_edges(
+    pairs: NDArray[Any], ranks: NDArray[Any], position_of: _Mapping, pair_at: _Mapping
+) -> NDArray[Any]:
+    """Of the possible pairs that are not edges, in sorted order, those at `ranks`.
 
     Counting instead of drawing and rejecting costs the same however dense the graph is.
     """
-    ids = np.arange(nodes, dtype=np.int64)
-    # Among all pairs in sorted order, (u, v) is at position row_start[u] + v - u - 1.
-    row_start = ids * (2 * nodes - ids - 1) // 2
-    offset = row_start - ids - 1
-    non_edges_before = offset[pairs[:, 0]]
-    non_edges_before += pairs[:, 1]
-    non_edges_before -= np.arange(len(pairs))
-    position = ranks + np.searchsorted(non_edges_before, ranks, side="right")
-    del non_edges_before
+    non_edges_before = joined(
+        position_of(pairs[some]) - np.arange(some.start, some.stop) for some in spans(len(pairs))
+    )
+    blocks = (ranks[some] for some in spans(len(ranks)))
+    positions = (block + np.searchsorted(non_edges_before, block, "right") for block in blocks)
+    return joined(pair_at(position).astype(np.int32) for position in positions)
 
-    found = np.empty((len(ranks), 2), np.int32)
-    found[:, 0] = np.searchsorted(row_start, position, side="right") - 1
-    found[:, 1] = position - offset[found[:, 0]]
-    return found
+
+def _across(sides: Sides) -> tuple[_Mapping, _Mapping]:
+    """Map the pairs of a source and a target to their positions in sorted order, and back."""
+    width = len(sides.targets)
+    return (
+        lambda pairs: sides.source_place[pairs[:, 0]] * width + sides.target_place[pairs[:, 1]],
+        lambda at: np.column_stack([sides.sources[at // width], sides.targets[at % width]]),
+    )
+
+
+def _within(sides: Sides) -> tuple[_Mapping, _Mapping]:
+    """Do the same for the pairs u < v, where (u, v) is at row_start[u] + v - u - 1."""
+    ids = np.arange(sides.nodes, dtype=np.int64)
+    row_start = ids * (2 * sides.nodes - ids - 1) // 2
+    offset = row_start - ids - 1
+
+    def pair_at(position: NDArray[Any]) -> NDArray[Any]:
+        rows = np.searchsorted(row_start, position, "right") - 1
+        return np.column_stack([rows, position - offset[rows]])
+
+    return lambda pairs: offset[pairs[:, 0]] + pairs[:, 1], pair_at

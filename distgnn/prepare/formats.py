@@ -8,6 +8,7 @@ from distgnn.data.dataset import LinkSplit
 from distgnn.data.sides import SOURCE, TARGET, Sides
 from distgnn.data.tables.cells import as_integers_or_text
 from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency, Array
+from distgnn.pieces import joined, row_blocks
 
 _ADJACENCY = ("indptr", "indices", "weights", "degrees")
 _HELD_OUT = ("valid", "valid_negatives", "test", "test_negatives")
@@ -77,7 +78,7 @@ def _read_ids(graph: Entry, prefix: str, count: int, numbers: Array) -> pa.Array
 
 
 def write_links(writer: EntryWriter, training: Array, split: LinkSplit) -> None:
-    writer.add("pairs", training[training[:, 0] != training[:, 1]])
+    writer.add("pairs", joined(some[some[:, 0] != some[:, 1]] for some in row_blocks(training)))
     for name in _HELD_OUT:
         writer.add(name, getattr(split, name))
     writer.add("valid_weights", NO_WEIGHTS if split.valid_weights is None else split.valid_weights)

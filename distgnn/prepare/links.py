@@ -8,11 +8,13 @@ import torch
 from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.data.config import DataConfig
-from distgnn.data.dataset import TRAIN, UNUSED, Dataset
-from distgnn.data.link_split import DEFAULT_FRACTIONS, split_links
+from distgnn.data.dataset import TEST, TRAIN, VALID, Dataset
+from distgnn.data.link_split import DEFAULT_FRACTIONS, count_parts, split_links
+from distgnn.data.sides import Sides
 from distgnn.errors import JobError
 from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency, Array
 from distgnn.kernels.paths import PairFeatures
+from distgnn.pieces import Spool, joined, selected, spans, zeros
 from distgnn.prepare.formats import (
     read_adjacency,
     read_links,
@@ -27,12 +29,14 @@ _PAIRS_AT_ONCE = 1 << 18
 
 def write_edge_parts(writer: EntryWriter, data: Dataset) -> None:
     """Store the graph's own split. Only training rows give weights, so no later one leaks."""
-    used, training = data.edge_parts != UNUSED, data.edge_parts == TRAIN
-    assert data.edge_parts is not None
-    writer.add("split_edges", data.edges[used])
-    writer.add("split_codes", data.edge_parts[used])
-    writer.add("training_weights", NO_WEIGHTS if data.weights is None else data.weights[training])
-    writer.info["edge_parts"] = np.bincount(data.edge_parts).tolist()
+    parts, weights = data.edge_parts, data.weights
+    assert parts is not None
+    writer.add("split_edges", selected(data.edges, parts, TRAIN, VALID, TEST))
+    writer.add("split_codes", selected(parts, parts, TRAIN, VALID, TEST))
+    writer.add(
+        "training_weights", NO_WEIGHTS if weights is None else selected(weights, parts, TRAIN)
+    )
+    writer.info["edge_parts"] = np.trim_zeros(count_parts(parts), "b").tolist()
 
 
 def uses_edge_parts(graph: Entry, config: DataConfig) -> bool:
@@ -55,22 +59,21 @@ def links_stage(cache: Cache, graph: Entry, config: DataConfig, name: str) -> En
 
     def build(writer: EntryWriter) -> None:
         whole, sides = read_adjacency(graph), read_sides(graph)
-        pairs = whole.pairs()[0]
-        if sides.bipartite:
-            pairs = sides.oriented(pairs)
-            pairs = pairs[np.lexsort(pairs.T[::-1])]
+        pairs = joined(block for block, _ in _pairs(whole, sides))
         if own:
-            rows, codes = sides.oriented(graph["split_edges"]), graph["split_codes"]
-            parts = np.full(len(whole.indices), UNUSED, np.int8)
-            parts[whole.find(rows)] = codes
-            pairs, held_out = split_links(pairs, sides, parts[whole.find(pairs)], seed)
-            rows, weights = rows[codes == TRAIN], graph["training_weights"]
+            listed, codes = graph["split_edges"], graph["split_codes"]
+            parts = zeros((len(whole.indices),), np.int8)  # UNUSED
+            for some in spans(len(listed)):
+                parts[whole.find(sides.oriented(listed[some]))] = codes[some]
+            parts = joined(parts[places] for _, places in _pairs(whole, sides))
+            pairs, held_out = split_links(pairs, sides, parts, seed)
+            blocks = (listed[some][codes[some] == TRAIN] for some in spans(len(listed)))
+            rows, weights = joined(map(sides.oriented, blocks)), graph["training_weights"]
         else:
             pairs, held_out = split_links(pairs, sides, fractions, seed)
-            rows, weights = (
-                pairs,
-                whole.weights[whole.find(pairs)] if len(whole.weights) else NO_WEIGHTS,
-            )
+            rows, weights = pairs, NO_WEIGHTS
+            if len(whole.weights):
+                weights = joined(whole.weights[whole.find(rows[some])] for some in spans(len(rows)))
         write_adjacency(writer, Adjacency.from_edges(rows, whole.nodes, weights, add_up=False))
         write_links(writer, pairs, held_out)
 
@@ -78,19 +81,34 @@ def links_stage(cache: Cache, graph: Entry, config: DataConfig, name: str) -> En
     return cache.get("links", key, f"a link split of {name}", build)
 
 
+def _pairs(graph: Adjacency, sides: Sides) -> Iterator[tuple[Array, Array]]:
+    """Yield blocks of the edges, oriented and sorted, each with its places in `indices`."""
+    for some in spans(len(graph.indices)):
+        places = np.arange(some.start, some.stop)
+        rows = np.searchsorted(graph.indptr, places, "right").astype(np.int32) - 1
+        pairs = np.column_stack([rows, graph.indices[some]])
+        forward = sides.oriented(pairs)[:, 0] == rows
+        yield pairs[forward], places[forward]
+
+
 def valid_edges_stage(cache: Cache, links: Entry, partition: Entry, name: str) -> Entry:
     """The training and validation edges together, numbered as in the partition."""
 
     def build(writer: EntryWriter) -> None:
         training, split = read_adjacency(partition), read_links(links)
-        pairs, weights = training.pairs()
-        pairs = np.concatenate([pairs, partition["position"][split.valid]], dtype=np.int32)
-        if weights is not None:
-            added = (
-                np.ones(len(split.valid)) if split.valid_weights is None else split.valid_weights
-            )
-            weights = np.concatenate([weights, added], dtype=np.float32)
-        write_adjacency(writer, Adjacency.from_edges(pairs, training.nodes, weights))
+        pairs, weights = Spool(np.int32, 2), Spool(np.float32)
+        for block, places in _pairs(training, Sides(training.nodes)):
+            pairs.append(block)
+            if len(training.weights):
+                weights.append(training.weights[places])
+        for some in spans(len(split.valid)):
+            pairs.append(block := partition["position"][split.valid[some]])
+            if len(training.weights):
+                given = split.valid_weights
+                weights.append(np.ones(len(block)) if given is None else given[some])
+        write_adjacency(
+            writer, Adjacency.from_edges(pairs.array(), training.nodes, weights.array())
+        )
 
     label = f"{name} with its validation edges"
     return cache.get("valid_edges", [VERSION, links.name, partition.digest], label, build)
