@@ -24,6 +24,7 @@ from distgnn.data.tables.id_columns import find_ends
 from distgnn.data.tables.id_index import IdIndex, buffers_of, texts_of
 from distgnn.data.tables.rows import (
     Rows,
+    RowSpool,
     Unparsed,
     find_column,
     first,
@@ -80,7 +81,7 @@ def read_edges(
     names, weight, split_by = _columns(files[0], config, ids, split, notes)
     sides = [] if ids is None else [ids[:sources], ids[sources:]] if sources else [ids]
     read = _BatchReader(config, names, weight, split_by, list(map(IdIndex, sides)), numbers)
-    seen, splitting = IdIndex(pa.array([], pa.large_string())), []
+    seen, splitting = IdIndex(pa.array([], pa.large_string())), RowSpool()
     pairs, weights = Spool(np.int32, 2), Spool(np.float32)
     for piece in read.pieces(_batches(files, read.columns, advance)):
         if ids is None:
@@ -101,7 +102,7 @@ def read_edges(
         known = _in_order(known, joined, config)
         for some in _kinds_of_id(known, joined, config):
             _check_odd_ids(some, config, notes)
-    table = Table(str(config.edges), Rows.joined(splitting), numbers) if splitting else None
+    table = Table(str(config.edges), splitting.rows(), numbers) if splitting else None
     return Edges(joined, weights.array() if weight else None, known, names, table)
 
 
@@ -127,7 +128,7 @@ class _BatchReader:
             if piece := self._read(batch, self.numbers, is_first=True):
                 yield piece
                 break
-        yield from filter(None, map_pieces("parsing", self._read_later, batches))
+        yield from filter(None, map_pieces("parsing edges", self._read_later, batches))
 
     def _read_later(self, batch: list[Unparsed]) -> Arrays:
         return self._read(batch, deepcopy(self.numbers), is_first=False)

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from distgnn.data.checks import damaged
-from distgnn.data.tables import graph_files, literals, workbook
+from distgnn.data.tables import graph_files, literals, parquet, workbook
 from distgnn.data.tables.header import HeaderRule, find_header, konect_kind
-from distgnn.data.tables.rows import Rows, Unparsed, quoted, unnamed
+from distgnn.data.tables.rows import BATCH_ROWS, Rows, Unparsed, as_large_string, quoted, unnamed
 from distgnn.data.tables.text import TextTable
 from distgnn.data.tables.text_blocks import Advance, utf8_blocks
 from distgnn.errors import DataError
@@ -22,7 +22,7 @@ from distgnn.errors import DataError
 _PART = re.compile(
     r"(?i)[^._~].*\.(csv|tsv|txt|parquet|pq|xlsx)(\.(gz|bz2|xz|zst|zip))?|part-[^.]*"
 )
-_BATCH_ROWS, _SAMPLE_ROWS = 1 << 18, 500
+_SAMPLE_ROWS = 500
 
 
 def parts_of(given: str, key: str) -> tuple[Path, ...]:
@@ -157,19 +157,14 @@ class _ParquetFile(TableFile):
         self.undirected = schema.metadata == graph_files.UNDIRECTED
 
     def read(self, columns: Sequence[str], advance: Advance) -> Iterator[Rows]:
+        return parquet.read(self.path, self._stored(columns), advance)
+
+    def unparsed(self, columns: Sequence[str], advance: Advance) -> Iterator[Unparsed]:
+        return parquet.unparsed(self.path, self._stored(columns), advance)
+
+    def _stored(self, columns: Sequence[str]) -> parquet.Columns:
         stored_as = dict(zip(self.names, self.header, strict=True))
-        stored, done = [stored_as[name] for name in columns], 0
-        try:
-            with pyarrow.parquet.ParquetFile(self.path) as file:
-                row_bytes = self.path.stat().st_size / max(1, file.metadata.num_rows)
-                for batch in file.iter_batches(_BATCH_ROWS, columns=stored):
-                    table = pa.table([_as_large_string(batch[x]) for x in stored], list(columns))
-                    numbers = np.arange(done + 1, done + 1 + len(table))
-                    done += len(table)
-                    advance(int(row_bytes * len(table)))
-                    yield Rows.of(table, f"{self.path}, row", numbers)
-        except (OSError, KeyError, pa.ArrowException) as error:
-            raise damaged(self.path, error) from error
+        return {name: stored_as[name] for name in columns}
 
 
 class _LoadedFile(TableFile):
@@ -178,18 +173,10 @@ class _LoadedFile(TableFile):
     def __init__(self, path: Path, rows: Rows) -> None:
         super().__init__(path, rows.table.column_names)
         self.undirected = rows.table.schema.metadata == graph_files.UNDIRECTED
-        columns = [_as_large_string(column.combine_chunks()) for column in rows.table.columns]
+        columns = [as_large_string(column.combine_chunks()) for column in rows.table.columns]
         self._rows = replace(rows, table=pa.table(columns, self.names))
 
     def read(self, columns: Sequence[str], advance: Advance) -> Iterator[Rows]:
         rows = replace(self._rows, table=self._rows.table.select(columns))
-        for start in range(0, len(rows), _BATCH_ROWS):
-            yield rows.take(np.arange(start, min(start + _BATCH_ROWS, len(rows))))
-
-
-def _as_large_string(column: pa.Array) -> pa.Array:
-    """Cast text to large_string, so that parts agree and a column may exceed 2 GB."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    text = pa.types.is_string(column.type) or pa.types.is_string_view(column.type)
-    return column.cast(pa.large_string()) if text else column
+        for start in range(0, len(rows), BATCH_ROWS):
+            yield rows.take(np.arange(start, min(start + BATCH_ROWS, len(rows))))

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from distgnn import pieces
 from distgnn.errors import DataError
 
+BATCH_ROWS = 1 << 18
 _MAX_LISTED = 12
 _NEO4J_TYPE = re.compile(r"(?i):(int|long|short|float|double|boolean|string|date(time)?)(\[\])?$")
 
@@ -38,13 +39,7 @@ class Rows:
         """Concatenate pieces that have the same columns, in the same order."""
         origins = {name: None for piece in pieces for name in piece.origins}
         place = {name: index for index, name in enumerate(origins)}
-        try:
-            table = pa.concat_tables([p.table for p in pieces], promote_options="permissive")
-        except pa.ArrowException as error:
-            raise DataError(
-                f"{pieces[0].where(0)}: the parts of this table differ in a column's type "
-                f"({error}). Export them all in one way."
-            ) from error
+        table = _concatenated([piece.table for piece in pieces], pieces[0])
         origin = [np.array([place[name] for name in p.origins], np.int32)[p.origin] for p in pieces]
         number = np.concatenate([piece.number for piece in pieces])
         return cls(table, tuple(origins), np.concatenate(origin), number)
@@ -76,18 +71,56 @@ class Unparsed(NamedTuple):
     parse: Callable[[], Rows]
 
 
-def spilled(tables: Iterable[pa.Table]) -> list[pa.Table]:
-    """The same tables. Those that do not fit in what a process may hold are mapped from disk."""
-    held, room, tables = [], pieces.MOST_HELD_BYTES, iter(tables)
-    while room > 0 and (table := next(tables, None)) is not None:
-        held.append(table)
-        room -= table.nbytes
-    spool, ends = pieces.Spool(np.uint8), [0]
-    for table in tables:
-        spool.append(_serialised(table))
-        ends.append(len(spool))
-    content = spool.array()
-    return held + [_viewed(content[start:end]) for start, end in pairwise(ends)]
+def as_large_string(column: pa.Array) -> pa.Array:
+    """Cast text to large_string, so that parts agree and a column may exceed 2 GB."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    text = pa.types.is_string(column.type) or pa.types.is_string_view(column.type)
+    return column.cast(pa.large_string()) if text else column
+
+
+class RowSpool:
+    """Rows that come in batches. If they are too many to hold, they are mapped from disk."""
+
+    def __init__(self) -> None:
+        self._tables, self._origins = _TableSpool(), dict[str, int]()
+        self._origin, self._number = pieces.Spool(np.int32), pieces.Spool(np.int64)
+
+    def __len__(self) -> int:
+        return len(self._number)
+
+    def append(self, rows: Rows) -> None:
+        places = [self._origins.setdefault(name, len(self._origins)) for name in rows.origins]
+        self._tables.append(rows.table)
+        self._origin.append(np.array(places)[rows.origin])
+        self._number.append(rows.number)
+
+    def rows(self) -> Rows:
+        rows = Rows(pa.table({}), tuple(self._origins), self._origin.array(), self._number.array())
+        return replace(rows, table=_concatenated(self._tables.tables(), rows))
+
+
+class _TableSpool:
+    def __init__(self) -> None:
+        self._content, self._ends = pieces.Spool(np.uint8), [0]
+
+    def append(self, table: pa.Table) -> None:
+        self._content.append(_serialised(table))
+        self._ends.append(len(self._content))
+
+    def tables(self) -> list[pa.Table]:
+        content = self._content.array()
+        return [_viewed(content[start:end]) for start, end in pairwise(self._ends)]
+
+
+def _concatenated(tables: list[pa.Table], first: Rows) -> pa.Table:
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise DataError(
+            f"{first.where(0)}: the parts of this table differ in a column's type ({error}). "
+            "Export them all in one way."
+        ) from error
 
 
 def _serialised(table: pa.Table) -> NDArray[Any]:
@@ -114,8 +147,10 @@ def _taken(table: pa.Table, rows: NDArray[Any]) -> pa.Table:
         return pa.Table.from_batches(found, table.schema).take(np.argsort(order))
 
     # Every block visits every batch, so the blocks are as large as may be.
-    blocks = np.array_split(rows, 1 + table.nbytes // pieces.MOST_HELD_BYTES)
-    return pa.concat_tables(spilled(map(block, blocks)))
+    spool = _TableSpool()
+    for some in np.array_split(rows, 1 + table.nbytes // pieces.MOST_HELD_BYTES):
+        spool.append(block(some))
+    return pa.concat_tables(spool.tables())
 
 
 def name_key(name: str) -> str:

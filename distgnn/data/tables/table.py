@@ -1,6 +1,6 @@
 """A table with a header, read whole from all its parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,12 @@ from distgnn.data.tables.header import HeaderRule
 from distgnn.data.tables.id_columns import find_id, is_id_name, is_row_number
 from distgnn.data.tables.rows import (
     Rows,
+    RowSpool,
     find_column,
     listed,
     match_column,
     name_key,
     quoted,
-    spilled,
 )
 from distgnn.data.tables.text_blocks import Advance
 from distgnn.errors import DataError, JobError
@@ -108,24 +108,19 @@ def read_table(
     advance: Advance,
 ) -> Table:
     """Read all parts of a table."""
-    places: list[Rows] = []
-
-    def tables() -> Iterator[pa.Table]:
-        for file in files:
-            file.find_header(rule, notes)
-            names = files[0].names
-            columns = [match_column(file.names, name) or "" for name in names]
-            if "" in columns or len(file.names) != len(names):
-                raise DataError(
-                    f"{file.path} has the columns {listed(file.names)}, but {files[0].path.name} "
-                    f"has {listed(names)}. {where} must hold parts of one table."
-                )
-            for rows in file.read(columns, advance):
-                places.append(replace(rows, table=pa.table({})))
-                yield rows.table.rename_columns(names)
-
-    pieces = [replace(places[i], table=table) for i, table in enumerate(spilled(tables()))]
-    if not pieces:
+    spool = RowSpool()
+    for file in files:
+        file.find_header(rule, notes)
+        names = files[0].names
+        columns = [match_column(file.names, name) or "" for name in names]
+        if "" in columns or len(file.names) != len(names):
+            raise DataError(
+                f"{file.path} has the columns {listed(file.names)}, but {files[0].path.name} "
+                f"has {listed(names)}. {where} must hold parts of one table."
+            )
+        for rows in file.read(columns, advance):
+            spool.append(replace(rows, table=rows.table.rename_columns(names)))
+    if not spool:
         raise DataError(f"{where} has no row below its header. Check that it is the right table.")
-    rows, numbers = Rows.joined(pieces), Numbers(config.decimal_mark, files[0].delimiter)
+    rows, numbers = spool.rows(), Numbers(config.decimal_mark, files[0].delimiter)
     return Table(where, rows, numbers, files[0].starts_with_index, config.version == 1)
