@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -136,6 +137,20 @@ def taken(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
 def selected(array: NDArray[Any], codes: NDArray[Any], *wanted: int) -> NDArray[Any]:
     """The rows whose code is one of `wanted`, through a `Spool`."""
     return joined(array[some][np.isin(codes[some], wanted)] for some in spans(len(array)))
+
+
+def places_of(codes: NDArray[Any], code: float) -> NDArray[Any]:
+    """`np.flatnonzero(codes == code)`, through a `Spool`."""
+    return joined(np.flatnonzero(codes[some] == code) + some.start for some in spans(len(codes)))
+
+
+def distinct(blocks: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """`np.unique` of one block of numbers or more, through a `Spool`."""
+    values = joined(blocks)
+    values.sort()
+    later, earlier = values[1:], values[:-1]
+    new = (later[some][later[some] != earlier[some]] for some in spans(len(later)))
+    return joined(chain([values[:1]], new))
 
 
 def beside(*matrices: NDArray[Any]) -> NDArray[Any]:

@@ -4,6 +4,7 @@ Arrays with a row for each edge are made block by block, and may be mapped from 
 """
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALID, LinkSplit
 from distgnn.data.sides import Sides
+from distgnn.data.splits import count_parts
 from distgnn.errors import DataError
-from distgnn.pieces import joined, selected, spans, zeros
+from distgnn.pieces import distinct, joined, places_of, row_blocks, selected, spans, zeros
 
 DEFAULT_METRIC = "hits@100"
 DEFAULT_FRACTIONS = (0.7, 0.1, 0.2)
@@ -52,11 +54,6 @@ def split_links(
     )
 
 
-def count_parts(codes: NDArray[Any]) -> NDArray[Any]:
-    """How often each split code occurs."""
-    return np.sum([np.bincount(codes[some], minlength=TEST + 1) for some in spans(len(codes))], 0)
-
-
 def _at_random(
     edges: int, fractions: tuple[float, float, float], random: np.random.Generator
 ) -> NDArray[Any]:
@@ -84,19 +81,13 @@ def _shuffled(random: np.random.Generator, counts: dict[int, int]) -> NDArray[An
 def _distinct_below(random: np.random.Generator, limit: int, count: int) -> NDArray[Any]:
     """`count` distinct uniform numbers below `limit`, sorted, in room proportional to `count`."""
     if limit <= 4 * count:
-        marks = _shuffled(random, {1: count, 0: limit - count})
-        return joined(np.flatnonzero(marks[some]) + some.start for some in spans(limit))
-    chosen, distinct = zeros((count,), np.int64), 0
-    while distinct < count:
-        for some in spans(count - distinct):
-            chosen[distinct:][some] = random.integers(limit, size=some.stop - some.start)
-        chosen.sort()
-        distinct, last = 0, -1
-        for some in spans(count):  # moves the distinct ones to the front
-            block = chosen[some]
-            new, last = block[np.diff(block, prepend=last) > 0], block[-1]
-            chosen[distinct : distinct + len(new)] = new
-            distinct += len(new)
+        return places_of(_shuffled(random, {1: count, 0: limit - count}), 1)
+    chosen = np.empty(0, np.int64)
+    while len(chosen) < count:
+        sizes = (some.stop - some.start for some in spans(count - len(chosen)))
+        chosen = distinct(
+            chain(row_blocks(chosen), (random.integers(limit, size=n) for n in sizes))
+        )
     return chosen
 
 

@@ -1,11 +1,13 @@
 """Which nodes or graphs a run trains, validates and tests on."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from distgnn import pieces
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import SPLIT_NAMES, TEST, TRAIN, UNLABELLED, UNUSED, VALID
 from distgnn.errors import DataError, JobError
@@ -87,13 +89,23 @@ def fold_split(labels: NDArray[Any], folds: int, run: int, seed: int, unit: str)
 
 
 def hold_out_validation(
-    codes: NDArray[Any], labels: NDArray[Any], every: int = _VALID_EVERY, seed: Sequence[int] = (0,)
+    codes: NDArray[Any],
+    labels: NDArray[Any] | None,
+    every: int = _VALID_EVERY,
+    seed: Sequence[int] = (0,),
 ) -> NDArray[Any]:
     """Move one in `every` training rows to validation, class by class, in place."""
-    rest = _by_class(np.flatnonzero(codes == TRAIN), labels, seed)
+    rest = _by_class(pieces.places_of(codes, TRAIN), labels, seed)
     count = max(1, round(len(rest) / every))
-    codes[rest[(2 * np.arange(count) + 1) * len(rest) // (2 * count)]] = VALID
+    for some in pieces.spans(count):
+        codes[rest[(2 * np.arange(some.start, some.stop) + 1) * len(rest) // (2 * count)]] = VALID
     return codes
+
+
+def count_parts(codes: NDArray[Any]) -> NDArray[Any]:
+    """How often each split code occurs."""
+    counts = [np.bincount(codes[some], minlength=TEST + 1) for some in pieces.spans(len(codes))]
+    return np.asarray(np.sum(counts, 0))
 
 
 def time_split(
@@ -111,33 +123,41 @@ def time_split(
     `written` shows a time as the user wrote it.
     """
     fractions = config.split if isinstance(config.split, tuple) else DEFAULT_FRACTIONS
-    rows = np.flatnonzero((labels != UNLABELLED) & ~np.isnan(times))
-    distinct, step, sizes = np.unique(times[rows], return_inverse=True, return_counts=True)
+    spans = list(pieces.spans(len(times)))  # there may be a row for each edge
+    used = pieces.joined((labels[some] != UNLABELLED) & ~np.isnan(times[some]) for some in spans)
+    ordered = pieces.selected(times, used, True)
+    ordered.sort()
+    distinct = pieces.distinct(pieces.row_blocks(ordered))
     if len(distinct) < len(fractions):
         raise DataError(
             f"{place}: the {what} have {len(distinct)} different time(s), but training, validation "
             "and testing need one each. Set data.time to another column, or leave it out."
         )
+    blocks = (distinct[some] for some in pieces.spans(len(distinct)))
+    up_to = pieces.joined(np.searchsorted(ordered, block, "right") for block in blocks)
     ends: list[int] = []
-    for later, share in zip((2, 1, 0), np.cumsum(fractions), strict=True):
-        nearest = np.abs(np.cumsum(sizes) - share * len(rows)).argmin()
+    for later, wanted in zip((2, 1, 0), np.cumsum(fractions) * len(ordered), strict=True):
+        below = max(0, int(np.searchsorted(up_to, math.ceil(wanted))) - 1)
+        nearest = below + np.abs(up_to[below : below + 2] - wanted).argmin()
         ends.append(np.clip(nearest, ends[-1] + 1 if ends else 0, len(distinct) - 1 - later))
-    codes = np.full(len(labels), UNUSED, np.int8)
-    codes[rows] = np.array([TRAIN, VALID, TEST, UNUSED])[np.searchsorted(ends, step)]
+    order, lasts = np.array([TRAIN, VALID, TEST, UNUSED], np.int8), distinct[ends]
+    steps = (np.where(used[some], np.searchsorted(lasts, times[some]), -1) for some in spans)
+    codes = pieces.joined(map(order.take, steps))
     parts = (
-        f"{np.count_nonzero(codes == code):,} {SPLIT_NAMES[code]} up to {written(distinct[end])}"
-        for code, end in zip((TRAIN, VALID, TEST), ends, strict=True)
+        f"{count:,} {SPLIT_NAMES[code]} up to {written(last)}"
+        for code, count, last in zip(order[:3], count_parts(codes)[order[:3]], lasts, strict=True)
     )
     notes.append(f"Split by time: {', '.join(parts)}.")
-    if undated := np.count_nonzero(labels != UNLABELLED) - len(rows):
+    labelled = sum(np.count_nonzero(labels[some] != UNLABELLED) for some in spans)
+    if undated := labelled - len(ordered):
         notes.append(f"{undated:,} labelled rows have no time, and are only predicted.")
     return codes
 
 
-def _by_class(rows: NDArray[Any], labels: NDArray[Any], seed: Sequence[int]) -> NDArray[Any]:
-    """Shuffle, then group by class, so that evenly spaced rows are a stratified sample."""
-    rows = np.random.default_rng(seed).permutation(rows)
-    return rows[np.argsort(labels[rows], kind="stable")]
+def _by_class(rows: NDArray[Any], labels: NDArray[Any] | None, seed: Sequence[int]) -> NDArray[Any]:
+    """Shuffle in place, then group by class, so that evenly spaced rows are a stratified sample."""
+    np.random.default_rng(seed).shuffle(rows)
+    return rows if labels is None else rows[np.argsort(labels[rows], kind="stable")]
 
 
 def quantile_bands(values: NDArray[Any]) -> NDArray[Any]:

@@ -9,8 +9,9 @@ from distgnn.cache.entry import Entry, EntryWriter
 from distgnn.cache.store import Cache
 from distgnn.data.config import DataConfig
 from distgnn.data.dataset import TEST, TRAIN, VALID, Dataset
-from distgnn.data.link_split import DEFAULT_FRACTIONS, count_parts, split_links
+from distgnn.data.link_split import DEFAULT_FRACTIONS, split_links
 from distgnn.data.sides import Sides
+from distgnn.data.splits import count_parts
 from distgnn.errors import JobError
 from distgnn.kernels.adjacency import NO_WEIGHTS, Adjacency, Array
 from distgnn.kernels.paths import PairFeatures

@@ -137,6 +137,10 @@ class Numbers:
             return 1.0
         return float(pc.mean(_are_numbers(text)).as_py() or 0)
 
+    def are_plain(self, rows: Rows, name: str) -> bool:
+        """Whether a column of text holds numbers that no other cell could give another meaning."""
+        return self._likely_mark() == "." and _cast(as_text(rows, name)) is not None
+
     def read(self, rows: Rows, name: str, fix: str) -> NDArray[Any]:
         """float64, with NaN where a cell is missing. `fix` ends the message about a bad cell."""
         column = rows.table[name]

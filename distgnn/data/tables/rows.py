@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import pairwise
@@ -53,6 +53,11 @@ class Rows:
 
     def take(self, rows: NDArray[Any]) -> "Rows":
         return Rows(_taken(self.table, rows), self.origins, self.origin[rows], self.number[rows])
+
+    def blocks(self) -> Iterator["Rows"]:
+        """Views of consecutive rows, for a table of few columns."""
+        for some in pieces.spans(len(self)):
+            yield Rows(self.table[some], self.origins, self.origin[some], self.number[some])
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         table, origins = _serialised(self.table), np.array(self.origins)
