@@ -1,14 +1,18 @@
 """Entries that are built in pieces: by any number of builders, and after a killed build."""
 
 import os
+import pickle
 import re
 import shutil
+import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 from hypothesis import given
@@ -17,10 +21,18 @@ from hypothesis import strategies as st
 from distgnn import api, pieces
 from distgnn.cache.store import Cache
 from distgnn.cache.workspace import EntryWorkspace
+from distgnn.data.config import DataConfig
+from distgnn.data.tables import text_blocks
+from distgnn.data.tables.files import open_file
 from distgnn.data.tables.id_index import IdIndex
+from distgnn.data.tables.rows import Rows
 from distgnn.errors import DataError, StorageError
 from distgnn.launch import choose
+from distgnn.prepare.graph import graph_stage
+from distgnn.prepare.links import links_stage
+from distgnn.prepare.source import open_source
 from distgnn.progress import Progress
+from tests.data.writers import write_ogb_nodes
 from tests.launch import command
 from tests.small_pieces import ON_PATH, digests, write_tables
 
@@ -65,6 +77,92 @@ def test_pieces_give_the_entries_of_a_whole_build(job, small_pieces, tmp_path, f
     small_pieces()
     prepare(job)
     assert digests(job["cache_dir"]) == digests(job["cache_dir"] + "-whole")
+
+
+def as_parquet(job, parts="part-0*"):
+    """Store some parts of the edges in row groups. The first is one group, too large to share."""
+    for number, part in enumerate(sorted(Path(job["data"]["edges"]).glob(parts))):
+        edges = pd.read_csv(part).astype({"source": "category"})
+        edges.to_parquet(part.with_suffix(".parquet"), row_group_size=300 if number else None)
+        part.unlink()
+
+
+def test_row_groups_are_decoded_without_their_file(job, small_pieces):
+    as_parquet(job, "part-0[01].csv")
+    small_pieces()
+    for number, groups in enumerate([None, 7]):
+        path = Path(job["data"]["edges"], f"part-0{number}.parquet")
+        expected = pd.read_parquet(path)[["w", "source"]].astype({"source": str})
+        parts = list(open_file(path, "edges", []).unparsed(["w", "source"], lambda _: None))
+        path.unlink()
+        rows = Rows.joined([part.parse() for part in pickle.loads(pickle.dumps(parts))])
+        assert rows.table.to_pydict() == expected.to_dict("list")
+        assert rows.number.tolist() == list(range(1, 2101))
+        waiting = [part for part in parts if part.parse.func is not replace]
+        assert len(waiting) == (groups or 0)
+
+
+def test_a_damaged_row_group_is_refused(job):
+    as_parquet(job, "part-0[01].csv")
+    path = Path(job["data"]["edges"], "part-01.parquet")
+    with path.open("r+b") as file:
+        file.seek(pq.read_metadata(path).row_group(3).column(1).data_page_offset)
+        file.write(bytes(40))
+    with pytest.raises(DataError, match=r"part-01\.parquet is truncated or damaged"):
+        prepare(job)
+
+
+def test_an_ogb_set_is_parsed_in_pieces(job, small_pieces, monkeypatch, tmp_path):
+    random = np.random.default_rng(0)
+    edges, x = random.integers(900, size=(40_000, 2)), random.random((900, 24))
+    folder = write_ogb_nodes(tmp_path / "set", edges, x, np.arange(900) % 2, [0], [1], [2])
+    job["data"] = {"path": str(folder), "scaling": "none"}
+    prepare(job, "-whole")
+    small_pieces()
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 1 << 12)
+    assert len(interrupt_after(monkeypatch, job, 13)) == 13  # all of the edges, and some features
+    assert (prepare(job)[0].graph["features"] == x.astype(np.float32)).all()
+    assert digests(job["cache_dir"]) == digests(job["cache_dir"] + "-whole")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"bipartite": True, "weight": "w"}, {"time": "date"}, {"split_column": "part"}],
+    ids=lambda keys: next(iter(keys)),
+)
+def test_links_are_split_alike_without_holding_the_edges(keys, tmp_path, monkeypatch):
+    random, count = np.random.default_rng(0), 200_000
+    edges = pd.DataFrame(random.integers(2000, size=(count, 2)), columns=["user", "item"])
+    edges["w"] = random.random(count)
+    edges["date"] = random.choice([f"{day}/03/2024" for day in range(1, 29)], count)
+    edges["part"] = random.choice(["train", "train", "test"], count)
+    edges[["user", "item", *filter(edges.__contains__, keys.values())]].to_parquet(
+        path := tmp_path / "edges.parquet", row_group_size=2000
+    )
+    config = DataConfig(edges=str(path), **{"bipartite": False} | keys)
+
+    def split(cache):
+        graph = graph_stage(cache, *open_source(cache, config))
+        return graph.digest, links_stage(cache, graph, config, "edges").digest
+
+    whole = split(Cache(tmp_path / "whole"))
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(pieces, "MOST_HELD_BYTES", 1 << 16)
+    tracemalloc.start()
+    try:
+        assert split(Cache(tmp_path / "pieces")) == whole
+        assert tracemalloc.get_traced_memory()[1] < 8 * count  # the bytes of the pairs alone
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_wide_table_is_read_a_few_rows_at_a_time(tmp_path, small_pieces):
+    x = pd.DataFrame(np.random.default_rng(0).random((500, 100))).add_prefix("x")
+    x.to_parquet(path := tmp_path / "nodes.parquet")
+    small_pieces()
+    tables = [rows.table for rows in open_file(path, "nodes", []).read(list(x), lambda _: None)]
+    assert max(table.nbytes for table in tables) < 1.1 * pieces.MOST_HELD_BYTES
+    assert pa.concat_tables(tables).to_pandas().equals(x)
 
 
 def test_hops_of_pieces_are_scipys(job, small_pieces):
@@ -194,6 +292,7 @@ def test_the_index_numbers_ids_as_a_dictionary_does(batches):
 @pytest.mark.slow
 @pytest.mark.skipif(os.cpu_count() < 2, reason="there is a builder for each core at most")
 def test_builders_on_a_local_ray_give_the_same_entries_and_messages(job, tmp_path, monkeypatch):
+    as_parquet(job)
     prepare(job, "-whole")
     monkeypatch.setenv("PYTHONPATH", ON_PATH)
     words = [f"{key}={value}" for key, value in job.items()] + ["cluster.workers=2"]
