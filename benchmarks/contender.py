@@ -21,7 +21,8 @@ def main(peer: str, model: str, threads: str, repeats: str, path: str, *job: str
     torch.set_num_threads(int(threads))
     library = "compiled" if peer == "expert" else peer
     if peer == "floor":
-        from benchmarks.floor import floor_step  # the other peers must not pay for its imports
+        # The other peers must not pay for these imports.
+        from benchmarks.floors.products import floor_step
         from distgnn.kernels.backend import set_threads
 
         set_threads(int(threads))

@@ -46,18 +46,13 @@ class PairFeatures:
     def __call__(self, ends: Array) -> Tensor:
         """[pairs, 2] → [pairs, count], in float64."""
         ends = np.ascontiguousarray(ends, np.int64)
-        u, v = ends.T
-        swapped = (self._degrees[u] > self._degrees[v])[:, None]
-        smaller_first = np.where(swapped, ends[:, ::-1], ends)
-        degrees = self._degrees[smaller_first] - (self._graph.find(smaller_first) >= 0)[:, None]
-        on_device = upload(degrees.astype(np.float64), self._device)
-        compiled = uses_numba(on_device)
-        two = self._two_steps(ends) if compiled else self._reference_two_steps(smaller_first)
-        columns = [two / _UNIT, on_device]
-        if self._count == len(PAIR_FEATURES):
-            three_steps = self._three_steps if compiled else self._reference_three_steps
-            columns.append(three_steps(smaller_first)[:, None])
-        return torch.cat(columns, dim=1)
+        compiled = uses_numba(torch.empty(0, dtype=torch.float64, device=self._device))
+        out = self._two_steps(ends) if compiled else self._reference_two_steps(ends)
+        out[:, :3] /= _UNIT
+        if self._count < len(PAIR_FEATURES):
+            return out
+        three_steps = self._three_steps if compiled else self._reference_three_steps
+        return torch.cat([out, three_steps(self._smaller_first(ends))[:, None]], dim=1)
 
     def best(
         self, column: int, sources: Array, excluded: tuple[Array, Array], k: int
@@ -79,8 +74,12 @@ class PairFeatures:
         found = scores.nonzero()
         return sources[found[0]], targets[found], scores[found] / _UNIT
 
+    def _smaller_first(self, ends: Array) -> Array:
+        swapped = self._degrees[ends[:, :1]] > self._degrees[ends[:, 1:]]
+        return np.where(swapped, ends[:, ::-1], ends)
+
     def _two_steps(self, ends: Array) -> Tensor:
-        graph, out = self._graph, np.empty((len(ends), self._weights.shape[1]))
+        graph, out = self._graph, np.empty((len(ends), len(PAIR_FEATURES) - 1))
         cpu.two_steps(graph.indptr, graph.indices, self._weights, ends, out, threads())
         return torch.from_numpy(out)
 
@@ -92,11 +91,12 @@ class PairFeatures:
     # The reference. The host knows every size from the degrees, so it never waits for a GPU.
 
     def _reference_two_steps(self, ends: Array) -> Tensor:
-        _, weights, _ = self._on_device
+        (_, weights, _), ends = self._on_device, self._smaller_first(ends)
         out = weights.new_zeros(len(ends), weights.shape[1])
         for pair, node, common in self._lookups(ends):
             out.index_add_(0, pair, weights[node] * common[:, None])
-        return out
+        degrees = self._degrees[ends] - (self._graph.find(ends) >= 0)[:, None]
+        return torch.cat([out, upload(degrees.astype(np.float64), self._device)], dim=1)
 
     def _reference_three_steps(self, ends: Array) -> Tensor:
         _, _, roots = self._on_device

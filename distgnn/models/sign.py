@@ -27,7 +27,8 @@ from distgnn.models.layers.lrga import TrainingNodesLRGA
 from distgnn.models.trained import HopsConfig
 
 # Until LRGA, nodes do not interact, so they go in chunks whose hidden layers have this many values.
-_VALUES_AT_ONCE = 1 << 23
+# With a power of two, the hops' rows would compete for the same sets of a processor's cache.
+_VALUES_AT_ONCE = 8_000_000
 
 
 @dataclass(frozen=True, kw_only=True)

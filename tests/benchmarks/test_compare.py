@@ -5,7 +5,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import compare
-from benchmarks.floor import floor_step
+from benchmarks.floors.products import floor_step
 from benchmarks.inputs import data_overrides
 from benchmarks.settings import HIDDEN, JOBS
 from distgnn import api

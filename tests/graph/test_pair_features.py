@@ -51,6 +51,20 @@ def test_the_reference_adds_to_the_same_bits_and_needs_no_value_on_the_host():
     assert PairFeatures(GRAPH, 6, torch.device("meta"))(ENDS).shape == (len(ENDS), 6)
 
 
+def test_lists_of_every_length_are_merged_as_a_dense_product_counts():
+    random, chance = np.random.default_rng(0), np.linspace(0, 1, 200)
+    linked = np.triu(random.random((200, 200)) < chance * chance[:, None], 1)
+    graph, dense = (
+        Adjacency.from_edges(np.argwhere(linked).astype(np.int32), 200),
+        linked | linked.T,
+    )
+    ends = random.permutation(np.argwhere(~np.eye(200, dtype=bool)))
+    found, (u, v) = PairFeatures(graph, 5, CPU)(ends), ends.T
+    shares = np.stack([np.ones(200), 1 / dense.sum(0).clip(1)])
+    np.testing.assert_allclose(found[:, [0, 2]], (dense[u] & dense[v]) @ shares.T, atol=1e-11)
+    np.testing.assert_equal(found[:, 3:].numpy(), np.sort(dense.sum(0)[ends]) - dense[u, v, None])
+
+
 @pytest.mark.parametrize("column", [0, 1, 2])
 @pytest.mark.parametrize("k", [1, 5, 300])
 def test_the_best_targets_are_those_of_a_search_of_all_pairs(column, k):

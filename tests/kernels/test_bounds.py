@@ -21,6 +21,7 @@ from distgnn.kernels.gated import gated_mean
 from distgnn.kernels.lowrank_within import attend_within
 from distgnn.kernels.norm import Population, norm_relu_dropout
 from distgnn.kernels.random import Dropout
+from distgnn.models.layers.hop_attention import HopAttention
 from tests.kernels.gradients import randn, with_gradients
 
 TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-11}
@@ -95,6 +96,14 @@ def test_gates(lists, width, dtype):
 def test_attention_on_edges(lists, heads, each, dtype):
     shapes = [(lists.columns, heads * (each + 2))]
     assert_as_in_torch(lambda maps: attended_mean(lists, maps, heads), shapes, dtype)
+
+
+@pytest.mark.parametrize("rows", [0, 300])
+def test_attention_over_hops(rows):
+    def attend(scores, *hops):
+        return torch.func.functional_call(HopAttention(45), {"scores": scores}, hops)
+
+    assert_as_in_torch(attend, [(2, 45), *[(rows, 45)] * 3], torch.float32)
 
 
 @given(st.lists(st.integers(1, 9), max_size=4), WIDTHS, DTYPES)

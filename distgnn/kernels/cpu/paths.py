@@ -1,13 +1,17 @@
 """Weighted counts of the short paths between two nodes. Neighbour lists are sorted.
 
-Two lists are intersected by marking one and reading the other, which has no dependent loads or
-branches. A list that is far longer than its partner is searched instead, so that a pair never
-costs the degree of a hub.
+Two lists are merged eight entries at a time or, where one of them serves many pairs, that one is
+marked and the others are read. Neither has a branch that depends on the entries. A list that is far
+longer than its partner is searched instead, so that a pair never costs the degree of a hub.
 """
 
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from distgnn.kernels.cpu import simd
 from distgnn.kernels.cpu.compile import Array, inline, parallel, prange, serial
@@ -16,6 +20,8 @@ from distgnn.kernels.cpu.pairs import count_below
 _SEARCH_RATIO = 32
 _PAIRS_AHEAD, _PREFETCHED, _LINE = 4, 128, 16
 _FIRST_WINDOW = 64
+# A list is worth marking if so many more pairs begin with it.
+_RUN = 2
 
 
 @inline
@@ -40,11 +46,52 @@ def _prefetch(indptr: Array, indices: Array, ends: Array, pair: int) -> None:
                 simd.prefetch(simd.pointer(indices), at)
 
 
+@intrinsic
+def _matches(_: Any, base: Any, left: Any, right: Any) -> Any:
+    """A bit for each of the 8 entries from `left` on: whether it is among the 8 from `right` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, lane = ir.VectorType(context.get_data_type(base.dtype), 8), ir.IntType(32)
+        start = builder.bitcast(builder.gep(args[0], [args[1]]), kind.as_pointer())
+        entries, found = builder.load(start, align=4), ir.VectorType(ir.IntType(1), 8)(None)
+        for place in range(8):
+            other = builder.load(builder.gep(args[0], [builder.add(args[2], args[2].type(place))]))
+            one = builder.insert_element(kind(None), other, lane(0))
+            each = builder.shuffle_vector(one, one, ir.VectorType(lane, 8)(None))
+            found = builder.or_(found, builder.icmp_signed("==", entries, each))
+        return builder.zext(builder.bitcast(found, ir.IntType(8)), ir.IntType(64))
+
+    return types.uint64(base, types.intp, types.intp), emit
+
+
+@inline
+def _merge(lists: Any, few: Any, many: Any, found: Array) -> Any:
+    """Put the entries that two spans of `lists` share in `found`, and count them.
+
+    The second span has at least 8 entries, and 7 can be read beyond the first.
+    """
+    (i, end), (j, last), count = few, many, np.uint64(0)
+    while i < end and j < last:
+        start, stop, bits = i, min(end, i + 64), np.uint64(0)
+        while (i < stop) & (j < last):
+            window = min(j, last - 8)
+            bits |= _matches(lists, i, window) << np.uint64(i - start)
+            mine, theirs = lists[min(i + 7, end - 1)], lists[window + 7]
+            i, j = i + 8 * (mine <= theirs), j + 8 * (theirs <= mine)
+        bits &= ~np.uint64(0) >> np.uint64(64 - (stop - start))
+        while bits:
+            found[count] = lists[start + np.intp(trailing_zeros(bits))]
+            bits, count = bits & (bits - np.uint64(1)), count + np.uint64(1)
+    return count
+
+
 @parallel
 def two_steps(
     indptr: Array, indices: Array, weights: Array, ends: Array, out: Array, threads: int
 ) -> None:
-    """Add up the rows of `weights` over each pair's common neighbours."""
+    """Add up the 3 `weights` of each pair's common neighbours. Its 2 degrees follow, the smaller
+    first, and without the pair's own edge.
+    """
     for thread in prange(threads):
         low, high = len(ends) * thread // threads, len(ends) * (thread + 1) // threads
         _two_steps(indptr, indices, weights, ends[low:high], out[low:high])
@@ -53,31 +100,37 @@ def two_steps(
 @inline
 def _two_steps(indptr: Array, indices: Array, weights: Array, ends: Array, out: Array) -> None:
     marks, found = np.zeros(len(indptr), np.uint8), np.empty(len(indptr), np.uint32)
-    marked, held = -1, indices[:0]  # sorted pairs share their first end
+    marked, held, lists = -1, indices[:0], simd.pointer(indices)
     for pair in range(len(ends)):
         _prefetch(indptr, indices, ends, pair)
-        first = _neighbours(indptr, indices, ends[pair, 0])
-        second, count = _neighbours(indptr, indices, ends[pair, 1]), np.uint64(0)
-        few, many = (first, second) if len(first) < len(second) else (second, first)
-        if len(many) > _SEARCH_RATIO * len(few):
-            for i in range(len(few)):
-                found[count] = few[i]
-                count += np.uint64(_holds(many, few[i]))
+        u, v, count = ends[pair, 0], ends[pair, 1], np.uint64(0)
+        short, long = (v, u) if indptr[u + 1] - indptr[u] > indptr[v + 1] - indptr[v] else (u, v)
+        few, many = (indptr[short], indptr[short + 1]), (indptr[long], indptr[long + 1])
+        least, most, linked = few[1] - few[0], many[1] - many[0], False
+        for i in range(few[0], few[1]):
+            linked |= lists[i] == np.int32(long)
+        if not 8 <= most <= _SEARCH_RATIO * least or few[1] + 7 > len(indices):
+            for i in range(few[0], few[1]):
+                found[count] = lists[i]
+                count += np.uint64(_holds(_neighbours(indptr, indices, long), lists[i]))
+        elif marked != u and ends[min(pair + _RUN, len(ends) - 1), 0] != u:
+            count = _merge(lists, few, many, found)
         else:
-            if marked != ends[pair, 0]:
+            if marked != u:
                 for i in range(len(held)):
                     marks[np.uint32(held[i])] = 0
-                marked, held = ends[pair, 0], first
+                marked, held = u, _neighbours(indptr, indices, u)
                 for i in range(len(held)):
                     marks[np.uint32(held[i])] = 1
-            for i in range(len(second)):
-                found[count] = second[i]
-                count += marks[np.uint32(second[i])]
-        for column in range(weights.shape[1]):
-            total = 0.0
-            for i in range(count):
-                total += weights[found[i], column]
-            out[pair, column] = total
+            for i in range(indptr[v], indptr[v + 1]):
+                found[count] = lists[i]
+                count += marks[np.uint32(lists[i])]
+        first = second = third = 0.0
+        for i in range(count):
+            first, second = first + weights[found[i], 0], second + weights[found[i], 1]
+            third += weights[found[i], 2]
+        out[pair, 0], out[pair, 1], out[pair, 2] = first, second, third
+        out[pair, 3], out[pair, 4] = least - linked, most - linked
 
 
 @parallel

@@ -34,6 +34,11 @@ def _stand_in(x: Any, role: str) -> Any:
 def floor_step(arguments: Sequence[str]) -> tuple[Step, nn.Module]:
     inputs = api.prepare(arguments[0], parse_overrides(arguments[1:]), Progress())
     task = build_task(inputs.job, inputs.prepared, Communicator(), 0)
+    return products_of(lambda: next(task.losses(1)).backward()), task.model
+
+
+def products_of(work: Callable[[], object]) -> Step:
+    """Do the work once, and return a replay of its matrix products and aggregations."""
     calls: list[Callable[[], Any]] = []
 
     def recording(function: Callable[..., Any], operands: int) -> Callable[..., Any]:
@@ -50,10 +55,10 @@ def floor_step(arguments: Sequence[str]) -> tuple[Step, nn.Module]:
                 patches.enter_context(
                     patch.object(module, name, recording(getattr(module, name), operands))
                 )
-        next(task.losses(1)).backward()
+        work()
 
     def step() -> None:
         for call in calls:
             call()
 
-    return step, task.model
+    return step

@@ -1,0 +1,1 @@
+"""What an operation must cost at least, measured beside it."""
