@@ -7,6 +7,7 @@ spaced knots, and interpolated in between: four table rows for a value, instead 
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
@@ -15,6 +16,7 @@ from distgnn.kernels import buffers
 from distgnn.kernels.backend import array, threads, uses_numba, uses_triton
 from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.cpu import additive as cpu
+from distgnn.kernels.cpu import mixture
 from distgnn.kernels.dense import weighted_sum
 from distgnn.kernels.gpu.additive import Polynomials, PolynomialSum
 from distgnn.kernels.gpu.self_check import triton_serves
@@ -66,12 +68,14 @@ class ShapeFunctions:
         """The sum at x = Σₕ cₕ stackₕ, for a constant stack. The CPU never holds x's gradient."""
         if uses_triton(stack) or not uses_numba(stack):
             return self(weighted_sum(coefficients, stack), w)
+        if coefficients.shape != stack.shape[:1] or stack.shape[2] != len(w):  # no loop checks it
+            raise ValueError(f"cannot mix {tuple(stack.shape)} for {len(w)} curves")
         return self._interpolated(
-            coefficients, weighted_sum(coefficients.detach(), stack), stack, w
+            coefficients, buffers.empty(stack.shape[1:], stack), stack.contiguous(), w
         )
 
     def _interpolated(self, source: Tensor, x: Tensor, stack: Tensor | None, w: Tensor) -> Tensor:
-        table, grid, beyond = self._table(x, w)
+        table, grid, beyond = self._table(_ends(x, source, stack), w)
         sums = _Interpolate.apply(source, table, w, (x, stack, self.a, self.b), grid, beyond)
         return sums[:, : w.shape[2]]
 
@@ -83,9 +87,9 @@ class ShapeFunctions:
         table, grid, _ = self._table(ends, w)
         return _InterpolateEntries.apply(values, table, w, self.a, self.b, grid, places)
 
-    def _table(self, x: Tensor, w: Tensor) -> tuple[Tensor, Any, bool]:
-        """Return the table for these rows, its grid, and whether a value lies beyond it."""
-        spans = self._spans(x)
+    def _table(self, ends: Tensor, w: Tensor) -> tuple[Tensor, Any, bool]:
+        """Return the table between the ends, its grid, and whether a value lies beyond it."""
+        spans = self._spans(ends)
         beyond, width = self._cover(spans), w.shape[2] + -w.shape[2] % cpu.lanes_for(w.shape[2])
         table = padded_product(self._basis, spans - self._first, w, width)
         return table, (array(self.density), self._first), beyond
@@ -94,13 +98,11 @@ class ShapeFunctions:
     def _polynomials(self) -> Polynomials:
         return Polynomials(self.a, self.b)
 
-    def _spans(self, x: Tensor) -> Tensor:
-        """For each feature, the first knot that x needs and the one after the last.  [2, D]"""
-        x, far = x if len(x) else x.new_zeros(1, x.shape[1]), self._reach + 1
-        ends = cpu.extremes(array(x), min(threads(), len(x)))
-        least, most = torch.from_numpy(ends[0].min(0)), torch.from_numpy(ends[1].max(0))
-        low = (least * self.density).nan_to_num(-far).clamp(-far, far)
-        high = (most * self.density).nan_to_num(far).clamp(-far, far)
+    def _spans(self, ends: Tensor) -> Tensor:
+        """For each feature, the first knot that it needs and the one after the last.  [2, D]"""
+        far = self._reach + 1
+        low = (ends[0] * self.density).nan_to_num(-far).clamp(-far, far)
+        high = (ends[1] * self.density).nan_to_num(far).clamp(-far, far)
         # The cubic takes one knot before its cell, and two after the cell's start.
         return torch.stack([low.floor() - 1, high.floor() + 3]).long()
 
@@ -116,6 +118,16 @@ class ShapeFunctions:
             self._basis = self.a.new_empty(0)  # its memory can serve again
             self._basis = torch.addcmul(self.b[:, None], knots[:, :, None], self.a[:, None]).cos_()
         return span != (first, last)
+
+
+def _ends(x: Tensor, coefficients: Tensor, stack: Tensor | None) -> Tensor:
+    """Return each column's least and greatest value. Given a stack, first fill x from it."""
+    if not len(x):
+        return x.new_zeros(2, x.shape[1])
+    if stack is None:
+        coefficients, stack = x.new_empty(0), x.new_empty(0, 0, 0)
+    ends = mixture.mix(array(coefficients), array(stack), array(x), threads())
+    return torch.from_numpy(np.stack([ends[0].min(0), ends[1].max(0)]))
 
 
 class _Interpolate(torch.autograd.Function):
@@ -153,9 +165,11 @@ class _Interpolate(torch.autograd.Function):
         if stack is None:
             source_grad = x_grad(slice(None))
         else:
-            source_grad, step = x.new_zeros(len(stack)), row_limit(_ROWS_AT_ONCE * threads())
-            for rows in (slice(start, start + step) for start in range(0, len(x), step)):
-                source_grad += stack[:, rows].flatten(1) @ x_grad(rows).flatten()
+            sums, step = np.zeros(len(stack)), row_limit(_ROWS_AT_ONCE * threads())
+            for first in range(0, len(x), step):
+                part = x_grad(slice(first, first + step)).numpy()
+                sums += mixture.coefficient_grads(array(stack), first, part, threads()).sum(0)
+            source_grad = x.new_tensor(sums)
         table_grad = table_grads[0] if len(table_grads) == 1 else table_grads.sum(0)
         return source_grad if sloped else None, table_grad, w_grad, None, None, None
 

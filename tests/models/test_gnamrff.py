@@ -72,6 +72,7 @@ def test_streaming_the_hops_changes_nothing(monkeypatch):
     expected = model_for()(view_of(EDGES, X, ORDER))
     monkeypatch.setattr(view, "_RESIDENT_HOP_BYTES", 0)
     monkeypatch.setattr(view, "_STREAMED_HOP_BYTES", 1000)
+    monkeypatch.setattr("distgnn.graph.hops._MAPPED_BYTES", 0)
     graph = view_of(EDGES, X, ORDER)
     assert len(list(graph.hop_stacks(ORDER))) > 5
     assert_near([model_for()(graph)], [expected], 1e-6)

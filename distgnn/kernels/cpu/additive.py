@@ -31,23 +31,6 @@ def lanes_for(outputs: int) -> int:
     return -(-outputs // (8 * tiles)) * 8
 
 
-@parallel
-def extremes(x: Array, threads: int) -> Array:
-    """Each column's least and greatest value, in each thread's rows. NaN counts as −∞."""
-    ends = np.empty((2, threads, x.shape[1]), x.dtype)
-    for thread in prange(threads):
-        least, most = np.full(x.shape[1], np.inf, x.dtype), np.full(x.shape[1], -np.inf, x.dtype)
-        for row in range(len(x) * thread // threads, len(x) * (thread + 1) // threads):
-            values = x[row]
-            for k in range(len(values)):
-                value, low, high = values[k], least[k], most[k]
-                value = value if value == value else x.dtype.type(-np.inf)
-                least[k], most[k] = value if value < low else low, value if value > high else high
-        for k in range(len(least)):
-            ends[0, thread, k], ends[1, thread, k] = least[k], most[k]
-    return ends
-
-
 @inline
 def _gather(x: Array, top: int, rows: int, group: int, count: int, density: Any, out: Any) -> None:
     """Pack a tile of x, in units of knots, so that one loop of whole vectors can locate it."""
