@@ -92,10 +92,10 @@ class Hops:
         elif self.stay_mapped or not _is_long_scan(ids, out):
             read_rows(table, ids, out)
         else:  # one stretch at a time, so that the file is never in memory beside its copy
-            for some, rows in zip(
+            for some, part in zip(
                 np.array_split(ids, _STRETCHES), out.tensor_split(_STRETCHES), strict=True
             ):
-                read_rows(table, some, rows)
+                read_rows(table, some, part)
                 self._release(table)
         self._release(table)
 
