@@ -23,12 +23,17 @@ from distgnn.training.trainer import build_task
 
 
 @cache
-def _matrix(rows: int, columns: int, role: str) -> Tensor:
-    return buffers.empty((rows, columns), torch.empty(0)).normal_()
+def _matrix(rows: int, columns: int, role: str, zeros: float) -> Tensor:
+    matrix = buffers.empty((rows, columns), torch.empty(0)).uniform_()
+    return torch.threshold_(matrix, zeros, 0)
 
 
 def _stand_in(x: Any, role: str) -> Any:
-    return _matrix(*x.shape, role) if isinstance(x, Tensor) else x
+    """A matrix of the same shape and, since products may skip them, about as many zeros."""
+    if not isinstance(x, Tensor):
+        return x
+    zeros = 0.0 if role == "out" else float((x[:: 1 + len(x) // 256] == 0).float().mean())
+    return _matrix(*x.shape, role, round(20 * zeros) / 20)
 
 
 def floor_step(arguments: Sequence[str]) -> tuple[Step, nn.Module]:
@@ -41,20 +46,22 @@ def products_of(work: Callable[[], object]) -> Step:
     """Do the work once, and return a replay of its matrix products and aggregations."""
     calls: list[Callable[[], Any]] = []
 
-    def recording(function: Callable[..., Any], operands: int) -> Callable[..., Any]:
+    def recording(function: Callable[..., Any], *roles: str) -> Callable[..., Any]:
         def record(*args: Any, **kwargs: Any) -> Any:
-            calls.append(partial(function, *map(_stand_in, args[:operands], "abc")))
-            return function(*args, **kwargs)
+            call, before = partial(function, *map(_stand_in, args, roles)), len(calls)
+            result = function(*args, **kwargs)
+            calls[before:] = [call]  # in place of any product that it handed its work to
+            return result
 
         return record
 
     with ExitStack() as patches:
-        patches.enter_context(patch.object(SparseMatrix, "times", recording(SparseMatrix.times, 2)))
-        for name, operands in (("product_into", 3), ("inner_product", 2)):
+        times = recording(SparseMatrix.times, "a", "b")
+        patches.enter_context(patch.object(SparseMatrix, "times", times))
+        for name, roles in (("product_into", ("out", "a", "b")), ("inner_product", ("a", "b"))):
             for module in (matmul, narrow, lowrank):  # lowrank imports them by name
-                patches.enter_context(
-                    patch.object(module, name, recording(getattr(module, name), operands))
-                )
+                recorded = recording(getattr(module, name), *roles)
+                patches.enter_context(patch.object(module, name, recorded))
         work()
 
     def step() -> None:
