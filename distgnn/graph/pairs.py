@@ -18,6 +18,7 @@ from distgnn.kernels.random import Dropout, random_key
 from distgnn.kernels.sparse import SparseMatrix, sparse_product
 
 _SORTING_PAYS = 64
+_FEW_ENDS = 0.6  # for each node of the graph
 
 Vectors = Tensor | Callable[[Graph], Tensor]
 """A row for each node that the worker owns, or a function from a view of any nodes to theirs."""
@@ -34,6 +35,15 @@ class Pairs:
         self._graph, self._adjacency = graph, graph.partition.adjacency
         self.ends, self._ends = ends, graph.partition.position[ends]
         self.ids, self._features = upload(ids, graph.comm.device), features
+        self._places: Array | None = None
+
+    def view_of_ends(self) -> Graph:
+        """Return the view whose vectors `rows` then takes: on one worker, just a few nodes'."""
+        graph = self._graph
+        if graph.comm.world_size > 1 or self._ends.size > _FEW_ENDS * graph.nodes:
+            return graph
+        rows, self._places = _distinct(self._ends, graph.nodes)
+        return graph.restrict(rows, brief=True)
 
     @property
     def features(self) -> Tensor:
@@ -74,6 +84,8 @@ class Pairs:
 
     def rows(self, z: Vectors) -> tuple[Tensor, Array]:
         """Return the ends' vectors, and each end's row in them."""
+        if self._places is not None and isinstance(z, Tensor):
+            return z, self._places
         return self._fetch(z, self._ends)
 
     def __len__(self) -> int:

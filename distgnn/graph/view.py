@@ -83,6 +83,7 @@ class Graph:
             owned = np.array(owned.order[self.bounds[comm.rank] : self.bounds[comm.rank + 1]])
         self._whole: Graph | None = None
         self._incoming: Edges | None = None
+        self._is_brief = False
         self._target(owned, np.arange(len(owned)))
 
     def _target(self, ids: Array, rows: Array) -> None:
@@ -102,10 +103,13 @@ class Graph:
         """The view that targets every owned node."""
         return self._whole or self
 
-    def restrict(self, rows: Array) -> "Graph":
-        """Return the view that targets only these owned rows, which are sorted."""
+    def restrict(self, rows: Array, brief: bool = False) -> "Graph":
+        """Return the view that targets only these owned rows, which are sorted.
+
+        A `brief` one serves a single step, which does not repay an operator of its own.
+        """
         view = copy.copy(self.whole)
-        view._whole = self.whole
+        view._whole, view._is_brief = self.whole, brief
         view._target(self.whole.host_ids[rows], rows)
         return view
 
@@ -141,6 +145,8 @@ class Graph:
 
     def aggregate(self, x: Signal, norm: Norm, bias: Tensor | None = None) -> Tensor:
         """S x + bias: for each target, a weighted sum over its neighbours."""
+        if self._is_brief:
+            return self.select(self.whole.aggregate(x, norm, bias))
         if x is FEATURES and bias is None and self.hops.has(norm, 1):
             return self._hops(norm, range(1, 2))[0]
         return self._operator(norm)(self.whole.select(x), bias)

@@ -24,7 +24,7 @@ from distgnn.kernels.gpu.launch import has_fast_tf32
 from distgnn.kernels.gpu.self_check import triton_serves
 from distgnn.kernels.precision import operands
 
-_FEWEST_ROWS = 4096
+_FEWEST_ROWS, _SUMMED_ROWS = 4096, 256
 # Past these widths, the tiles do not fill or their operands do not fit the cache.
 _WIDTHS = range(32, 513)
 # Skipping zeros pays if it leaves less than this share of the work. A few rows tell the share.
@@ -86,7 +86,11 @@ def inner_product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def column_sums(a: Tensor) -> Tensor:
-    return a.sum(0)
+    if len(a) < _FEWEST_ROWS or not (uses_numba(a) and a.is_contiguous()):
+        return a.sum(0)
+    sums = a.new_zeros(-(-len(a) // _SUMMED_ROWS), a.shape[1])  # torch strides down the columns
+    gemm.column_sums(array(a), sums.numpy())
+    return sums.sum(0)
 
 
 def skips_zeros(a: Tensor, other: Tensor) -> bool:

@@ -92,6 +92,10 @@ class StackConfig(LabelInputsConfig):
         return not self.label_inputs  # which are drawn on the host
 
     @property
+    def encodes_ends_last(self) -> bool:
+        return self.layers > 1 and self.decoder != "ncn" and not self.supports_edge_features
+
+    @property
     def hops(self) -> dict[Norm, int]:
         operator = self._layer_type.operator
         return {operator: 1} if operator and not (self.embedding or self.label_inputs) else {}

@@ -102,6 +102,11 @@ class TrainedConfig(SmoothingConfig):
         return self.decoder == "ncn"
 
     @property
+    def encodes_ends_last(self) -> bool:
+        """Whether a link step's last layer need cover only the nodes of its pairs."""
+        return False
+
+    @property
     def pair_feature_count(self) -> int:
         return len(PAIR_FEATURES) - (not self.three_step_paths) if self.pair_features else 0
 

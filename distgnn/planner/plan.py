@@ -60,8 +60,8 @@ class Planner:
             info["classes"] = range(self.size.classes)
         prepared = replace(prepared, graph=replace(prepared.graph, info=info))
         self._job, self._gpu, self._profile = job, uses_gpu(job), cache(self._measure)
-        share = info["sides"][1] / statistics.real.nodes if "sides" in info else 1
-        values = job.model.solver_values(round(share * self.size.nodes))
+        targets = int(prepared.graph.info.get("sides", [statistics.real.nodes])[-1])
+        values = job.model.solver_values(targets * self.size.nodes // statistics.real.nodes)
         self._solver_bytes = values * job.train.torch_dtype.itemsize
         self._probe = Probe(job, prepared, _META if self._gpu else _CPU)
         try:

@@ -30,6 +30,7 @@ def test_products_on_ranges_of_columns_match_float64(kept, rows, depth, columns,
     product = a.double() @ b.double()
     assert_near([matmul.inner_product(a, out)], [a.double().T @ out.double()], 1e-5)
     assert_near([matmul.inner_product(out, a)], [out.double().T @ a.double()], 1e-5)
+    assert_near([matmul.column_sums(before)], [before.double().sum(0)], 1e-5)
     assert_near([matmul.product(a, b, bias)], [product + bias], 1e-5)
     matmul.product_into(out, a, b, accumulate=True)
     before[:, margin : margin + columns] += product

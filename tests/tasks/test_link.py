@@ -12,8 +12,9 @@ from distgnn.distributed.communicator import Communicator
 from distgnn.errors import JobError
 from distgnn.graph.cached import read_partition
 from distgnn.graph.hops import Hops
-from distgnn.graph.view import FEATURES
+from distgnn.graph.view import FEATURES, Graph
 from distgnn.models.sign import SignConfig
+from distgnn.models.stack import StackConfig
 from distgnn.progress import Progress
 from distgnn.tasks import held_out
 from distgnn.training.state import TrainingState
@@ -95,7 +96,7 @@ def test_auto_races_the_models_beside_the_baselines_on_any_number_of_workers(tra
     job |= {"model": {}, "train": {"epochs": 2, "dtype": "float64", "metric": "auc"}}
     alone = train(job)
     scores = {row["model"]: row["valid"] for row in alone.metrics["candidates"]}
-    assert set(scores) == {"gnamrff", "sign", "ncn", "gae", "cn", "aa", "ra"}
+    assert set(scores) == {"gnamrff", "sign", "ncn", "gae", "cn", "aa", "ra", "ease"}
     assert alone.metrics["valid"] == max(scores.values())
     shared = train(job, cluster__workers=2)
     assert {row["model"]: row["valid"] for row in shared.metrics["candidates"]} == scores
@@ -127,6 +128,26 @@ def test_a_step_on_cached_hops_reads_only_its_batch_and_changes_nothing(job, nam
     _, whole = first_step(job, pair_features=None)
     assert max(counts) == 120
     torch.testing.assert_close(by_batch, whole, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ENCODERS["gcn-lrga"] | {"embedding": 4},
+        ENCODERS["sage"] | {"decoder": "dot", "linear_head": True, "norm": "layer"},
+        {"name": "gat", "residual": True, "linear_head": True},
+        {"name": "gin", "skip": True, "pair_features": True},
+    ],
+)
+def test_a_last_layer_on_a_small_batchs_nodes_changes_nothing(job, model, monkeypatch):
+    job["model"] |= model
+    job["train"] |= {"batch_size": 9, "hide_edges": True}
+    counts, restrict = [], Graph.restrict
+    monkeypatch.setattr(Graph, "restrict", lambda *a, **k: counts.append(a[1]) or restrict(*a, **k))
+    _, by_batch = first_step(job)
+    assert 18 < len(*counts) <= 36
+    monkeypatch.setattr(StackConfig, "encodes_ends_last", False)
+    torch.testing.assert_close(by_batch, first_step(job)[1], rtol=0, atol=1e-13)
 
 
 @pytest.mark.parametrize("embedding", [8, 200])

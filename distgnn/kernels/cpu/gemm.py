@@ -142,3 +142,15 @@ def inner(
                         left, i * INNER_BLOCK * 8, 1, ROWS, 8, right, j * INNER_BLOCK, depth, sums
                     )
                     _write(c, at, width, ROWS, LANES, sums)
+
+
+@parallel
+def column_sums(a: Array, sums: Array) -> None:
+    """Add each block of rows to a row of `sums`."""
+    step = -(-len(a) // len(sums))
+    for block in prange(len(sums)):
+        total = sums[block]
+        for row in range(block * step, min(len(a), (block + 1) * step)):
+            values = a[row]
+            for c in range(len(total)):
+                total[c] += values[c]

@@ -27,7 +27,7 @@ def _tile(lanes: int) -> Loop:
     return inline(add_tile)
 
 
-_tile64, _tile32, _tile16 = _tile(64), _tile(32), _tile(16)
+_tile112, _tile64, _tile32, _tile16 = _tile(112), _tile(64), _tile(32), _tile(16)
 
 
 @inline
@@ -35,6 +35,13 @@ def _row(edges: Any, first: int, last: int, x: Any, width: int, start: Any, out:
     """One row of the product. `start` and `out` are each a pointer and an offset."""
     column = 0
     while width - column >= 64:
+        # With enough registers, an odd rest joins the last tile, and needs no pass of its own.
+        count = width - column
+        if simd.HAS_512_BITS and count > 64 and count <= 112:
+            last_tile = simd.load(start[0], start[1] + column, 112, count)
+            last_tile = _tile112(edges, first, last, x, width, column, count, last_tile)
+            simd.store(out[0], out[1] + column, last_tile, count)
+            return
         wide = simd.load(start[0], start[1] + column, 64, 64)
         simd.store(
             out[0], out[1] + column, _tile64(edges, first, last, x, width, column, 64, wide), 64

@@ -59,6 +59,8 @@ class LinkModel(PairModel):
         cached = all(graph.hops.has(norm, hop) for norm, hop in self._config.hops.items())
         if self.training and cached and self._config.treats_rows_alone:
             return partial(self.decoder, z=self.encoder)  # which encodes only the batch's nodes
+        if self.training and self._config.encodes_ends_last:
+            return lambda pairs: self.decoder(pairs, self.encoder(pairs.view_of_ends()))
         return partial(self.decoder, z=self.node_vectors(graph))
 
     def node_vectors(self, graph: Graph) -> Tensor:
