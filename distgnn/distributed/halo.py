@@ -19,6 +19,7 @@ from distgnn.distributed.communicator import Communicator
 from distgnn.kernels.adjacency import Array, Operator
 from distgnn.kernels.chunks import row_limit
 from distgnn.kernels.mapped import upload
+from distgnn.kernels.matmul import column_sums
 from distgnn.kernels.rows import add_rows, take_rows
 from distgnn.kernels.sparse import SparseMatrix
 
@@ -153,4 +154,4 @@ class _Aggregate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x_grad = ctx.operator.transposed_times(grad) if ctx.needs_input_grad[0] else None
-        return x_grad, grad.sum(0) if ctx.needs_input_grad[1] else None, None
+        return x_grad, column_sums(grad) if ctx.needs_input_grad[1] else None, None

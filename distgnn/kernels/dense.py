@@ -16,7 +16,7 @@ def linear(x: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b."""
     if isinstance(x, SparseRows):
         return x.linear(weight, bias)
-    return _Linear.apply(None, x, weight, bias)
+    return _Linear.apply(None, x, weight, bias, True)
 
 
 class Linear(nn.Linear):
@@ -30,7 +30,14 @@ def add_linear(out: Tensor, x: Operand, weight: Tensor) -> Tensor:
     """out += x Wᵀ. A linear map of concatenated inputs is a chain of these."""
     if isinstance(x, SparseRows):
         return add(out, x.linear(weight, None))
-    return _Linear.apply(out, x, weight, None)
+    return _Linear.apply(out, x, weight, None, True)
+
+
+def unread_linear(out: Tensor | None, x: Operand, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Save for backward what `linear` or `add_linear` would, for a result that nobody reads."""
+    if isinstance(x, SparseRows):
+        return linear(x, weight, bias) if out is None else add_linear(out, x, weight)
+    return _Linear.apply(out, x, weight, bias, False)
 
 
 def add(a: Tensor, b: Tensor) -> Tensor:
@@ -56,7 +63,7 @@ def weighted_sum(coefficients: Tensor, stack: Tensor) -> Tensor:
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, out: Tensor | None, x: Tensor, weight: Tensor, bias: Tensor | None
+        ctx: Any, out: Tensor | None, x: Tensor, weight: Tensor, bias: Tensor | None, read: bool
     ) -> Tensor:
         ctx.save_for_backward(x, weight)
         accumulate = out is not None
@@ -65,7 +72,8 @@ class _Linear(torch.autograd.Function):
         else:
             ctx.mark_dirty(out)
         ctx.products = products_for(x, weight) if out.is_contiguous() else matmul
-        ctx.products.product_into(out, x, weight.T, bias, accumulate)
+        if read:
+            ctx.products.product_into(out, x, weight.T, bias, accumulate)
         return out
 
     @staticmethod
@@ -73,12 +81,12 @@ class _Linear(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         x_grad, weight_grad = None, ctx.products.inner_product(grad, x)
         del x  # if it was recomputed, its memory can now hold its gradient
-        for_out, for_x, _, for_bias = ctx.needs_input_grad
+        for_out, for_x, _, for_bias, _ = ctx.needs_input_grad
         bias_grad = ctx.products.column_sums(grad) if for_bias else None
         if for_x:
             x_grad = buffers.empty((grad.shape[0], weight.shape[1]), grad)
             ctx.products.product_into(x_grad, grad, weight)
-        return grad if for_out else None, x_grad, weight_grad, bias_grad
+        return grad if for_out else None, x_grad, weight_grad, bias_grad, None
 
 
 class _Fork(torch.autograd.Function):

@@ -192,4 +192,6 @@ def _layer(config: StackConfig, inputs: int, outputs: int, bias: bool) -> nn.Mod
     if not config.lrga_rank:
         return config.layer(inputs, outputs, bias)
     local, widths = config.layer(inputs, config.hidden, True), (inputs, config.hidden, outputs)
-    return LRGALayer(local, widths, config.lrga_rank, config.dropout, config.lrga_skip)
+    layer = LRGALayer(local, widths, config.lrga_rank, config.dropout, config.lrga_skip)
+    layer.ends_a_checkpoint = True
+    return layer

@@ -37,7 +37,7 @@ def _row(edges: Any, first: int, last: int, x: Any, width: int, start: Any, out:
     while width - column >= 64:
         # With enough registers, an odd rest joins the last tile, and needs no pass of its own.
         count = width - column
-        if simd.HAS_512_BITS and count > 64 and count <= 112:
+        if simd.HAS_512_BITS and 64 < count <= 112:
             last_tile = simd.load(start[0], start[1] + column, 112, count)
             last_tile = _tile112(edges, first, last, x, width, column, count, last_tile)
             simd.store(out[0], out[1] + column, last_tile, count)

@@ -1,6 +1,7 @@
 """Low-rank global attention (Puny, Ben-Hamu and Lipman)."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from distgnn.graph.view import Graph, Signal
 from distgnn.kernels.backend import uses_numba
 from distgnn.kernels.blocks import attention_update
-from distgnn.kernels.dense import add_linear, linear
+from distgnn.kernels.dense import add_linear, linear, unread_linear
 from distgnn.kernels.lowrank import attention_maps
 from distgnn.kernels.lowrank_within import ETA_FLOOR, attend_within
 from distgnn.kernels.norm import drop, relu_dropout
@@ -21,6 +22,9 @@ class LowRankAttention(nn.Module):
 
     U, V, Z, T = relu(linear(X)), each of width k, and η = (ΣU · ΣV) / n over one graph's nodes.
     """
+
+    ends_a_checkpoint = False
+    """If so, recomputing needs only what backward reads, and not the result."""
 
     def __init__(self, widths: tuple[int, int, int], rank: int, dropout: float, skip: bool) -> None:
         """`widths` are those of X, of L and of the result. `skip` keeps X in the list."""
@@ -48,21 +52,24 @@ class LowRankAttention(nn.Module):
 
     def _mixed(self, graph: Graph, x: Signal, local: Callable[[], Tensor]) -> Tensor:
         weight, for_local, *for_x = self.mix.weight.split(self.parts, dim=1)
+        unread = self.ends_a_checkpoint and graph.whole.recomputing
+        start = partial(unread_linear, None) if unread else linear
+        add = partial(unread_linear, bias=None) if unread else add_linear
         # One part after another: backward then holds the gradients of one part at a time.
-        out = linear(local(), for_local, self.mix.bias)
+        out = start(local(), for_local, self.mix.bias)
         if self.skip:
-            out = add_linear(out, graph.operand(x), *for_x)
+            out = add(out, graph.operand(x), *for_x)
         rows, mask = graph.whole.operand(x), self.attention_dropout.mask(graph)
         if graph.starts is not None:
             attention = attend_within(graph.starts, linear(rows, self.maps.weight, self.maps.bias))
-            return add_linear(out, drop(attention, mask) if mask.rate else attention, weight)
+            return add(out, drop(attention, mask) if mask.rate else attention, weight)
         ut, sums = attention_maps(rows, self.maps.weight, self.maps.bias)
         sums, ut = graph.total(sums), graph.select(ut)
         eta = sums[-2] @ sums[-1] / graph.nodes + ETA_FLOOR
         attend = _attend(sums[:-2] / eta)
         if mask.rate:
-            return add_linear(out, drop(linear(ut, attend), mask), weight)
-        return add_linear(out, ut, weight @ attend)  # U (VᵀZ) W, taken as U ((VᵀZ) W)
+            return add(out, drop(linear(ut, attend), mask), weight)
+        return add(out, ut, weight @ attend)  # U (VᵀZ) W, taken as U ((VᵀZ) W)
 
 
 class LRGAMixer(LowRankAttention):
