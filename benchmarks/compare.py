@@ -3,10 +3,13 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,10 @@ import torch
 from benchmarks.command import ROOT
 from benchmarks.inputs import data_overrides, export
 from benchmarks.settings import JOBS
+from distgnn import api
+from distgnn.config.files import parse_overrides
 from distgnn.errors import DistgnnError
+from distgnn.progress import Progress
 
 _STACK_PEERS = ["DGL", "DGL, huge pages", "PyG", "expert", "floor"]
 PEERS = {
@@ -51,6 +57,19 @@ def run_distgnn(job: Sequence[str], epochs: int, workers: int, threads: int) -> 
         return dict(json.loads((Path(folder) / "metrics.json").read_text()))
 
 
+def run_with_evaluation(job: Sequence[str], epochs: int, threads: int) -> Figures:
+    """Time from the end of one epoch to that of the next, when each one is evaluated."""
+    ends: list[float] = []
+    settings = [f"train={{epochs: {epochs}, eval_every: 1}}", f"cluster.threads={threads}"]
+    with tempfile.TemporaryDirectory() as folder:
+        overrides = parse_overrides(
+            [*job[1:], *settings, "cluster.device=cpu", f"run_dir={folder}"]
+        )
+        run = api.train(job[0], overrides, Progress(), [lambda _: ends.append(time.perf_counter())])
+    seconds = statistics.median(after - before for before, after in pairwise(ends))
+    return {"step_seconds": seconds, "parameters": run.metrics["parameters"]}
+
+
 def contenders(model: str, options: argparse.Namespace) -> Iterator[tuple[str, Figures]]:
     """The first is the one that the others are measured against."""
     name, job = JOBS[model]
@@ -67,6 +86,8 @@ def contenders(model: str, options: argparse.Namespace) -> Iterator[tuple[str, F
             yield f"distgnn, {workers} × 1 thread", run_distgnn(job, epochs, workers, 1)
     else:
         yield "distgnn", run_distgnn(job, epochs, 1, options.threads)
+    if model != "link" and not options.scaling:
+        yield "with evaluation", run_with_evaluation(job, epochs, options.threads)
 
 
 def main() -> None:
@@ -87,10 +108,10 @@ def main() -> None:
             first = next(iter(rows.values()))
             if figures["parameters"] != first["parameters"]:
                 sys.exit(f"{name} does not train the same {model}: its parameters differ.")
-            seconds, peak = figures["step_seconds"], figures["peak_memory_mb"]
+            seconds, peak = figures["step_seconds"], figures.get("peak_memory_mb")
             speed = first["step_seconds"] / seconds
             line = f"{model:8} {name:22} {seconds:7.3f} s {speed:5.1f}× as fast"
-            if name != "floor":
+            if peak and name != "floor":
                 line += f" {peak:7,.0f} MB {peak / first['peak_memory_mb']:5.2f}× the memory"
             print(line, flush=True)
         if not options.scaling:

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from benchmarks.command import ROOT
 
 TITLES = {"gcn": "GCN", "lrga": "LRGA + GCN", "gnamrff": "G-NAMRFF", "link": "Links on ogbl-ppa"}
-COLOURS = {"distgnn": "#0072b2", "floor": "#dddddd"}
+COLOURS = {"distgnn": "#0072b2", "with evaluation": "#56b4e9", "floor": "#dddddd"}
 
 
 def main() -> None:
     results = json.loads((ROOT / "build/benchmark.json").read_text())
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "distgnn", "font.size": 9})
-    figure = Figure((11, 2.2), layout="constrained")
+    figure = Figure((11, 2.4), layout="constrained")
     for axes, (model, rows) in zip(
         figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True
     ):
@@ -25,7 +25,7 @@ def main() -> None:
             title=TITLES[model],
             xlabel="seconds a step",
             xlim=(0, 1.2 * max(seconds)),
-            ylim=(5.5, -0.5),
+            ylim=(6.5, -0.5),
         )
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(ROOT / "docs/benchmark.svg", metadata={"Date": None, "Creator": None})

@@ -47,5 +47,5 @@ def test_the_floor_replays_the_products_of_a_step(sets, model):
 def test_every_contender_trains_the_same_model(sets, model):
     options = Namespace(data=sets, threads=1, repeats=1, scaling=False)
     rows = dict(compare.contenders(model, options))
-    assert list(rows) == [*compare.PEERS[model], "distgnn"]
+    assert list(rows) == [*compare.PEERS[model], "distgnn", "with evaluation"]
     assert len({figures["parameters"] for figures in rows.values()}) == 1
