@@ -23,7 +23,6 @@ from distgnn.config.validate import validate
 from distgnn.errors import JobError, StorageError
 from distgnn.launch import choose, rehearsal
 from distgnn.launch.ray.jobs import Jobs
-from distgnn.launch.signals import deferred_signals
 from distgnn.launch.work import Work
 from distgnn.progress import Progress
 from distgnn.report.scalars import check_tensorboard, with_scalars
@@ -34,6 +33,7 @@ from distgnn.runs.restore import ModelInputs
 from distgnn.runs.saved import open_run
 from distgnn.runs.warm import WarmWriter, origin_for, with_earlier_keys
 from distgnn.runs.writer import RunWriter
+from distgnn.signals import deferred_signals
 from distgnn.storage.address import is_remote
 from distgnn.storage.folder import open_folder
 from distgnn.training.summary import versions

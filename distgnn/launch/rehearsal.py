@@ -86,6 +86,7 @@ def _start(jobs: SimpleQueue[bytes]) -> subprocess.Popen[bytes]:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         env=os.environ | {"PYTHONPATH": path},
+        start_new_session=True,  # after Ctrl-C, the command still needs a step to save
     )
 
     def feed() -> None:

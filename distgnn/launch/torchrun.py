@@ -22,10 +22,10 @@ from distgnn.errors import JobError
 from distgnn.kernels.backend import set_threads
 from distgnn.launch.ranks import is_secondary_rank
 from distgnn.launch.resources import find_gpus, open_device, resources_for
-from distgnn.launch.signals import deferred_signals
 from distgnn.launch.work import Launch, Work
 from distgnn.launch.worker import fallback_subject, filtering_fallbacks, use_interface_of
 from distgnn.progress import Progress
+from distgnn.signals import deferred_signals
 
 Result = TypeVar("Result")
 

@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -7,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numba
 import pytest
 from filelock import FileLock
+from numba.core.caching import IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
 
 SOURCE = """
 from distgnn.kernels.cpu.compile import serial
@@ -81,3 +84,34 @@ def test_a_process_waits_for_the_one_that_compiles(was_cached, tmp_path):
             waiting = pool.submit(was_cached)
             assert wait([waiting], 0.5).not_done
         assert waiting.result()
+
+
+def test_a_save_that_was_killed_does_not_revive_old_code(was_cached, tmp_path, monkeypatch):
+    (tmp_path / "kernel.py").write_text(SOURCE.replace("2 * x", "30 * x"))
+    assert importlib.import_module("kernel").double(1) == 30
+    del sys.modules["kernel"]
+    (tmp_path / "kernel.py").write_text(SOURCE)
+    with monkeypatch.context() as killed:
+        killed.setattr(IndexDataCacheFile, "_save_data", lambda *_: None)
+        was_cached()
+    assert [was_cached(), was_cached()] == [False, True]
+
+
+def test_ctrl_c_inside_a_callback_of_llvm_is_not_lost(was_cached, monkeypatch):
+    due = [signal.SIGINT]
+
+    def interrupted(_):
+        if due:
+            signal.raise_signal(due.pop())
+        return True
+
+    # LLVM's callbacks are the first to read this.
+    flag = property(interrupted, lambda *_: None)
+    monkeypatch.setattr(JITCodeLibrary, "_object_caching_enabled", flag)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            was_cached()
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        del sys.modules["kernel"]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
+from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numba
@@ -14,6 +16,7 @@ from numba.core.runtime import rtsys
 
 from distgnn.progress import Progress
 from distgnn.scratch import private_folder
+from distgnn.signals import deferred_signals
 
 _LONGEST_WAIT = 120  # seconds
 
@@ -59,7 +62,9 @@ def _compile_in_turn(dispatcher: Any) -> None:
         with global_compiler_lock, ExitStack() as held:
             with suppress(OSError, NotImplementedError):  # a timeout, or no locks on this disk
                 held.enter_context(FileLock(path, _LONGEST_WAIT))
-            return compile_or_load(signature)
+            # LLVM calls back into Python, where Ctrl-C would be printed and then ignored.
+            with deferred_signals(Event()):
+                return compile_or_load(signature)
 
     dispatcher.compile = in_turn
 
@@ -88,4 +93,15 @@ class _TolerantCache(FunctionCache):
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):  # a full disk, or a damaged index that could not be replaced
+            self._remove_unlisted()
             super().save_overload(signature, compiled)
+
+    def _remove_unlisted(self) -> None:
+        """Remove drafts, and the code of an earlier source.
+
+        numba lists a file before it writes it, so after a kill the old code would pass as the new.
+        """
+        listed = set(self._cache_file._load_index().values())
+        for file in Path(self.cache_path).glob(f"{self._impl.filename_base}.*"):
+            if file.name not in listed and file.suffix not in (".nbi", ".lock"):
+                file.unlink(missing_ok=True)

@@ -37,7 +37,7 @@ from distgnn.launch.ray.workers import (
 _CONNECT_SECONDS = 45
 
 
-def main(scratch: Path) -> None:
+def main(scratch: Path, command: int) -> None:
     local, requested = pickle.loads((scratch / "local").read_bytes()), Event()
     events, stop, answers = EventFile(scratch / "events"), Event(), SimpleQueue[bool]()
 
@@ -45,7 +45,7 @@ def main(scratch: Path) -> None:
         events.send(kind, *arguments)
         return answers.get() if kind == QUESTION else None
 
-    watched = [os.getppid(), scratch, requested, stop, answers]
+    watched = [command, scratch, requested, stop, answers]
     (watcher := Thread(target=_watch_command, args=watched, daemon=True)).start()
     try:
         if local:
@@ -187,7 +187,7 @@ def _watch_command(
     psutil.wait_procs(descendants, timeout=0)
     if os.getppid() != command:  # it died, and cannot tidy up
         shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
+    os.killpg(os.getpid(), signal.SIGKILL)  # with whatever a starting Ray has added since
 
 
 def _is_alive(process: psutil.Process) -> bool:
@@ -198,4 +198,4 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -33,9 +33,10 @@ class Driver:
         environment = _private_environment(scratch) if local else dict(os.environ)
         # So that it imports this very package, installed or not.
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(path).absolute()) for path in sys.path)
+        arguments = [str(scratch), str(os.getpid())]
         with (scratch / "log").open("w") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "distgnn.launch.ray.driver", str(scratch)],
+                [sys.executable, "-P", "-m", "distgnn.launch.ray.driver", *arguments],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=output,
