@@ -29,6 +29,7 @@ def damaged(path: Path, reason: object) -> DataError:
     """The error for a file that cannot be decoded at all."""
     if isinstance(reason, PermissionError):
         return DataError(f"{path} cannot be read: permission denied. Give yourself read access.")
+    reason = " ".join(str(reason).split())  # Arrow's may have several lines
     return DataError(f"{path} is truncated or damaged ({reason}). {RESTORE}")
 
 

@@ -102,13 +102,17 @@ def test_row_groups_are_decoded_without_their_file(job, small_pieces):
         assert len(waiting) == (groups or 0)
 
 
-def test_a_damaged_row_group_is_refused(job):
+@pytest.mark.parametrize("in_footer", [False, True])
+def test_a_damaged_row_group_is_refused_in_one_line(job, in_footer):
     as_parquet(job, "part-0[01].csv")
     path = Path(job["data"]["edges"], "part-01.parquet")
     with path.open("r+b") as file:
-        file.seek(pq.read_metadata(path).row_group(3).column(1).data_page_offset)
-        file.write(bytes(40))
-    with pytest.raises(DataError, match=r"part-01\.parquet is truncated or damaged"):
+        if in_footer:  # a column's name, as its last chunk has it
+            file.seek(file.read().rindex(b"\x18\x06source") + 2)
+        else:
+            file.seek(pq.read_metadata(path).row_group(3).column(1).data_page_offset)
+        file.write(b"\xff" * (6 if in_footer else 40))
+    with pytest.raises(DataError, match=r"part-01\.parquet is truncated or damaged .*folder\.$"):
         prepare(job)
 
 

@@ -65,7 +65,7 @@ def _opened(path: Path, source: Any = None, footer: FileMetaData = None) -> Iter
     try:
         with ParquetFile(source or path, **options) as file:
             yield file
-    except (OSError, KeyError, pa.ArrowException) as error:
+    except (OSError, KeyError, ValueError, pa.ArrowException) as error:
         raise damaged(path, error) from error
 
 
