@@ -29,6 +29,10 @@ class Stopped(DistgnnError):
     """The work ended early because it was asked to."""
 
 
+class Diverged(TrainingError):
+    """The loss or the outputs are not finite. All workers raise it together."""
+
+
 class PeerLost(TrainingError):
     """Another worker died or stopped answering. Starting again may succeed."""
 

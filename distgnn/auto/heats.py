@@ -14,13 +14,14 @@ from distgnn.cache.digests import key_of
 from distgnn.config.candidates import Candidate, Race
 from distgnn.config.identity import changed_settings
 from distgnn.distributed.communicator import Communicator
+from distgnn.errors import Diverged
 from distgnn.metrics import as_text, merit
 from distgnn.progress import Progress
 from distgnn.runs.folder import RunFolder
 from distgnn.runs.writer import RunWriter
 from distgnn.storage.checksum import dump_checked, load_checked
 from distgnn.storage.folder import Folder
-from distgnn.training.trainer import Diverged, Record, Trainer
+from distgnn.training.trainer import Record, Trainer
 
 _FORMAT = 1
 _SECONDS_BETWEEN_LINES = 30

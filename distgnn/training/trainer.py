@@ -14,7 +14,7 @@ import torch
 from distgnn.config.job import Job
 from distgnn.distributed.clock import Clock
 from distgnn.distributed.communicator import Communicator
-from distgnn.errors import TrainingError
+from distgnn.errors import Diverged
 from distgnn.kernels import buffers
 from distgnn.kernels.precision import mixed_precision
 from distgnn.models.checkpointing import can_checkpoint, set_activation_checkpointing
@@ -29,10 +29,6 @@ from distgnn.training.summary import summarise, worker_statistics
 
 Record = dict[str, Any]
 """An epoch's line of `history.jsonl`."""
-
-
-class Diverged(TrainingError):
-    """The loss or the outputs are not finite. All workers raise it together."""
 
 
 class Callback:

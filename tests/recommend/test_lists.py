@@ -9,9 +9,11 @@ from pandas.testing import assert_frame_equal
 from safetensors.torch import load_file
 
 import distgnn
+from distgnn.config.search import read_search
 from distgnn.errors import DataError, JobError
 from distgnn.kernels.backend import reference_kernels
 from distgnn.models.links import ease
+from distgnn.progress import Progress
 from distgnn.tasks.suggestions import search, shortlist
 from distgnn.tasks.suggestions.lists import best_in_grid
 from tests.graphs import Recorder, losses, predictions
@@ -128,6 +130,30 @@ def test_ease_is_a_ridge_regression_for_each_target(job, train, monkeypatch):
     monkeypatch.setattr(ease, "MOST_TARGETS", ITEMS - 1)
     with pytest.raises(JobError, match="at most 29 targets, but the graph has 30"):
         train(job, model=MODELS["ease"])
+
+
+def test_ease_serves_a_source_without_links_by_popularity(job, train):
+    VISITS.assign(part=VISITS.part.mask(VISITS.user == 0, "test")).to_csv(
+        job["data"]["edges"], index=False
+    )
+    scores, counts = all_scores(train(job, model=MODELS["ease"]))[0], matrix("train")[1:].sum(0)
+    np.testing.assert_allclose(scores * 1e6, counts / counts.max(), rtol=1e-6)
+
+
+def test_a_race_goes_on_if_ease_cannot_be_solved(job, train):
+    VISITS.assign(w=1e20).to_csv(job["data"]["edges"], index=False)
+    job["data"] |= {"weight": "w", "scaling": "none"}
+    run = train(job, train__dtype="float32", train__epochs=1)
+    (entry,) = (row for row in run.metrics["candidates"] if row["model"] == "ease")
+    assert "weights are too large for EASE" in str(entry)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"), [("ease", ["l2", "degree_l2"]), ("filter", ["rank", "low_pass"])]
+)
+def test_a_solved_model_has_keys_to_tune(job, name, keys):
+    space = read_search(job | {"model": {"name": name}}, Progress()).space
+    assert list(space) == [f"model.{key}" for key in keys]
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distgnn.errors import JobError, require
+from distgnn.errors import Diverged, JobError, require
 from distgnn.graph.pairs import Pairs
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
 from distgnn.kernels.mapped import upload
-from distgnn.models.links.filter import ClosedForm, PopularityConfig, sources_by_targets
+from distgnn.models.links.filter import (
+    ClosedForm,
+    PopularityConfig,
+    faint_popularity,
+    sources_by_targets,
+)
 from distgnn.models.links.model import PairModel
 
 MOST_TARGETS = 30_000
@@ -27,6 +32,10 @@ class EaseConfig(PopularityConfig):
     """μ, the further penalty for each link of the target that a weight starts from."""
 
     title = "EASE"
+    search_space = {  # noqa: RUF012
+        "model.l2": {"log": [1.0, 1000.0]},
+        "model.degree_l2": {"log": [0.03, 10.0]},
+    }
 
     def __post_init__(self) -> None:
         require(0 < self.l2 <= 1e9, "model.l2", self.l2, "above 0, and at most 1e9")
@@ -53,11 +62,14 @@ class Ease:
 
     def __init__(self, graph: Graph, config: EaseConfig) -> None:
         self._sides, self._r = graph.sides, sources_by_targets(graph)
+        self._popularity = faint_popularity(graph)
         gram = torch.from_numpy(self._r.transposed.times_sparse(self._r)).to(graph.comm.device)
         gram.diagonal().mul_(1 + config.degree_l2).add_(config.l2)
+        if not gram.diagonal().isfinite().all():
+            raise Diverged("The edge weights are too large for EASE. Set data.scaling=auto.")
         factor, failed = torch.linalg.cholesky_ex(gram)
         if failed:
-            raise JobError("model.l2 is too small to solve for EASE's weights. Raise it.")
+            raise Diverged("model.l2 is too small to solve for EASE's weights. Raise it.")
         # The inverse P is symmetric, so LAPACK may fill the transpose, and needs no third matrix.
         torch.cholesky_inverse(factor, out=gram.T)
         del factor
@@ -81,6 +93,9 @@ class Ease:
 
     def _rows(self, sources: Array) -> Tensor:
         places = self._sides.source_place[sources]
-        if self._sides.bipartite:
-            return self._r.take(places).times(self._matrix)
-        return self._matrix[upload(places, self._matrix.device)]
+        if not self._sides.bipartite:
+            return self._matrix[upload(places, self._matrix.device)]
+        links = self._r.take(places)
+        rows, unlinked = links.times(self._matrix), np.flatnonzero(np.diff(links.indptr) == 0)
+        rows[upload(unlinked, rows.device)] = self._popularity
+        return rows

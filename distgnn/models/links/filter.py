@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _ITERATIONS, _SPARE_VECTORS, _SOURCES_AT_ONCE = 4, 32, 128
 _POPULARITY = 1e-6
-"""The most that popularity adds to the filter's score. It orders what the filter leaves at 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +48,10 @@ class FilterConfig(PopularityConfig):
     """α, the weight of the term that those vectors give."""
 
     title = "Linear filter"
+    search_space = {  # noqa: RUF012
+        "model.rank": [8, 16, 32, 64, 128, 256, 512],
+        "model.low_pass": {"range": [0.0, 1.0]},
+    }
 
     def __post_init__(self) -> None:
         require(0 <= self.rank <= 4096, "model.rank", self.rank, "from 0 to 4096")
@@ -112,8 +115,7 @@ class GraphFilter:
         values = r.values * np.repeat(left, np.diff(r.indptr)) * right[r.indices]
         self._n = SparseMatrix(r.indptr, r.indices, values.astype(r.values.dtype), r.columns)
         v, shrink = self._singular_vectors(rank), self._tensor(right)[:, None]
-        counts = degrees[self._sides.targets, None]
-        self._popularity = self._tensor(_POPULARITY * counts / (counts.max() or 1))
+        self._popularity = faint_popularity(graph)[:, None]
         self._of_sources = r.times(v * shrink) * low_pass if v.shape[1] else v.new_empty(r.rows, 0)
         self._of_targets = v / shrink
 
@@ -174,6 +176,12 @@ def sources_by_targets(graph: Graph) -> SparseMatrix:
     columns = sides.target_place[partition.order].astype(np.int32)[block.indices]
     unsorted = SparseMatrix(block.indptr, columns, block.values, len(sides.targets))
     return unsorted.transposed.transposed  # which sorts each row
+
+
+def faint_popularity(graph: Graph) -> Tensor:
+    """Return a score for each target, to order those that a model leaves at 0."""
+    counts = _degrees(graph).cpu().numpy()[graph.sides.targets]
+    return upload(_POPULARITY * counts / (counts.max() or 1), graph.comm.device).to(graph.dtype)
 
 
 def _entries(matrix: SparseMatrix, rows: Array) -> tuple[Array, Array, Array]:
