@@ -85,6 +85,11 @@ def _with_named_model(settings: dict[str, Any], progress: Progress) -> dict[str,
     alone = settings | {"search": None, "run_dir": base and f"{base}/auto"}
     inputs = prepare(alone, {}, progress)
     job = open_run(train(alone, {}, progress).run_dir).job if inputs.race else inputs.job
+    if job.model.search_space is None:
+        raise JobError(
+            f"auto chose {job.model.name}, which has nothing to tune. Use it as it is, or set "
+            "model.name to tune another model."
+        )
     return settings | {key: job.settings()[key] for key in ("model", "train")}
 
 

@@ -102,11 +102,13 @@ def test_auto_races_the_models_beside_the_baselines_on_any_number_of_workers(tra
     assert {row["model"]: row["valid"] for row in shared.metrics["candidates"]} == scores
 
 
-def test_a_baseline_can_win_the_race(train, job, monkeypatch):
+def test_a_baseline_can_win_the_race(train, job, monkeypatch, tmp_path):
     monkeypatch.setattr(Entrant, "merit", property(lambda entrant: entrant.name == "ra"))
     job["train"] = {"epochs": 2, "metric": "auc"}
     chosen, named = (train(job | {"model": model}) for model in ({}, {"name": "ra"}))
     assert predictions(chosen).equals(predictions(named))
+    with pytest.raises(JobError, match="auto chose ra, which has nothing to tune"):
+        api.tune(job | {"model": {}}, {"run_dir": str(tmp_path / "search")}, Progress())
 
 
 def first_step(job, overrides=None, **stages):
