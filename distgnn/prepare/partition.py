@@ -14,7 +14,8 @@ from distgnn.prepare.metis import metis
 
 VERSION = 1
 # In an epoch, a node's matrix products cost about as much as aggregating over this many edges.
-NODE_COST = 32
+# A GCN of width 256 measures 78 on a CPU. Narrower layers, and GPUs, should be lower.
+NODE_COST = 64
 # METIS takes quadratic time on isolated nodes and on a hub's leaves: about a second at this many.
 METIS_MOST_NODES = 65_536
 # Above this many entries, two for each edge, it also spills into the current folder.
