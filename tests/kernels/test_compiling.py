@@ -1,6 +1,7 @@
 import importlib
 import sys
 
+from distgnn.kernels.cpu import code_cache
 from distgnn.kernels.cpu.code_cache import announcing_compilation
 from tests.graphs import Recorder
 
@@ -23,3 +24,18 @@ def test_only_the_run_that_compiles_says_so_and_only_once(tmp_path, monkeypatch)
     (note,) = notes()
     assert "Compiling" in note
     assert notes() == []
+
+
+def test_an_upgrade_of_an_inlined_part_compiles_the_kernel_again(tmp_path, monkeypatch):
+    (tmp_path / "whole.py").write_text(
+        "from part import factor\n" + KERNEL.replace("2", "factor()")
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(code_cache, "_SOURCES", tmp_path)
+    for factor in (2, 30):
+        part = KERNEL.replace("serial", "inline").replace("twice(x)", "factor()")
+        (tmp_path / "part.py").write_text(part.replace("2 * x", str(factor)))
+        importlib.invalidate_caches()
+        code_cache._digest.cache_clear()
+        assert importlib.import_module("whole").twice(1) == factor
+        del sys.modules["whole"], sys.modules["part"]

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
+from hashlib import sha256
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -19,6 +20,7 @@ from distgnn.scratch import private_folder
 from distgnn.signals import deferred_signals
 
 _LONGEST_WAIT = 120  # seconds
+_SOURCES = Path(__file__).parent
 
 
 def cached(dispatcher: Any) -> Any:
@@ -55,8 +57,8 @@ class _Once(event.Listener):
 
 def _compile_in_turn(dispatcher: Any) -> None:
     """Let one of the processes that need a kernel compile it, and the others load the result."""
-    cache, compile_or_load = dispatcher._cache, dispatcher.compile
-    path = f"{cache.cache_path}/{cache._impl.filename_base}.lock"
+    stored, compile_or_load = dispatcher._cache, dispatcher.compile
+    path = f"{stored.cache_path}/{stored._impl.filename_base}.lock"
 
     def in_turn(signature: Any) -> Any:
         with global_compiler_lock, ExitStack() as held:
@@ -67,6 +69,11 @@ def _compile_in_turn(dispatcher: Any) -> None:
                 return compile_or_load(signature)
 
     dispatcher.compile = in_turn
+
+
+@cache
+def _digest(folder: Path) -> str:
+    return sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).hexdigest()
 
 
 class _TolerantCache(FunctionCache):
@@ -80,6 +87,8 @@ class _TolerantCache(FunctionCache):
                 super().__init__(function)
             finally:
                 numba.config.CACHE_DIR = usual
+        # numba watches only the loop's own file, and not those of the parts that it inlines.
+        self._cache_file._source_stamp = self._cache_file._source_stamp, _digest(_SOURCES)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba's own method first imports its whole compiler, which machine code does not need.
