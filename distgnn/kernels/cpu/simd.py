@@ -101,9 +101,19 @@ def store(_: Any, base: Any, offset: Any, vector: Any, count: Any) -> Any:
     """Write the first `count` lanes to `base + offset`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name, count = f"llvm.masked.store.{vector.suffix}.p0", args[3]
         for part, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
-            place = _access(builder, value.type, args[0], args[1], args[3], part)
-            _call(builder, f"llvm.masked.store.{vector.suffix}.p0", ir.VoidType(), [value, *place])
+            place = _access(builder, value.type, args[0], args[1], count, part)
+            if HAS_512_BITS:
+                _call(builder, name, ir.VoidType(), [value, *place])
+                continue
+            # AVX2's masked store is microcode on AMD processors, so only a last part takes it.
+            start, end = count.type(part * vector.part), count.type((part + 1) * vector.part)
+            with builder.if_else(builder.icmp_signed(">=", count, end)) as (whole, short):
+                with whole:
+                    builder.store(value, place[0], align=4)
+                with short, builder.if_then(builder.icmp_signed(">", count, start)):
+                    _call(builder, name, ir.VoidType(), [value, *place])
 
     return types.void(base, types.intp, vector, types.intp), emit
 
