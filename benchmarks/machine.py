@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 
-def machine(workers: int = 1, device: str = "cpu") -> str:
+def machine(workers: int = 1, device: str = "cpu", threads: int | None = None) -> str:
     import torch
 
     if device != "cpu":
@@ -14,5 +14,6 @@ def machine(workers: int = 1, device: str = "cpu") -> str:
         )
     described = Path("/proc/cpuinfo")
     name = described.exists() and re.search(r"model name\s*: (.+)", described.read_text())
-    count, unit = (workers, "worker") if workers > 1 else (torch.get_num_threads(), "thread")
+    threads = threads or torch.get_num_threads()
+    count, unit = (workers, "worker") if workers > 1 else (threads, "thread")
     return f"{name[1] if name else platform.machine()}, {count} {unit}{'s' * (count > 1)}"

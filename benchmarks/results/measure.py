@@ -66,7 +66,7 @@ def record_of(row: Row, folder: Path, notes: list[str]) -> Record:
         seconds=round(seconds * epochs, 3),
         by_clock=not times,
         date=date.fromtimestamp((folder / "metrics.json").stat().st_mtime).isoformat(),
-        machine=machine(metrics["workers"], metrics["device"]),
+        machine=machine(metrics["workers"], metrics["device"], metrics["threads"]),
         digest=row.digest,
         notes=notes,
     )
