@@ -7,12 +7,33 @@ chunks as the real graph is.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from torch import Tensor
+
 _shrink: Callable[[int], int] | None = None
 
 
 def row_limit(rows: int) -> int:
     """Return the limit that is in force for `rows`: that number, unless shrunk, and at least 1."""
     return max(1, _shrink(rows) if _shrink else rows)
+
+
+def map_chunks(
+    function: Callable[[Tensor], list[Tensor]], rows: Tensor, limit: int
+) -> list[Tensor]:
+    """Return function(rows), computed for at most `limit` rows at a time.
+
+    Small results that stayed between the large temporaries would keep malloc from reusing those,
+    so each is copied into its place at once.
+    """
+    results: list[Tensor] = []
+    start = 0
+    for chunk in rows.split(row_limit(limit)):
+        parts = function(chunk)
+        results = results or [part.new_empty(len(rows), *part.shape[1:]) for part in parts]
+        for result, part in zip(results, parts, strict=True):
+            result[start : start + len(chunk)] = part
+        start += len(chunk)
+    return results
 
 
 @contextmanager

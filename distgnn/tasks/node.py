@@ -19,7 +19,7 @@ from distgnn.graph.cached import open_view
 from distgnn.graph.rows import RowBatch
 from distgnn.graph.view import Graph
 from distgnn.kernels.adjacency import Array
-from distgnn.kernels.chunks import row_limit
+from distgnn.kernels.chunks import map_chunks
 from distgnn.kernels.random import random_key
 from distgnn.models.base import DataInfo, Model
 from distgnn.models.layers.activation import settling_norms
@@ -270,8 +270,7 @@ class NodeTask(Task):
             return [outputs.amax(1), *target.summarise(outputs), *vector]
 
         def of_rows(rows: Tensor) -> list[Tensor]:
-            parts = map(summarised, rows.split(row_limit(_PREDICTED_AT_ONCE)))
-            largest, *summary = map(torch.cat, zip(*parts, strict=True))
+            largest, *summary = map_chunks(summarised, rows, _PREDICTED_AT_ONCE)
             for values in [largest, *summary[-1:] * vectors]:  # a log-probability may be −∞
                 self.finite(graph, values)
             return summary
