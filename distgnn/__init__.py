@@ -9,7 +9,7 @@ from distgnn.errors import DistgnnError
 if TYPE_CHECKING:
     from distgnn.library import Run, features, load, train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["DistgnnError", "Run", "features", "load", "train"]
 
 clear_way_for_dgl()

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 
 import distgnn
 from distgnn.cache.digests import key_of
@@ -13,20 +15,37 @@ from distgnn.config.files import read_job
 from distgnn.errors import JobError
 from tests.graphs import losses
 from tests.releases.interface import exists
-from tests.releases.record import HERE, NODE_MODELS, jobs, move, tune
+from tests.releases.record import HERE, jobs, move, tune
 
-RUNS = [*NODE_MODELS, "link", "collection"]
+ARCHIVES = sorted(path.name for path in Path(__file__).parent.glob("*.tar.xz"))
+UNTRAINED = {"labelprop", "filter", "ease"}
+only_the_first = pytest.mark.parametrize("archive", ["0.1.0.tar.xz"])
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)
-def release(request, tmp_path):
-    shutil.unpack_archive(request.param, tmp_path, filter="data")
+def stored_runs():
+    for archive in ARCHIVES:
+        with tarfile.open(Path(__file__).with_name(archive)) as files:
+            folders = [Path(name) for name in files.getnames() if Path(name).parent == Path("runs")]
+        yield from ((archive, folder.name) for folder in sorted(folders))
+
+
+RUNS = list(stored_runs())
+
+
+@pytest.fixture(params=ARCHIVES)
+def archive(request):
+    return request.param
+
+
+@pytest.fixture
+def release(archive, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(archive), tmp_path, filter="data")
     move(tmp_path, HERE, str(tmp_path))
     return tmp_path
 
 
-def test_there_is_a_release_to_test():
-    assert list(Path(__file__).parent.glob("*.tar.xz"))
+def test_this_version_is_recorded():
+    assert (f"{distgnn.__version__}.tar.xz", "gnamrff") in RUNS
 
 
 def test_every_command_flag_key_job_and_function_still_exists(release):
@@ -41,16 +60,18 @@ def test_a_name_that_is_gone_would_be_noticed():
     assert [name for name in gone if exists(name)] == []
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize(("archive", "name"), RUNS)
 def test_a_stored_model_predicts_what_it_did(release, name):
     run = distgnn.load(release / "runs" / name)
     stored = run.predictions()
-    found = run.predict(pairs=stored[["source", "target"]]) if name == "link" else run.predict()
-    score = "score" if name == "link" else "confidence"
+    if "score" in stored:
+        found, score = run.predict(pairs=stored[["source", "target"]]), "score"
+    else:
+        found, score = run.predict(), "confidence"
     pd.testing.assert_series_equal(found[score], stored[score], rtol=0, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if name != "labelprop"])
+@pytest.mark.parametrize(("archive", "name"), [run for run in RUNS if run[1] not in UNTRAINED])
 def test_a_stored_run_goes_on_from_its_checkpoint_and_its_cache(release, name):
     folder = release / "runs" / name
     before = (folder / "history.jsonl").read_text().splitlines()
@@ -60,12 +81,17 @@ def test_a_stored_run_goes_on_from_its_checkpoint_and_its_cache(release, name):
     assert set(run.metrics["cache"].values()) == {"hit"}
 
 
+def data_version(path):
+    return yaml.safe_load(path.read_text())["data"].get("version", 1)
+
+
 def test_a_stored_search_goes_on(release):
     before = (release / "search/trials.csv").read_text().splitlines()
+    version = data_version(release / "search/best.yaml")
     tune(release, 3)
     *kept, _ = after = (release / "search/trials.csv").read_text().splitlines()
     assert (kept, len(after)) == (before, 1 + 3)
-    assert "version: 1" in (release / "search/best.yaml").read_text()
+    assert read_job(release / "search/best.yaml")["data"]["version"] == version
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "predictions.parquet", "metrics.json"])
@@ -85,6 +111,7 @@ def short_job(release, name):
     return job | {"train": {"epochs": 3, "dtype": "float64"}, "cache_dir": str(release / "cache")}
 
 
+@only_the_first
 def test_a_stored_run_goes_on_with_its_own_encoding_even_without_its_cache(release):
     folder, job = release / "runs/gnamrff", short_job(release, "gnamrff")
     expected = distgnn.train(folder / "job.yaml", run_dir=str(release / "new"), train={"epochs": 3})
@@ -113,7 +140,7 @@ def test_a_stored_job_repeats_its_run_in_a_new_folder(release):
     again = distgnn.train(stored.path / "job.yaml", run_dir=str(release / "again"))
     pd.testing.assert_frame_equal(again.predictions(), stored.predictions(), rtol=0, atol=1e-8)
     best = distgnn.train(release / "search/best.yaml", run_dir=str(release / "best"))
-    assert read_job(best.path / "job.yaml")["data"]["version"] == 1
+    assert data_version(best.path / "job.yaml") == data_version(release / "search/best.yaml")
 
 
 def test_a_stored_job_finds_its_default_folder(release, monkeypatch):
