@@ -10,7 +10,7 @@ from distgnn.errors import JobError
 from distgnn.progress import Progress
 from tools.keys import ROOT, generated, meaning_of
 
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import distgnn.__main__"
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from distgnn.__main__ import main; main()"
 
 
 def test_the_reference_and_the_names_are_those_of_the_configs():
